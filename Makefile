@@ -1,0 +1,3 @@
+build:
+	@scripts/build
+.PHONY: build

@@ -1,0 +1,235 @@
+"""A throwaway PostgreSQL server."""
+
+import fcntl
+import itertools
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from psycopg import sql
+
+from harness.daemon import SUPERUSER, Connection, Daemon
+from harness.system import as_server_user, default_major, give_to_server_user, postgres_home
+from harness.waiting import wait_until
+
+__all__ = ["Cluster", "Connection"]
+
+STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
+
+DEFAULTS: Mapping[str, object] = {
+    "listen_addresses": "",
+    "max_connections": 200,
+    "max_prepared_transactions": 50,
+    "timezone": "UTC",
+    "log_line_prefix": "%m [%p] %b: ",
+}
+
+
+class Cluster(Daemon):
+    """A server on a Unix socket, with `postgres` as its superuser.
+
+    `settings` and `preload` may be changed between starts. Unless `durable`, the server does
+    not fsync, which only a crash of the operating system could tell. `bin_dir` names another
+    installation of the same major version in place of the private one.
+    """
+
+    quit_signal = signal.SIGQUIT
+
+    def __init__(
+        self,
+        preload: bool = True,
+        settings: Mapping[str, object] | None = None,
+        durable: bool = False,
+        major: int | None = None,
+        bin_dir: Path | None = None,
+    ) -> None:
+        self.major = major or default_major()
+        self.bin_dir = bin_dir or postgres_home(self.major) / "bin"
+        if not (self.bin_dir / "postgres").exists():
+            raise RuntimeError(f"no server in {self.bin_dir}: run `make build PG={self.major}`")
+        super().__init__()
+        self.preload = preload
+        self.durable = durable
+        self.settings = dict(settings or {})
+        self.data_dir = self.dir / "data"
+        self._standbys: list[Cluster] = []
+        self._numbers = itertools.count(1)
+
+    def initialize(self) -> None:
+        """Makes the data directory, unless it is there, by copying a cached run of initdb."""
+        if self.data_dir.exists():
+            return
+        home = postgres_home(self.major)
+        template = home / "initdb-template"
+        with (home / "initdb-template.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not template.exists():
+                self._initdb()
+                draft = template.with_suffix(".draft")
+                shutil.copytree(self.data_dir, draft, dirs_exist_ok=True)
+                draft.rename(template)
+                return
+        shutil.copytree(template, self.data_dir)
+        give_to_server_user(self.data_dir)
+
+    def start(self) -> None:
+        if self.running:
+            return
+        self.initialize()
+        self._write_settings()
+        wait_until(self._try_to_start, timeout=60, interval=0.1, message="old backends to exit")
+
+    def stop(self, mode: str = "fast") -> None:
+        self._end(STOP_SIGNALS[mode])
+
+    def kill(self) -> None:
+        """Sends SIGKILL to the postmaster alone; its children notice and exit."""
+        self._end(signal.SIGKILL)
+
+    def restart(self, mode: str = "fast") -> None:
+        self.stop(mode)
+        self.start()
+
+    def close(self) -> None:
+        for standby in self._standbys:
+            standby.close()
+        super().close()
+
+    def create_database(self, name: str | None = None, extension: bool = True) -> str:
+        name = name or f"db_{self.port}_{next(self._numbers)}"
+        with self.connect() as admin:
+            admin.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
+        if extension:
+            with self.connect(name) as db:
+                db.execute("CREATE EXTENSION queue_ext")
+        return name
+
+    def drop_database(self, name: str) -> None:
+        """Drops a database, whatever connections and prepared transactions it has."""
+        with self.connect() as admin:
+            prepared = "SELECT gid FROM pg_prepared_xacts WHERE database = %s"
+            for (gid,) in admin.execute(prepared, [name]).fetchall():
+                with self.connect(name) as db:
+                    db.execute(sql.SQL("ROLLBACK PREPARED {}").format(gid))
+            drop = sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)")
+            admin.execute(drop.format(sql.Identifier(name)))
+
+    def program(self, name: str) -> Path:
+        """The path of one of PostgreSQL's programs, its test drivers included."""
+        if (self.bin_dir / name).exists():
+            return self.bin_dir / name
+        pgxs = Path(self.run("pg_config", "--pgxs").stdout.strip())
+        for path in pgxs.parent.parent.glob(f"test/*/{name}"):
+            return path
+        raise FileNotFoundError(f"PostgreSQL in {self.bin_dir} has no {name}")
+
+    def run(
+        self,
+        program: str,
+        *args: str | Path,
+        dbname: str = "postgres",
+        input: str | None = None,
+        check: bool = True,
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs one of PostgreSQL's programs in `self.dir`, as the server's user."""
+        done = subprocess.run(
+            [self.program(program), *args],
+            input=input or "",
+            capture_output=True,
+            text=True,
+            cwd=self.dir,
+            env=self.env(dbname) | {"HOME": str(self.dir)},
+            **as_server_user(),
+        )
+        if check and done.returncode != 0:
+            error = subprocess.CalledProcessError(
+                done.returncode, done.args, done.stdout, done.stderr
+            )
+            error.add_note(done.stdout + done.stderr)
+            raise error
+        return done
+
+    def standby(self, synchronous: bool = True) -> "Cluster":
+        """Starts a streaming standby, which is closed with this server at the latest."""
+        standby = Cluster(self.preload, self.settings, self.durable, self.major, self.bin_dir)
+        self._standbys.append(standby)
+        name = f"standby_{standby.port}"
+        self.run(
+            "pg_basebackup",
+            f"--dbname=application_name={name}",
+            f"--pgdata={standby.data_dir}",
+            "--write-recovery-conf",
+            "--checkpoint=fast",
+            "--no-sync",
+        )
+        standby.start()
+        with self.connect() as admin:
+            if synchronous:
+                self.settings["synchronous_standby_names"] = name
+                self.reload()
+            streaming = """SELECT FROM pg_stat_replication
+                           WHERE application_name = %s AND state = 'streaming' AND sync_state = %s"""
+            values = [name, "sync" if synchronous else "async"]
+            wait_until(lambda: admin.execute(streaming, values).rowcount, message="the standby")
+        return standby
+
+    def promote(self) -> None:
+        with self.connect() as admin:
+            admin.execute("SELECT pg_promote()")
+
+    def reload(self) -> None:
+        """Has the running server read `settings` again."""
+        self._write_settings()
+        self.run("pg_ctl", "reload", "--pgdata", self.data_dir)
+
+    def _initdb(self) -> None:
+        # pg_upgrade wants the same choice on both sides, and 18 changed the default.
+        checksums = ["--no-data-checksums"] if self.major >= 18 else []
+        self.run(
+            "initdb",
+            f"--pgdata={self.data_dir}",
+            f"--username={SUPERUSER}",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--locale=C.UTF-8",
+            "--no-sync",
+            *checksums,
+        )
+        with (self.data_dir / "postgresql.conf").open("a") as conf:
+            conf.write("include_if_exists = 'harness.conf'\n")
+
+    def _write_settings(self) -> None:
+        settings = {
+            **DEFAULTS,
+            "port": self.port,
+            "unix_socket_directories": self.dir,
+            "fsync": self.durable,
+            "shared_preload_libraries": "queue_ext" if self.preload else "",
+            **self.settings,
+        }
+        quoted = {name: str(value).replace("'", "''") for name, value in settings.items()}
+        conf = self.data_dir / "harness.conf"
+        conf.write_text("".join(f"{name} = '{value}'\n" for name, value in quoted.items()))
+        give_to_server_user(conf)
+
+    def _try_to_start(self) -> bool:
+        """False if a killed postmaster's backends still hold its shared memory."""
+        logged = len(self.log())
+        self._spawn(self.bin_dir / "postgres", "-D", self.data_dir)
+        wait_until(lambda: self._ready() or not self.running, 300, 0.005, "the server to start")
+        if self.running:
+            return True
+        complaint = self.log()[logged:]
+        if "is still in use" in complaint:
+            return False
+        raise RuntimeError(f"PostgreSQL did not start:\n{complaint}")
+
+    def _ready(self) -> bool:
+        """Reads the postmaster's status as pg_ctl does, from the eighth line of its pid file."""
+        try:
+            lines = (self.data_dir / "postmaster.pid").read_text().splitlines()
+        except FileNotFoundError:
+            return False
+        return len(lines) >= 8 and lines[0] == str(self.pid) and lines[7].strip() == "ready"

@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Sourced by every script: where things are, and which PostgreSQL is meant.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+    printf '%s\n' "$@" >&2
+    exit 1
+}
+
+is_root() { [ "$(id -u)" = 0 ]; }
+
+# The major version that this system's own packages provide.
+default_major() {
+    case $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release 2>/dev/null) in
+        trixie) echo 17 ;;
+        noble) echo 16 ;;
+        *) echo 15 ;;
+    esac
+}
+
+# Private servers live outside the checkout, because under root they run as a user who may be
+# unable to read it. Each checkout has its own, so that two never share an installed extension.
+default_home() {
+    local cache=${XDG_CACHE_HOME:-$HOME/.cache}
+    if is_root; then cache=/var/cache; fi
+    echo "$cache/queue_ext/$(cksum <<<"$root" | cut -d' ' -f1)"
+}
+
+export PG=${PG:-$(default_major)}
+export QUEUE_EXT_HOME=${QUEUE_EXT_HOME:-$(default_home)}
+
+case $PG in
+    15 | 16 | 17 | 18) ;;
+    *) die "queue_ext supports PostgreSQL 15 to 18, not $PG." ;;
+esac
+
+pg_home=$QUEUE_EXT_HOME/pg$PG
+export PATH=$pg_home/bin:$root/.venv/bin:$QUEUE_EXT_HOME/bin:$PATH:/usr/sbin:$HOME/.cargo/bin
+
+extension_version() { sed -n '/^version = /{s/.*"\(.*\)"/\1/p;q}' "$root/Cargo.toml"; }
