@@ -1,3 +1,52 @@
-build:
-	@scripts/build
-.PHONY: build
+# Each target does its own set-up. PG=15..18 picks the private PostgreSQL that it works with.
+
+PG_CONFIG ?= pg_config
+PROFILE ?= dev
+MODE ?= quick
+MINUTES ?= 10
+
+.DEFAULT_GOAL := help
+.PHONY: help demo psql install package build lint test bench soak clean
+.NOTPARALLEL:
+.SILENT:
+
+help: ## List the targets
+	awk -F ':.*## ' 'NF == 2 && /^[a-z]/ { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+
+demo psql bench soak: PROFILE = release
+test lint: NEEDS = test $(if $(SLOW),package)
+bench: NEEDS = bench
+
+demo: build ## Watch 50 workers drain 16,000 jobs on a throwaway server
+	cd examples && ../scripts/run python -m demo
+
+psql: build ## Open psql on a throwaway server that has the extension
+	scripts/run python -m harness.psql $(ARGS)
+
+install: ## Build and install into the PostgreSQL that PG_CONFIG names
+	scripts/install '$(PG_CONFIG)'
+
+package: ## Write a Debian package and a tarball to dist/
+	scripts/setup compiler server package
+	scripts/package
+
+build: ## Build and install into the private PostgreSQL (PROFILE=dev|release)
+	scripts/setup compiler server python $(NEEDS)
+	scripts/build $(PROFILE)
+
+lint: build ## Run the linters
+	scripts/lint
+
+test: lint ## Run the linters and the tests (SLOW=1 adds the slow ones, ARGS go to pytest)
+	scripts/cargo test --quiet
+	scripts/run pytest --numprocesses 2 --dist loadfile $(if $(SLOW),,-m 'not slow') $(ARGS)
+
+bench: build ## Compare with other queues (MODE=quick|full, ARGS)
+	scripts/run python -m bench $(if $(filter-out quick,$(MODE)),--$(MODE)) $(ARGS)
+
+soak: build ## Check random histories under faults (MINUTES, SEED, ARGS)
+	scripts/run python -m pg_test.history.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED)) $(ARGS)
+
+clean: ## Remove what was built, the Python tools and the private servers
+	scripts/run sh -c 'cd "$$QUEUE_EXT_HOME" 2>/dev/null || exit 0; rm -rf pg1[5-8] actionlint tools libraries'
+	rm -rf target dist .venv

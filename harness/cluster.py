@@ -169,8 +169,10 @@ class Cluster(Daemon):
             if synchronous:
                 self.settings["synchronous_standby_names"] = name
                 self.reload()
-            streaming = """SELECT FROM pg_stat_replication
-                           WHERE application_name = %s AND state = 'streaming' AND sync_state = %s"""
+            streaming = """
+                SELECT FROM pg_stat_replication
+                WHERE application_name = %s AND state = 'streaming' AND sync_state = %s
+            """
             values = [name, "sync" if synchronous else "async"]
             wait_until(lambda: admin.execute(streaming, values).rowcount, message="the standby")
         return standby

@@ -43,3 +43,10 @@ pg_home=$QUEUE_EXT_HOME/pg$PG
 export PATH=$pg_home/bin:$root/.venv/bin:$QUEUE_EXT_HOME/bin:$PATH:/usr/sbin:$HOME/.cargo/bin
 
 extension_version() { sed -n '/^version = /{s/.*"\(.*\)"/\1/p;q}' "$root/Cargo.toml"; }
+
+major_of() { "$1" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/'; }
+
+# pgrx makes its bindings anew for each server, so each major version has a target directory.
+target_for() { echo "${CARGO_TARGET_DIR:-$root/target}/pg$1"; }
+
+install_script() { cat "$root"/sql/install/*.sql; }
