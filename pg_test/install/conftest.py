@@ -1,0 +1,69 @@
+"""A PostgreSQL outside the checkout that has never seen queue_ext."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Cluster, wait_until
+from harness.system import default_major, postgres_home, private_directory
+
+
+class Installation:
+    def __init__(self, home: Path) -> None:
+        self.bin_dir = home / "bin"
+        self.pg_config = self.bin_dir / "pg_config"
+
+    def directory(self, option: str) -> Path:
+        return Path(subprocess.check_output([self.pg_config, option], text=True).strip())
+
+    def files(self) -> list[Path]:
+        """The files of queue_ext that are installed."""
+        places = [self.directory("--pkglibdir"), self.directory("--sharedir") / "extension"]
+        return sorted(file for place in places for file in place.glob("queue_ext*"))
+
+    def assert_runs_jobs(self) -> None:
+        """Pushes, claims and acks a job, then one that only the worker can have pushed."""
+        with Cluster(bin_dir=self.bin_dir) as cluster:
+            loaded = Path(f"/proc/{cluster.pid}/maps").read_text()
+            assert str(self.directory("--pkglibdir") / "queue_ext.so") in loaded
+
+            with cluster.connect(cluster.create_database()) as db:
+
+                def finish_one():
+                    claim = "SELECT payload, queue_ack(receipt) FROM queue_claim('w')"
+                    return db.execute(claim).fetchall()
+
+                db.execute("""SELECT queue_push('"by hand"')""")
+                assert finish_one() == [("by hand", True)]
+                db.execute("""SELECT queue_schedule('tick', '* * * * * *', '"by the worker"')""")
+                assert wait_until(finish_one) == [("by the worker", True)]
+
+
+@pytest.fixture
+def postgres() -> Iterator[Installation]:
+    directory = private_directory()
+    home = directory / "postgres"
+    ours = shutil.ignore_patterns("queue_ext*", "initdb-template*", "bitcode")
+    shutil.copytree(postgres_home(default_major()), home, symlinks=True, ignore=ours)
+    installation = Installation(home)
+    assert installation.directory("--pkglibdir").is_relative_to(home)
+    assert installation.files() == []
+    yield installation
+    shutil.rmtree(directory)
+
+
+@pytest.fixture
+def no_rust(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory) -> None:
+    """Leaves on PATH only the system's own programs, less any that belong to Rust."""
+    programs = tmp_path_factory.mktemp("bin")
+    for directory in os.defpath.split(os.pathsep):
+        for program in Path(directory).iterdir():
+            link = programs / program.name
+            if not program.name.startswith(("cargo", "rust")) and not link.is_symlink():
+                link.symlink_to(program)
+    monkeypatch.setenv("PATH", str(programs))
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)

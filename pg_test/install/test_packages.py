@@ -1,0 +1,76 @@
+"""What `make package` writes installs and runs where there is no Rust and no checkout."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT
+from harness.system import default_major
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("dist")
+    subprocess.run(["make", "package"], cwd=ROOT, env=os.environ | {"DIST": directory}, check=True)
+    return directory
+
+
+@pytest.fixture
+def deb(dist):
+    [file] = dist.glob(f"postgresql-{default_major()}-queue-ext_*.deb")
+    return file
+
+
+@pytest.fixture
+def installer(dist, tmp_path):
+    [tarball] = dist.glob(f"queue_ext-*-pg{default_major()}-*.tar.gz")
+    subprocess.run(["tar", "-xf", tarball, "-C", tmp_path], check=True)
+    [script] = tmp_path.glob("*/install.sh")
+    return script
+
+
+def test_debian_package_passes_lintian(deb):
+    # Closing a bug with the first upload is a rule for Debian's own archive.
+    lenient = "--suppress-tags=initial-upload-closes-no-bugs"
+    subprocess.run(["lintian", "--fail-on=error,warning", lenient, deb], check=True)
+
+
+def test_debian_package_runs_jobs(deb, postgres, no_rust, tmp_path):
+    major = default_major()
+    depends = subprocess.check_output(["dpkg-deb", "--field", deb, "Depends"], text=True)
+    assert f"postgresql-{major}" in depends.split(", ")
+
+    # The system's own PostgreSQL is left alone: Debian's two directories go into our copy.
+    subprocess.run(["dpkg-deb", "--extract", deb, tmp_path], check=True)
+    for packaged, option in [
+        (Path(f"usr/lib/postgresql/{major}/lib"), "--pkglibdir"),
+        (Path(f"usr/share/postgresql/{major}"), "--sharedir"),
+    ]:
+        shutil.copytree(tmp_path / packaged, postgres.directory(option), dirs_exist_ok=True)
+    postgres.assert_runs_jobs()
+
+
+def test_tarball_runs_jobs(installer, postgres, no_rust):
+    subprocess.run([installer, postgres.pg_config], check=True)
+    postgres.assert_runs_jobs()
+
+
+def test_installing_again_leaves_the_loaded_library_untouched(installer, postgres):
+    library = postgres.directory("--pkglibdir") / "queue_ext.so"
+    subprocess.run([installer, postgres.pg_config], check=True)
+    with library.open("rb") as loaded:
+        subprocess.run([installer, postgres.pg_config], check=True)
+        assert os.fstat(loaded.fileno()).st_ino != library.stat().st_ino
+
+
+def test_tarball_refuses_another_major_version(installer, postgres):
+    (installer.parent / "PG_MAJOR").write_text("14\n")
+    done = subprocess.run([installer, postgres.pg_config], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "built for PostgreSQL 14" in done.stderr
+    assert postgres.files() == []
