@@ -8,7 +8,7 @@ can_be_root() { is_root || sudo -n true 2>/dev/null; }
 apt_as_root() {
     local command=(env DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l
         apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
-    if is_root; then "${command[@]}"; else sudo -n "${command[@]}"; fi >&2
+    if is_root; then "${command[@]}"; else sudo -n "${command[@]}"; fi >/dev/null
 }
 
 # Updates apt's lists at most once a run, and only when something must be fetched.
@@ -39,7 +39,7 @@ install_packages() {
         "  apt-get install --no-install-recommends ${missing[*]}"
     say "Installing ${missing[*]}"
     refresh_package_lists
-    apt_as_root install -y --no-install-recommends "${missing[@]}" >/dev/null
+    apt_as_root install -y --no-install-recommends "${missing[@]}"
 }
 
 # Usage: unpack_packages DIRECTORY PACKAGE...
