@@ -1,0 +1,151 @@
+"""Runs the clients, then drains the queues and completes the history from the database."""
+
+import re
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+from harness import wait_until
+from pg_test.history import calls
+from pg_test.history.client import Client, Shared
+from pg_test.history.queues import QUEUES
+from pg_test.history.record import History, Paused, Retried, Row
+from pg_test.history.session import Session
+from pg_test.history.site import Site
+
+#: Lines of the server's log that no injected fault explains.
+BUG_IN_LOG = re.compile(
+    r"^.*(?:terminated by signal (?:4|7|8|11):|panicked|TRAP:|leak|still active"
+    r"|PANIC:(?!.*(?:No space left|File too large))).*$",
+    re.MULTILINE,
+)
+
+UNFINISHED = "SELECT FROM queue_jobs WHERE state NOT IN ('done', 'dead', 'cancelled') LIMIT 1"
+
+STOPPED_DEPENDENCIES = """
+    SELECT id FROM queue_jobs
+    WHERE state IN ('dead', 'cancelled')
+      AND id IN (SELECT unnest(depends_on) FROM queue_jobs WHERE state = 'blocked')
+"""
+
+
+class Load:
+    """The clients run, each in a thread, for as long as the `with` block."""
+
+    def __init__(
+        self,
+        site: Site,
+        seed: int | str,
+        clients: int = 8,
+        batch: int = 20,
+        queues: Iterable[str] = QUEUES,
+    ) -> None:
+        self.site = site
+        self.history = History()
+        shared = Shared([QUEUES[name] for name in queues], clients, batch)
+        self._clients = [
+            Client(number, seed, Session(site, self.history), shared) for number in range(clients)
+        ]
+        self._stop = threading.Event()
+        self._threads = ThreadPoolExecutor(clients)
+        self._running: list[Future[None]] = []
+
+    def __enter__(self) -> Self:
+        self._running = [self._threads.submit(self._run, client) for client in self._clients]
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self._stop.set()
+        if error is None:
+            self._threads.shutdown()
+            self._raise_errors()
+            return
+        # The server may never come back, so the clients must not wait for it.
+        for client in self._clients:
+            client.session.abandoned = True
+
+    @property
+    def commits(self) -> int:
+        return sum(client.commits for client in self._clients)
+
+    @property
+    def jobs(self) -> int:
+        """At least this many jobs were pushed and committed."""
+        return sum(client.pushes for client in self._clients)
+
+    def advance(self, commits: int) -> None:
+        """Waits until the clients have committed that many more transactions."""
+        goal = self.commits + commits
+
+        def reached() -> bool:
+            self._raise_errors()
+            return self.commits >= goal
+
+        wait_until(reached, timeout=240, message=f"{commits} more commits")
+
+    def finish(self, patience: float = 30) -> History:
+        """Works off what is left, giving up after `patience` seconds without one claim."""
+        session = Session(self.site, self.history)
+        session.transaction(lambda: _resume(session))
+        progress = time.monotonic()
+        while session.execute(UNFINISHED) and time.monotonic() - progress < patience:
+            if _drain(session):
+                progress = time.monotonic()
+            else:
+                time.sleep(0.02)
+        _complete(self.history, session)
+        self.history.errors += BUG_IN_LOG.findall(self.site.log())
+        session.close()
+        return self.history
+
+    def _run(self, client: Client) -> None:
+        try:
+            while not self._stop.is_set():
+                client.run_transaction()
+        finally:
+            client.session.close()
+
+    def _raise_errors(self) -> None:
+        for future in self._running:
+            if future.done():
+                future.result()
+
+
+def _resume(session: Session) -> None:
+    for queue in QUEUES.values():
+        session.call("SELECT queue_resume(%s)", queue.name)
+        session.learn([Paused(queue.name, False)])
+
+
+def _drain(session: Session) -> bool:
+    """Claims and acks once from every queue. If that finds nothing, does what an operator would."""
+
+    def work() -> None:
+        for queue in QUEUES:
+            if claims := calls.claim(session, "drain", 1000, [queue], lease=60):
+                calls.ack_many(session, claims)
+                found.append(queue)
+
+    def operate() -> None:
+        for (job,) in session.execute(STOPPED_DEPENDENCIES):
+            calls.operate(session, Retried, job)
+        if not session.site.cluster.preload:
+            session.call("SELECT queue_maintain()")
+
+    found: list[str] = []
+    session.transaction(work)
+    if not found:
+        session.transaction(operate)
+    return bool(found)
+
+
+def _complete(history: History, session: Session) -> None:
+    witnessed = {id for (id,) in session.execute("SELECT transaction FROM witness")}
+    for transaction in history.transactions:
+        transaction.committed = transaction.id in witnessed
+    for (jobs,) in session.execute("SELECT jobs FROM effect"):
+        history.effects.update(jobs)
+    for id, *row in session.execute("SELECT id, queue, state, result FROM queue_jobs"):
+        history.rows[id] = Row(*row)

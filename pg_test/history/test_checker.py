@@ -1,0 +1,87 @@
+"""The checker must catch bugs that are planted on purpose, each by the rule that it breaks."""
+
+from pathlib import Path
+
+import pytest
+from psycopg import sql
+
+from pg_test.history.checker import check
+from pg_test.history.load import Load
+from pg_test.history.queues import LEASE, QUEUES
+from pg_test.history.site import Site
+
+pytestmark = pytest.mark.preload_only
+
+WRAPPERS = Path(__file__).with_name("planted.sql").read_text()
+
+
+def run(cluster, seed, queues, patience, bug="", setting=None):
+    dbname = cluster.create_database()
+    site = Site(cluster, dbname)
+    with site.connect() as db:
+        db.execute(WRAPPERS)
+        alter = sql.SQL("ALTER DATABASE {} SET ").format(sql.Identifier(dbname))
+        db.execute(alter + sql.SQL("search_path = planted, public"))
+        db.execute(alter + sql.SQL("planted.bug = {}").format(bug))
+        if setting:
+            db.execute(f"SELECT queue_configure(%s, {setting})", queues)
+    with Load(site, seed, clients=3, queues=queues) as load:
+        load.advance(150)
+    verdict = check(load.finish(patience))
+    cluster.drop_database(dbname)
+    return verdict
+
+
+def is_caught(cluster, queue, rule, **planted):
+    """A run is short, and few need a second one. Only stranded jobs need a full drain to show."""
+    patience = 2 * LEASE if rule == "stranded" else 0.05
+    runs = (run(cluster, seed, [queue], patience, **planted) for seed in range(30))
+    return any(rule in verdict.broken_rules for verdict in runs)
+
+
+def test_the_wrappers_alone_break_no_rule(cluster):
+    verdict = run(cluster, 0, QUEUES, patience=30)
+    assert not verdict.violations, verdict.explain()
+
+
+@pytest.mark.parametrize(
+    ("bug", "queue", "rule"),
+    [
+        ("lose jobs", "plain", "lost"),
+        ("push twice", "plain", "phantoms"),
+        ("change payloads", "plain", "payloads"),
+        ("never due", "ordered", "stranded"),
+        ("hide ready jobs", "plain", "hidden"),
+        ("ignore delays", "plain", "due time"),
+        ("accept stale receipts", "plain", "receipts"),
+        ("refuse live receipts", "plain", "receipts"),
+        ("end leases early", "plain", "receipts"),
+        ("forget acks", "plain", "effects"),
+        ("allow one more attempt", "fragile", "attempts"),
+        ("forget replies", "fragile", "replies"),
+        ("forget groups", "ordered", "groups"),
+        ("forget dependencies", "flow", "dependencies"),
+        ("forget keys", "cached", "dedupe"),
+        ("mix up keys", "cached", "dedupe"),
+        ("ignore pauses", "mixed", "pauses"),
+        ("raise errors", "plain", "errors"),
+    ],
+)
+def test_a_wrong_function(cluster, bug, queue, rule):
+    assert is_caught(cluster, queue, rule, bug=bug)
+
+
+@pytest.mark.parametrize(
+    ("queue", "setting", "rule"),
+    [
+        ("ordered", "group_order => 'loose'", "groups"),
+        ("loose", "group_concurrency => 3", "groups"),
+        ("limited", "concurrency => 6", "limits"),
+        ("limited", "worker_concurrency => 4", "limits"),
+        ("metered", "rate_limit => 10", "rate"),
+        ("cached", "dedupe_for => '0'", "dedupe"),
+        ("cached", "dedupe_for => '1 h'", "dedupe"),
+    ],
+)
+def test_a_setting_that_is_slightly_off(cluster, queue, setting, rule):
+    assert is_caught(cluster, queue, rule, setting=setting)
