@@ -1,0 +1,40 @@
+"""Every fault. Each strikes under load, makes sure that it hit, and leaves the server running."""
+
+from collections.abc import Callable
+
+from pg_test.faults import disk, processes, resources
+from pg_test.history.load import Load
+
+Fault = Callable[[Load], None]
+
+ON_ANY_SERVER: list[Fault] = [
+    processes.kill_backend,
+    processes.kill_postmaster,
+    processes.shut_down_immediately,
+    processes.cancel_calls,
+    processes.terminate_calls,
+    processes.fail_over,
+    disk.fill_disk,
+    disk.refuse_writes,
+    resources.vacuum_full,
+    resources.reindex,
+]
+
+WITH_PRELOAD: list[Fault] = [
+    processes.kill_worker,
+    processes.kill_launcher,
+    processes.terminate_worker,
+    resources.shrink_shared_memory,
+    resources.take_worker_slots,
+]
+
+#: Frequent checkpoints keep crash recovery short, and a new standby finds the WAL that it needs.
+SETTINGS = {"max_wal_size": "128MB", "wal_keep_size": "64MB"}
+
+
+def is_possible(fault: Fault) -> bool:
+    return fault is not disk.fill_disk or disk.can_mount()
+
+
+def faults(preload: bool) -> list[Fault]:
+    return list(filter(is_possible, ON_ANY_SERVER + (WITH_PRELOAD if preload else [])))

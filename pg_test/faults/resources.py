@@ -1,0 +1,75 @@
+"""Faults that take away what the extension relies on: memory, worker slots, the table's files."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import psycopg
+
+from harness import Cluster, wait_until
+from pg_test.history.load import Load
+
+#: The least that the server accepts, and far less than the clients' queues and priorities need.
+LEAST_MEMORY = {"queue_ext.max_lanes": 16, "queue_ext.max_queues": 4}
+
+FREE_SLOTS = """
+    SELECT current_setting('max_worker_processes')::int - count(*) FROM pg_stat_activity
+    WHERE backend_type IN ('parallel worker', 'queue_ext launcher', 'logical replication launcher')
+"""
+TERMINATE_HOGS = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE application_name = 'hog' AND backend_type = 'client backend'
+"""
+
+
+def shrink_shared_memory(load: Load) -> None:
+    cluster = load.site.cluster
+    settings = cluster.settings
+    cluster.settings = settings | LEAST_MEMORY
+    cluster.restart()
+    load.advance(200)
+    cluster.settings = settings
+    cluster.restart()
+
+
+@contextmanager
+def no_free_worker_slot(cluster: Cluster) -> Iterator[None]:
+    """Fills every background worker slot with a sleeping parallel query."""
+    parallel = "debug_parallel_query" if cluster.major >= 16 else "force_parallel_mode"
+
+    def take_one_more() -> bool:
+        # A query that found no slot sleeps in its own backend, and is of no use.
+        db.execute(f"{TERMINATE_HOGS} AND wait_event = 'PgSleep'")
+        hog = cluster.connect(application_name="hog", options=f"-c {parallel}=on")
+        stack.callback(hog.close)
+        hog.pgconn.send_query(b"SELECT pg_sleep(600)")
+        return db.execute(FREE_SLOTS).fetchone() == (0,)
+
+    with cluster.connect() as db, ExitStack() as stack:
+        stack.callback(db.execute, TERMINATE_HOGS)
+        wait_until(take_one_more, timeout=60, message="the last worker slot")
+        yield
+
+
+def take_worker_slots(load: Load) -> None:
+    with no_free_worker_slot(load.site.cluster):
+        load.advance(200)
+
+
+def _rebuild(load: Load, command: str) -> None:
+    def attempt() -> bool:
+        try:
+            db.execute(command)
+        except psycopg.errors.DeadlockDetected:
+            return False
+        return True
+
+    with load.site.cluster.connect(load.site.dbname) as db:
+        wait_until(attempt, timeout=120, message=command)
+
+
+def vacuum_full(load: Load) -> None:
+    _rebuild(load, "VACUUM FULL queue_ext.job")
+
+
+def reindex(load: Load) -> None:
+    _rebuild(load, "REINDEX TABLE CONCURRENTLY queue_ext.job")
