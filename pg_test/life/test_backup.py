@@ -1,0 +1,95 @@
+"""pg_dump and pg_upgrade carry over every job, setting, schedule and grant."""
+
+from contextlib import closing
+
+import pytest
+
+from harness import Cluster
+from harness.system import postgres_home
+from pg_test.life.helpers import await_worker
+from pg_test.life.specimen import fill
+
+FORMATS = {
+    "plain": (["--format=plain"], ["psql", "-X", "--set=ON_ERROR_STOP=1", "--file"]),
+    "custom": (["--format=custom"], ["pg_restore", "--exit-on-error", "--single-transaction"]),
+    "parallel": (["--format=directory", "-j2"], ["pg_restore", "--exit-on-error", "-j2"]),
+}
+
+
+def dump_and_restore(cluster, dbname, format):
+    dump, restore = FORMATS[format]
+    copy = cluster.create_database(extension=False)
+    assert cluster.run("pg_dump", *dump, f"--file={copy}.dump", dbname).stderr == ""
+    assert cluster.run(*restore, f"{copy}.dump", f"--dbname={copy}").stderr == ""
+    return copy
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_dump_and_restore(cluster, dbname, db, format):
+    specimen = fill(db)
+    copy = dump_and_restore(cluster, dbname, format)
+    with cluster.connect(copy) as restored:
+        specimen.check(restored)
+        if cluster.preload:
+            await_worker(restored)
+    cluster.drop_database(copy)
+
+
+@pytest.mark.preload_only
+def test_dump_and_restore_from_a_schema_of_its_own(cluster, dbname, db):
+    db.execute('DROP EXTENSION queue_ext; CREATE SCHEMA "My Jobs"; SET search_path = "My Jobs"')
+    db.execute('GRANT USAGE ON SCHEMA "My Jobs" TO PUBLIC')
+    db.execute('CREATE EXTENSION queue_ext SCHEMA "My Jobs"')
+    specimen = fill(db)
+    copy = dump_and_restore(cluster, dbname, "custom")
+    with cluster.connect(copy) as restored:
+        restored.execute('SET search_path = "My Jobs"')
+        specimen.check(restored)
+    cluster.drop_database(copy)
+
+
+@pytest.mark.preload_only
+@pytest.mark.parametrize("order", [list, reversed], ids=["forwards", "backwards"])
+def test_chores_do_no_harm_to_a_restore_that_is_half_done(cluster, dbname, db, order):
+    """A restore commits table by table, in any order, and the worker may visit in between."""
+    specimen = fill(db)
+    copy = cluster.create_database()
+    cluster.run("pg_dump", "--format=custom", f"--file={copy}.dump", dbname)
+    entries = cluster.run("pg_restore", "--list", f"{copy}.dump").stdout.splitlines()
+    tables = [entry for entry in entries if "TABLE DATA" in entry]
+    rest = [entry for entry in entries if entry not in tables]
+
+    with cluster.connect(copy) as restored:
+        for part in [*order(tables), "\n".join(rest)]:
+            (cluster.dir / f"{copy}.list").write_text(part)
+            cluster.run("pg_restore", "-e", f"-L{copy}.list", f"--dbname={copy}", f"{copy}.dump")
+            restored.execute("SELECT queue_maintain()")
+        specimen.check(restored)
+    cluster.drop_database(copy)
+
+
+def test_pg_upgrade_from_15_to_18():
+    for major in (15, 18):
+        if not any(postgres_home(major).rglob("queue_ext.control")):
+            pytest.skip(f"needs `make build PG={major}`")
+
+    with Cluster(major=15) as old, closing(Cluster(major=18)) as new:
+        with old.connect(old.create_database("app")) as db:
+            specimen = fill(db)
+            # Due all the time: the worker must not write while pg_upgrade runs either server.
+            with old.connect(old.create_database("busy")) as busy:
+                busy.execute("SELECT queue_schedule('tick', '* * * * * *', '0', overlap => true)")
+        old.stop()
+        new.start()
+        new.stop()
+        new.run(
+            "pg_upgrade",
+            *("--old-bindir", old.bin_dir, "--old-datadir", old.data_dir),
+            *("--new-bindir", new.bin_dir, "--new-datadir", new.data_dir),
+            *("--old-port", str(old.port), "--new-port", str(new.port), "--no-sync"),
+        )
+        new.start()
+        with new.connect("app") as db:
+            assert db.info.server_version // 10000 == 18
+            specimen.check(db)
+            await_worker(db)
