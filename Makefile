@@ -39,7 +39,8 @@ lint: build ## Run the linters
 
 test: lint ## Run the linters and the tests (SLOW=1 adds the slow ones, ARGS go to pytest)
 	scripts/cargo test --quiet
-	scripts/run pytest --numprocesses 2 --dist loadfile $(if $(SLOW),,-m 'not slow') $(ARGS)
+	scripts/run pytest --numprocesses 2 --dist loadfile -m 'not slow' $(ARGS)
+	$(if $(SLOW),scripts/run pytest -m slow $(ARGS))
 
 bench: build ## Compare with other queues (MODE=quick|full, ARGS)
 	scripts/run python -m bench $(if $(filter-out quick,$(MODE)),--$(MODE)) $(ARGS)

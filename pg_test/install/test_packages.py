@@ -35,9 +35,7 @@ def installer(dist, tmp_path):
 
 
 def test_debian_package_passes_lintian(deb):
-    # Closing a bug with the first upload is a rule for Debian's own archive.
-    lenient = "--suppress-tags=initial-upload-closes-no-bugs"
-    subprocess.run(["lintian", "--fail-on=error,warning", lenient, deb], check=True)
+    subprocess.run(["lintian", "--fail-on=error,warning", deb], check=True)
 
 
 def test_debian_package_runs_jobs(deb, postgres, no_rust, tmp_path):
