@@ -1,0 +1,2 @@
+-- One round of a producer.
+{push};

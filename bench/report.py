@@ -1,0 +1,38 @@
+"""Writes the newest results into docs/performance.md and docs/plots."""
+
+import re
+from pathlib import Path
+
+from bench import plots, results, tables
+from bench.model import Scenario
+from bench.results import Result
+from bench.scenarios import SCENARIOS
+
+
+def write(docs: Path, modes: list[str]) -> None:
+    """Fills each scenario's marked block. One that has no result here keeps what it holds."""
+    page = docs / "performance.md"
+    text = page.read_text()
+    for scenario in SCENARIOS:
+        start, end = f"<!-- figures: {scenario.name} -->\n", "<!-- end -->"
+        block = re.search(f"{start}(.*?){end}", text, re.DOTALL)
+        if not block:
+            raise SystemExit(f"{page} has no block for {scenario.name}")
+        result = results.newest(scenario.name, modes)
+        print(f"{scenario.name}: {result.path if result else 'no result'}")
+        if result:
+            body = _section(scenario, result, docs)
+            text = f"{text[: block.start(1)]}\n{body}\n\n{text[block.end(1) :]}"
+    page.write_text(text)
+
+
+def _section(scenario: Scenario, result: Result, docs: Path) -> str:
+    parts = [tables.render(scenario, result)]
+    if plots.is_timeline(result):
+        picture = Path("plots", f"{scenario.name}.svg")
+        (docs / picture).parent.mkdir(exist_ok=True)
+        (docs / picture).write_text(plots.plot(scenario.title, result))
+        parts.insert(0, f"![{scenario.title}]({picture})")
+    versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
+    parts.append(f"<sub>`{result.command}` on {result.hardware}; {versions}.</sub>")
+    return "\n\n".join(parts)

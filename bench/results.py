@@ -1,0 +1,59 @@
+"""A scenario's measurements as they are kept: one JSON file for each time it ran."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from bench.model import Run
+from bench.statements import HERE
+from bench.targets import Medians
+
+RESULTS = HERE / "results"
+
+
+@dataclass
+class Result:
+    scenario: str
+    mode: str
+    #: In UTC, as 2030-01-31T235959.
+    started: str
+    command: str
+    hardware: str
+    settings: dict[str, object]
+    versions: dict[str, str] = field(default_factory=dict)
+    #: By case.
+    runs: dict[str, list[Run]] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def path(self) -> Path:
+        return RESULTS / self.mode / f"{self.scenario}-{self.started}.json"
+
+    def values(self, case: str, metric: str) -> list[float]:
+        return [run.metrics[metric] for run in self.runs[case]]
+
+    def medians(self) -> Medians:
+        """Errors are added up instead: one in any run counts."""
+        return {
+            case: {
+                metric: sum(values) if metric == "errors" else statistics.median(values)
+                for metric in runs[0].metrics
+                for values in [self.values(case, metric)]
+            }
+            for case, runs in self.runs.items()
+        }
+
+    def save(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+
+
+def newest(scenario: str, modes: list[str]) -> Result | None:
+    """The latest result in the first of these modes that has one."""
+    for mode in modes:
+        if paths := sorted((RESULTS / mode).glob(f"{scenario}-*.json")):
+            data = json.loads(paths[-1].read_text())
+            runs = {case: [Run(**run) for run in runs] for case, runs in data["runs"].items()}
+            return Result(**data | {"runs": runs})
+    return None

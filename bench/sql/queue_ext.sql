@@ -1,0 +1,96 @@
+-- queue_ext with its default settings. Only `count_jobs` reaches past the public API.
+
+-- name: install
+CREATE EXTENSION queue_ext
+
+-- name: version
+SELECT extversion FROM pg_extension WHERE extname = 'queue_ext'
+
+-- name: handle_column
+receipt
+
+-- name: push
+SELECT count(*) FROM queue_push_many(:payloads, {queue})
+
+-- name: push/one
+SELECT queue_push(:payload, {queue}, {priority})
+
+-- name: push/grouped
+SELECT queue_push(:payload, {queue}, group_key => 'g' || :key)
+
+-- name: claim
+SELECT {claimed} FROM queue_claim('worker', {batch}, {queue}, lease => '1 hour')
+
+-- name: claim/waiting
+SELECT {claimed} FROM queue_claim('worker', {batch}, {queue}, lease => '1 hour', wait => '60 s')
+
+-- name: ack
+SELECT queue_ack_many(:handles) AS acked, {tally}
+
+-- name: ack/one
+SELECT queue_ack(:handles)::int AS acked, {tally}
+
+-- name: census
+SELECT count(*), count(*) FILTER (WHERE state = 'running') FROM queue_jobs
+
+-- name: many
+(SELECT jsonb_agg({payload}::jsonb) FROM {series})
+
+-- name: load
+SELECT count(*) FROM queue_push_many({many}, {queue}, delay => '{delay} s')
+
+-- name: load/queues
+SELECT count(queue_push({payload}, 'q' || i % {keys})) FROM {series}
+
+-- name: load/priorities
+SELECT count(queue_push({payload}, {queue}, i % {keys})) FROM {series}
+
+-- name: load/grouped
+SELECT count(queue_push({payload}, {queue}, group_key => 'g' || i % {keys})) FROM {series}
+
+-- name: load/one_group
+SELECT count(*) FROM queue_push_many({many}, {queue}, group_key => 'busy')
+
+-- name: load/deduped
+SELECT count(queue_push({payload}, {queue}, dedupe_key => 'k' || i)) FROM {series}
+
+-- name: load/fan_in
+-- Every {width} jobs get one more, in the queue "joins", that depends on them all.
+SELECT count(queue_push({payload}, 'joins', depends_on => ids))
+FROM (
+    SELECT array_agg(id) AS ids
+    FROM queue_push_many({many}, {queue}) WITH ORDINALITY AS pushed (id, place)
+    GROUP BY (place - 1) / {width}
+) AS fans
+
+-- name: joins
+SELECT count(*) FILTER (WHERE state = 'blocked'), count(*) FILTER (WHERE state = 'ready')
+FROM queue_jobs WHERE queue = 'joins'
+
+-- name: setup/limited
+SELECT queue_configure('{limited_queue}', concurrency => {limit})
+
+-- name: setup/buckets
+SELECT queue_configure({queue}, buckets => {buckets})
+
+-- name: setup/schedules
+-- Each fires once a year, half a year from now.
+SELECT count(queue_schedule('s' || i, concat_ws(' ', i % 60, i % 24, 1 + i % 28, month, '*'), '{}'))
+FROM generate_series(1, {schedules}) AS i, extract(month FROM now() + '6 months') AS month
+
+-- name: handle_type
+text
+
+-- name: churn_round
+PERFORM queue_push({payload}, {queue});
+SELECT receipt INTO STRICT handle FROM queue_claim('worker', 1, {queue});
+PERFORM queue_ack(handle, if_stale => 'error')
+
+-- name: shared_memory
+SELECT sum(allocated_size) FROM pg_shmem_allocations WHERE name ILIKE '%queue_ext%'
+
+-- name: stats
+SELECT * FROM queue_stats
+
+-- name: count_jobs
+SELECT count(*) FROM queue_ext.job
