@@ -18,6 +18,8 @@ jobs:
       options: --init --shm-size=1g
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade test takes earlier versions from the history
       - name: Let git read the checkout, which the runner's user owns
         run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt
