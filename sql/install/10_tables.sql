@@ -1,0 +1,184 @@
+-- The private tables. docs/design.md explains how they work together.
+
+-- Nothing below may resolve to an object in the schema that the extension is installed in.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+CREATE SCHEMA queue_ext;
+
+CREATE SEQUENCE queue_ext.job_id;
+
+-- A job lies on one shelf, which decides the indexes that list it and what due_at means.
+--
+--   shelf  the job                                              due_at
+--   q      is queued in its lane, or was claimed a moment ago   run_at
+--   r      is running, and filed under the end of its lease     lease_until
+--   s      sleeps until it may ask for its loose group's turn   run_at
+--   p      is parked until its group gives it a turn            run_at
+--   b      is blocked by a dependency                           run_at
+--   d, v   is done, without and with a result                   when it finished
+--   D, V   the same, and was pushed with a dedupe key           when it finished
+--   x      is dead                                              when it finished
+--   c      is cancelled                                         when it finished
+--
+-- A claim changes only attempt, lease_until, token and worker. No index may use these columns,
+-- and pages are left over half empty, so that a claim is a heap-only update.
+CREATE TABLE queue_ext.job (
+    id           bigint      NOT NULL PRIMARY KEY,
+    due_at       timestamptz NOT NULL,
+    run_at       timestamptz NOT NULL,
+    pushed_at    timestamptz NOT NULL,
+    priority     smallint    NOT NULL,
+    bucket       smallint    NOT NULL,
+    shelf        "char"      NOT NULL,
+    queue        text        NOT NULL COLLATE "C",
+    attempt      integer     NOT NULL,
+    lease_until  timestamptz,            -- set exactly while the job is running
+    token        bigint,                 -- the second half of the receipt that holds
+    worker       text COLLATE "C",       -- whose receipt that is
+    max_attempts integer,                -- NULL: the queue's setting
+    turn         boolean,                -- for an unfinished job in a group: has it the turn?
+    group_key    text COLLATE "C",
+    dedupe_key   text COLLATE "C",
+    reply_to     text COLLATE "C",
+    parent_id    bigint,
+    depends_on   bigint[],
+    result       jsonb,
+    errors       jsonb,
+    payload      jsonb       NOT NULL
+) WITH (
+    fillfactor = 45,
+    autovacuum_vacuum_threshold = 5000,
+    autovacuum_vacuum_scale_factor = 0.02,
+    autovacuum_vacuum_cost_limit = 2000,
+    vacuum_index_cleanup = on,
+    vacuum_truncate = off,
+    toast.vacuum_truncate = off
+);
+
+CREATE INDEX job_lane ON queue_ext.job (queue, priority, bucket, due_at, id)
+    WHERE shelf IN ('q', 'r', 's');
+CREATE INDEX job_timer ON queue_ext.job (shelf, queue, due_at, id)
+    WHERE shelf NOT IN ('q', 'p', 'b');
+CREATE INDEX job_group ON queue_ext.job (queue, group_key, turn, id)
+    WHERE turn IS NOT NULL;
+CREATE INDEX job_parent ON queue_ext.job (parent_id)
+    WHERE parent_id IS NOT NULL;
+
+DO $$
+BEGIN
+    ALTER TABLE queue_ext.job
+        ALTER payload SET COMPRESSION lz4,
+        ALTER result SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;  -- a server built without lz4 keeps its default
+END
+$$;
+
+-- A row for each configured queue. The row of the empty name, which no queue can have, holds the
+-- defaults.
+CREATE TABLE queue_ext.setting (
+    queue              text     NOT NULL COLLATE "C" PRIMARY KEY,
+    lease              interval NOT NULL DEFAULT '5 minutes',
+    max_attempts       integer  NOT NULL DEFAULT 20,
+    backoff            interval NOT NULL DEFAULT '1 second',
+    max_backoff        interval NOT NULL DEFAULT '1 hour',
+    buckets            integer  NOT NULL DEFAULT 1,
+    keep_done          interval NOT NULL DEFAULT '0',
+    keep_results       interval NOT NULL DEFAULT '24 hours',
+    keep_dead          interval,
+    dedupe_for         interval NOT NULL DEFAULT '0',
+    concurrency        integer,
+    worker_concurrency integer,
+    group_concurrency  integer  NOT NULL DEFAULT 1,
+    group_order        text     NOT NULL DEFAULT 'strict',
+    rate_limit         integer,
+    rate_period        interval NOT NULL DEFAULT '1 second',
+    paused             boolean  NOT NULL DEFAULT false,
+    first_slot         bigint   -- while a concurrency limit is set: where its slots begin
+);
+INSERT INTO queue_ext.setting (queue) VALUES ('');
+
+-- The job that last took each dedupe key. Whether it still answers for it is read from the job.
+CREATE TABLE queue_ext.dedupe (
+    queue text   NOT NULL COLLATE "C",
+    key   text   NOT NULL COLLATE "C",
+    job   bigint NOT NULL,
+    PRIMARY KEY (queue, key)
+);
+
+-- Job `job` waits for job `needs`.
+CREATE TABLE queue_ext.edge (
+    needs bigint NOT NULL,
+    job   bigint NOT NULL
+);
+CREATE INDEX edge_needs ON queue_ext.edge (needs);
+CREATE INDEX edge_job ON queue_ext.edge (job, needs);
+
+-- What a transaction could not settle at its commit, and left to a later one.
+CREATE TABLE queue_ext.leftover (
+    task  text NOT NULL,
+    queue text COLLATE "C",
+    key   text COLLATE "C",  -- a group or dedupe key
+    ids   bigint[]           -- job ids, as pairs of first and last
+);
+CREATE INDEX leftover_key ON queue_ext.leftover (queue, key);
+
+-- The two tables of limits are read with uncommitted rows included, which is reliable only
+-- because their rows are never updated.
+CREATE SEQUENCE queue_ext.limit_seq;
+
+-- A claim in a queue with a concurrency limit. It counts while the job runs under this token.
+CREATE TABLE queue_ext.slot (
+    seq    bigint NOT NULL,
+    job    bigint NOT NULL,
+    token  bigint NOT NULL,
+    queue  text   NOT NULL COLLATE "C",
+    worker text   NOT NULL COLLATE "C",
+    PRIMARY KEY (queue, seq)
+) WITH (vacuum_truncate = off);
+
+-- The level of a rate limit's bucket after a claim. The newest row counts.
+CREATE TABLE queue_ext.rate (
+    seq   bigint      NOT NULL,
+    at    timestamptz NOT NULL,
+    spent float8      NOT NULL,
+    queue text        NOT NULL COLLATE "C",
+    PRIMARY KEY (queue, seq)
+) WITH (vacuum_truncate = off);
+
+-- A queue whose waiting jobs are being moved to new buckets, and how far that has come.
+CREATE TABLE queue_ext.resize (
+    queue    text   NOT NULL COLLATE "C",
+    after_id bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE queue_ext.schedule (
+    name        text        NOT NULL COLLATE "C" PRIMARY KEY,
+    cron        text        NOT NULL,
+    timezone    text        NOT NULL,
+    queue       text        NOT NULL COLLATE "C",
+    payload     jsonb       NOT NULL,
+    priority    smallint    NOT NULL,
+    overlap     boolean     NOT NULL,
+    next_run_at timestamptz NOT NULL,
+    last_run_at timestamptz,
+    last_job_id bigint
+);
+CREATE INDEX schedule_next_run ON queue_ext.schedule (next_run_at);
+
+-- Under a publication FOR ALL TABLES, a table without a primary key would refuse deletes.
+ALTER TABLE queue_ext.edge REPLICA IDENTITY FULL;
+ALTER TABLE queue_ext.leftover REPLICA IDENTITY FULL;
+ALTER TABLE queue_ext.resize REPLICA IDENTITY FULL;
+
+-- What pg_dump carries over. Slots are left out: the next claim counts the running jobs afresh.
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.job', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.job_id', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.setting', $$WHERE queue <> ''$$);
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.dedupe', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.edge', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.leftover', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.limit_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.rate', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.resize', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.schedule', '');

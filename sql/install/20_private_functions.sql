@@ -1,0 +1,35 @@
+-- Functions that the library and the views use. They are no part of the API.
+
+-- The wall clock, declared stable so that the planner can see through the views that read it.
+CREATE FUNCTION queue_ext.clock() RETURNS timestamptz
+    LANGUAGE internal STABLE PARALLEL SAFE AS 'clock_timestamp';
+
+-- Appends to a job's errors, and keeps the last ten.
+CREATE FUNCTION queue_ext.add_error(
+    errors jsonb, attempt integer, worker text, at timestamptz, error text
+) RETURNS jsonb
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN CASE WHEN jsonb_array_length(errors) >= 10 THEN errors - 0 ELSE coalesce(errors, '[]') END
+        || jsonb_build_object('attempt', attempt, 'worker', worker, 'at', at, 'error', error);
+
+CREATE FUNCTION queue_ext.counters() RETURNS TABLE (
+    queue text, pushed bigint, claimed bigint, done bigint, retried bigint, dead bigint,
+    since timestamptz
+) LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_counters';
+
+-- Called just before a commit, so that groups and dependencies are settled with the owner's rights.
+CREATE FUNCTION queue_ext.settle() RETURNS void
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    AS 'MODULE_PATHNAME', 'queue_ext_settle';
+
+-- Makes every connection drop its cached settings, however a row came to change.
+CREATE FUNCTION queue_ext.setting_changed() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_setting_changed';
+CREATE TRIGGER setting_changed AFTER INSERT OR UPDATE OR DELETE ON queue_ext.setting
+    FOR EACH ROW EXECUTE FUNCTION queue_ext.setting_changed();
+ALTER TABLE queue_ext.setting ENABLE ALWAYS TRIGGER setting_changed;
+
+-- Asks for a visit of the background worker when this transaction commits.
+CREATE FUNCTION queue_ext.call_worker() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_call_worker';
+SELECT queue_ext.call_worker();

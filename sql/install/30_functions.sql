@@ -1,0 +1,157 @@
+-- The public functions. Each is the Rust function of the same name in src/api/.
+--
+-- None is STRICT, so that a NULL gets an error. Those that change anything are COST 10000, so that
+-- in a WHERE clause they run after the other conditions.
+
+-- Producing
+
+CREATE FUNCTION @extschema@.queue_push(
+    payload jsonb, queue text = 'default', priority integer = 0,
+    run_at timestamptz = NULL, delay interval = NULL, max_attempts integer = NULL,
+    reply_to text = NULL, parent_id bigint = NULL,
+    dedupe_key text = NULL, on_duplicate text = 'keep',
+    group_key text = NULL, depends_on bigint[] = NULL
+) RETURNS bigint
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_push IS
+    'Adds a job and returns its id, or the id of the job that already holds dedupe_key.';
+
+CREATE FUNCTION @extschema@.queue_push_many(
+    payloads jsonb, queue text = 'default', priority integer = 0,
+    run_at timestamptz = NULL, delay interval = NULL, max_attempts integer = NULL,
+    reply_to text = NULL, parent_id bigint = NULL,
+    group_key text = NULL, depends_on bigint[] = NULL
+) RETURNS SETOF bigint
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_push_many IS
+    'Adds a job for each element of a JSON array and returns their ids, in order.';
+
+-- Working
+
+CREATE FUNCTION @extschema@.queue_claim(
+    worker text, n bigint = 1, queue text = 'default', lease interval = NULL,
+    wait interval = NULL, then_queues text[] = NULL
+) RETURNS TABLE (
+    id bigint, receipt text, payload jsonb, attempt integer, max_attempts integer, queue text,
+    priority integer, group_key text, pushed_at timestamptz, lease_until timestamptz
+)
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_claim IS
+    'Leases up to n jobs to a worker, each with a receipt. With wait, sleeps until there is one.';
+
+CREATE FUNCTION @extschema@.queue_ack(
+    receipt text, result jsonb = NULL, if_stale text = 'ignore'
+) RETURNS boolean
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_ack IS
+    'Marks a claimed job done. False, or with if_stale => ''error'' an error, if the receipt is stale.';
+
+CREATE FUNCTION @extschema@.queue_ack_many(
+    receipts text[], if_stale text = 'ignore'
+) RETURNS integer
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_ack_many IS
+    'Marks claimed jobs done and returns how many of the receipts held.';
+
+CREATE FUNCTION @extschema@.queue_fail(
+    receipt text, error text = NULL, retry_in interval = NULL, outcome text = 'retry'
+) RETURNS text
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_fail IS
+    'Records a failed attempt. Returns ''retry'', ''dead'' or ''stale''.';
+
+CREATE FUNCTION @extschema@.queue_extend(receipt text, lease interval) RETURNS boolean
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_extend IS
+    'Makes a lease end that long from now. False if the receipt is stale.';
+
+CREATE FUNCTION @extschema@.queue_release(receipt text, delay interval = NULL) RETURNS boolean
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_release IS
+    'Hands a claimed job back without spending its attempt. False if the receipt is stale.';
+
+CREATE FUNCTION @extschema@.queue_expire_worker(worker text) RETURNS integer
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_expire_worker IS
+    'Ends the leases of a crashed worker, voids its receipts and returns how many leases it had.';
+
+CREATE FUNCTION @extschema@.queue_result(
+    id bigint, wait interval = NULL
+) RETURNS TABLE (state text, result jsonb, error text)
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_result IS
+    'A job''s state, result and latest error. With wait, sleeps until the job finishes.';
+
+CREATE FUNCTION @extschema@.queue_depth(
+    queue text = 'default', at_most bigint = NULL
+) RETURNS bigint
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_depth IS
+    'Counts a queue''s ready jobs, up to at_most.';
+
+-- Operating
+
+CREATE FUNCTION @extschema@.queue_configure(
+    queue text, lease interval = NULL, max_attempts integer = NULL, backoff interval = NULL,
+    max_backoff interval = NULL, buckets integer = NULL, keep_done interval = NULL,
+    keep_results interval = NULL, keep_dead interval = NULL, dedupe_for interval = NULL,
+    concurrency integer = NULL, worker_concurrency integer = NULL,
+    group_concurrency integer = NULL, group_order text = NULL,
+    rate_limit integer = NULL, rate_period interval = NULL, reset text[] = NULL
+) RETURNS jsonb
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_configure IS
+    'Changes the given settings of a queue, resets those named in reset, and returns them all.';
+
+CREATE FUNCTION @extschema@.queue_pause(queue text) RETURNS void
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_pause IS
+    'Stops claims from a queue. Pushes and acks go on.';
+
+CREATE FUNCTION @extschema@.queue_resume(queue text) RETURNS void
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_resume IS
+    'Lets claims take from a paused queue again.';
+
+CREATE FUNCTION @extschema@.queue_retry(id bigint) RETURNS boolean
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_retry IS
+    'Gives a dead or cancelled job fresh attempts, or makes a scheduled one due now.';
+
+CREATE FUNCTION @extschema@.queue_cancel(id bigint) RETURNS boolean
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_cancel IS
+    'Cancels an unfinished job and the jobs that depend on it.';
+
+CREATE FUNCTION @extschema@.queue_delete(id bigint) RETURNS boolean
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_delete IS
+    'Removes a job, whatever its state.';
+
+CREATE FUNCTION @extschema@.queue_purge(queue text, state text) RETURNS bigint
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_purge IS
+    'Removes a queue''s jobs in one state, or ''all'', and returns how many.';
+
+CREATE FUNCTION @extschema@.queue_schedule(
+    name text, cron text, payload jsonb, queue text = 'default', timezone text = 'UTC',
+    priority integer = 0, overlap boolean = false
+) RETURNS timestamptz
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_schedule IS
+    'Creates or replaces a cron schedule and returns its next run.';
+
+CREATE FUNCTION @extschema@.queue_unschedule(name text) RETURNS boolean
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_unschedule IS
+    'Removes a schedule. False if there is none of that name.';
+
+CREATE FUNCTION @extschema@.queue_maintain() RETURNS jsonb
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_maintain IS
+    'Does the background worker''s chores once and reports what it did.';
+
+CREATE FUNCTION @extschema@.queue_health() RETURNS TABLE (name text, ok boolean, detail text)
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_health IS
+    'A row for each health check, with the remedy where one fails.';

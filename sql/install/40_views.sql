@@ -1,0 +1,118 @@
+-- The public views.
+
+-- Every job with its state. `Job::state` in src/store/job.rs is the same rule in Rust.
+-- A job whose lease has lapsed can be claimed before anyone has put it back, so it is ready.
+CREATE VIEW queue_ext.job_state AS
+SELECT j.*,
+       CASE
+           WHEN j.lease_until IS NOT NULL THEN
+               CASE WHEN j.lease_until > (SELECT queue_ext.clock()) THEN 'running'
+                    WHEN j.attempt >= coalesce(j.max_attempts, (
+                        SELECT s.max_attempts FROM queue_ext.setting s
+                        WHERE s.queue IN (j.queue, '') ORDER BY s.queue DESC LIMIT 1
+                    )) THEN 'running'
+                    ELSE 'ready'
+               END
+           WHEN j.shelf = 'q' THEN
+               CASE WHEN j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled' ELSE 'ready' END
+           WHEN j.shelf = 's' AND j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled'
+           WHEN j.shelf IN ('s', 'p', 'b') THEN 'blocked'
+           WHEN j.shelf = 'x' THEN 'dead'
+           WHEN j.shelf = 'c' THEN 'cancelled'
+           ELSE 'done'
+       END AS state
+FROM queue_ext.job j;
+
+CREATE VIEW @extschema@.queue_jobs AS
+SELECT j.id,
+       j.queue,
+       j.state,
+       j.priority::integer AS priority,
+       j.payload,
+       j.attempt,
+       coalesce(j.max_attempts, own.max_attempts, defaults.max_attempts) AS max_attempts,
+       j.run_at,
+       j.pushed_at,
+       CASE WHEN j.state = 'running' THEN j.worker END AS worker,
+       CASE WHEN j.state = 'running' THEN j.lease_until END AS lease_until,
+       CASE WHEN j.shelf NOT IN ('q', 'r', 's', 'p', 'b') THEN j.due_at END AS finished_at,
+       j.result,
+       e.errors -> -1 ->> 'error' AS error,
+       e.errors,
+       j.bucket::integer AS bucket,
+       j.reply_to,
+       j.parent_id,
+       CASE WHEN j.dedupe_key IS NOT NULL THEN (
+           SELECT d.key FROM queue_ext.dedupe d
+           WHERE d.queue = j.queue AND d.key = j.dedupe_key AND d.job = j.id
+       ) END AS dedupe_key,
+       j.group_key,
+       j.depends_on
+FROM queue_ext.job_state j
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN j.lease_until IS NOT NULL AND j.state = 'ready'
+                THEN queue_ext.add_error(j.errors, j.attempt, j.worker, j.lease_until, 'lease expired')
+                ELSE coalesce(j.errors, '[]')
+           END AS errors
+) e
+LEFT JOIN queue_ext.setting own ON own.queue = j.queue
+LEFT JOIN queue_ext.setting defaults ON defaults.queue = '';
+COMMENT ON VIEW @extschema@.queue_jobs IS 'Every stored job.';
+
+CREATE VIEW @extschema@.queue_stats AS
+SELECT queue,
+       coalesce(sum(jobs) FILTER (WHERE state = 'scheduled'), 0)::bigint AS scheduled,
+       coalesce(sum(jobs) FILTER (WHERE state = 'blocked'), 0)::bigint AS blocked,
+       coalesce(sum(jobs) FILTER (WHERE state = 'ready'), 0)::bigint AS ready,
+       coalesce(sum(jobs) FILTER (WHERE state = 'running'), 0)::bigint AS running,
+       coalesce(sum(jobs) FILTER (WHERE state = 'done'), 0)::bigint AS done,
+       coalesce(sum(jobs) FILTER (WHERE state = 'dead'), 0)::bigint AS dead,
+       coalesce(sum(jobs) FILTER (WHERE state = 'cancelled'), 0)::bigint AS cancelled,
+       queue_ext.clock() - min(oldest) FILTER (WHERE state = 'ready') AS oldest_ready_age,
+       coalesce(bool_or(paused), false) AS paused
+FROM (
+    SELECT queue, state, count(*) AS jobs, min(run_at) AS oldest
+    FROM queue_ext.job_state GROUP BY queue, state
+) counts
+FULL JOIN (SELECT queue, paused FROM queue_ext.setting WHERE queue <> '') configured USING (queue)
+GROUP BY queue;
+COMMENT ON VIEW @extschema@.queue_stats IS
+    'For each queue that has jobs or settings, how many jobs are in each state.';
+
+CREATE VIEW @extschema@.queue_counters AS
+SELECT queue, pushed, claimed, done, retried, dead, since FROM queue_ext.counters();
+COMMENT ON VIEW @extschema@.queue_counters IS
+    'Committed totals for each queue, kept in shared memory. Empty without preload.';
+
+CREATE VIEW @extschema@.queue_workers AS
+SELECT worker,
+       queue,
+       count(*) AS running,
+       min(lease_until) AS next_lease_end
+FROM queue_ext.job_state
+WHERE lease_until IS NOT NULL AND state = 'running'
+GROUP BY 1, 2;
+COMMENT ON VIEW @extschema@.queue_workers IS 'For each worker and queue, the jobs it is running.';
+
+CREATE VIEW @extschema@.queue_settings AS
+SELECT q.queue,
+       s.lease, s.max_attempts, s.backoff, s.max_backoff, s.buckets, s.keep_done, s.keep_results,
+       s.keep_dead, s.dedupe_for, s.concurrency, s.worker_concurrency, s.group_concurrency,
+       s.group_order, s.rate_limit, s.rate_period, s.paused
+FROM (
+    SELECT queue FROM queue_ext.setting WHERE queue <> ''
+    UNION
+    SELECT DISTINCT queue FROM queue_ext.job
+) q
+CROSS JOIN LATERAL (
+    SELECT * FROM queue_ext.setting WHERE queue IN (q.queue, '') ORDER BY queue DESC LIMIT 1
+) s;
+COMMENT ON VIEW @extschema@.queue_settings IS
+    'The settings in force for each queue that has jobs or settings.';
+
+-- The subquery keeps the view from being updatable.
+CREATE VIEW @extschema@.queue_schedules AS
+SELECT name, cron, timezone, queue, payload,
+       priority::integer AS priority, overlap, next_run_at, last_run_at, last_job_id
+FROM (SELECT * FROM queue_ext.schedule) s;
+COMMENT ON VIEW @extschema@.queue_schedules IS 'Every schedule, with its last and next run.';

@@ -1,0 +1,105 @@
+-- Who may call what. The two granting functions run with the caller's own rights.
+
+-- What each of the rights in queue_grant() covers.
+CREATE VIEW queue_ext.privilege (rights, privilege, object) AS
+SELECT r.rights, p.privilege, p.object
+FROM (VALUES
+    ('{watch,work,admin}'::text[], '{queue_jobs,queue_stats,queue_counters,queue_workers,
+        queue_settings,queue_schedules,queue_health,clock,add_error,counters}'::name[]),
+    ('{watch,push,work,admin}', '{queue_depth,queue_result}'),
+    ('{push,work,admin}', '{queue_push,queue_push_many}'),
+    ('{work,admin}', '{queue_claim,queue_ack,queue_ack_many,queue_fail,queue_extend,queue_release,
+        queue_expire_worker}'),
+    ('{admin}', '{queue_configure,queue_pause,queue_resume,queue_retry,queue_cancel,queue_delete,
+        queue_purge,queue_schedule,queue_unschedule,queue_maintain}')
+) covers (rights, names)
+CROSS JOIN unnest(covers.rights) r (rights)
+JOIN (
+    SELECT 'pg_proc'::regclass, oid, proname, 'EXECUTE ON FUNCTION', oid::regprocedure::text
+    FROM pg_proc
+    UNION ALL
+    SELECT 'pg_class'::regclass, oid, relname, 'SELECT ON', oid::regclass::text
+    FROM pg_class
+) p (classid, objid, name, privilege, object) ON p.name = ANY (covers.names)
+JOIN pg_depend d USING (classid, objid)
+JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext' AND d.deptype = 'e';
+
+CREATE FUNCTION queue_ext.check_role(role name) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF role IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'role must not be NULL';
+    ELSIF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = role) THEN
+        RAISE undefined_object USING MESSAGE = format('role "%s" does not exist', role);
+    END IF;
+END
+$$;
+
+CREATE FUNCTION @extschema@.queue_grant(role name, rights text = 'work') RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp COST 10000
+AS $$
+DECLARE
+    covered record;
+    home regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'queue_ext');
+BEGIN
+    IF rights IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'rights must not be NULL';
+    ELSIF rights NOT IN ('watch', 'push', 'work', 'admin') THEN
+        RAISE invalid_parameter_value
+            USING MESSAGE = 'rights must be ''watch'', ''push'', ''work'' or ''admin''';
+    END IF;
+    PERFORM queue_ext.check_role(role);
+
+    FOR covered IN SELECT * FROM queue_ext.privilege p WHERE p.rights = queue_grant.rights LOOP
+        EXECUTE format('GRANT %s %s TO %I', covered.privilege, covered.object, role);
+    END LOOP;
+    IF NOT has_schema_privilege(role, home, 'USAGE') THEN
+        EXECUTE format('GRANT USAGE ON SCHEMA %s TO %I', home, role);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION @extschema@.queue_grant IS
+    'Gives a role the rights ''watch'', ''push'', ''work'' or ''admin'', on top of those it has.';
+
+CREATE FUNCTION @extschema@.queue_revoke(role name) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp COST 10000
+AS $$
+DECLARE
+    covered record;
+BEGIN
+    PERFORM queue_ext.check_role(role);
+    FOR covered IN SELECT * FROM queue_ext.privilege p WHERE p.rights = 'admin' LOOP
+        EXECUTE format('REVOKE %s %s FROM %I', covered.privilege, covered.object, role);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION @extschema@.queue_revoke IS 'Takes back every right that queue_grant() gave a role.';
+
+-- Start with no rights but the owner's: neither PUBLIC's nor those of ALTER DEFAULT PRIVILEGES.
+DO $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT DISTINCT o.object, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
+        FROM (
+            SELECT 'pg_proc'::regclass, oid, 'FUNCTION ' || oid::regprocedure, proowner,
+                   coalesce(proacl, acldefault('f', proowner))
+            FROM pg_proc
+            UNION ALL
+            SELECT 'pg_class'::regclass, oid, oid::regclass::text, relowner, relacl
+            FROM pg_class
+            UNION ALL
+            SELECT 'pg_namespace'::regclass, oid, 'SCHEMA ' || oid::regnamespace, nspowner, nspacl
+            FROM pg_namespace
+        ) o (classid, objid, object, owner, acl)
+        JOIN pg_depend d USING (classid, objid)
+        JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext' AND d.deptype = 'e'
+        CROSS JOIN aclexplode(o.acl) a
+        WHERE a.grantee <> o.owner
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
+    END LOOP;
+END
+$$;

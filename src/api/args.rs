@@ -1,0 +1,184 @@
+//! Reading and checking arguments. Each error names the argument and the rule.
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::pg::call::Call;
+use crate::pg::value::{Array, Decode, Json, LazyText, SqlType};
+use crate::receipt::{self, Receipt};
+use crate::shared::queue_key::QueueKey;
+use crate::store::tables;
+use crate::text::{MAX_NAME_BYTES, Text, quoted};
+use crate::time::{Interval, Time};
+
+pub const MAX_JSON_BYTES: usize = 16 << 20;
+const MAX_KEY_BYTES: usize = 1024;
+const MAX_ARRAY_LEN: usize = 10_000;
+const MAX_WAIT: Duration = Duration::from_secs(60);
+
+/// An argument that is not NULL, and is still to be checked.
+pub struct Arg<T> {
+    pub name: &'static str,
+    pub value: T,
+}
+
+impl Call {
+    /// Reads the next argument, which must not be NULL.
+    pub fn required<'a, T: Decode<'a>, U>(
+        &'a self,
+        name: &'static str,
+        check: impl FnOnce(Arg<T>) -> Result<U>,
+    ) -> Result<U> {
+        self.optional(name, check)?.ok_or_else(|| Error::null(format!("{name} must not be NULL")))
+    }
+
+    /// Reads the next argument, for which NULL means "not given".
+    pub fn optional<'a, T: Decode<'a>, U>(
+        &'a self,
+        name: &'static str,
+        check: impl FnOnce(Arg<T>) -> Result<U>,
+    ) -> Result<Option<U>> {
+        self.next().map(|value| check(Arg { name, value })).transpose()
+    }
+}
+
+impl<T> Arg<T> {
+    pub fn invalid(&self, rule: &str) -> Error {
+        Error::invalid(format!("{} must {rule}", self.name))
+    }
+
+    /// Refuses a `size` over the `limit`.
+    pub fn limit(&self, size: usize, limit: usize, unit: &str) -> Result<()> {
+        if size <= limit {
+            return Ok(());
+        }
+        Err(Error::too_large(format!("{} must not exceed {limit}{unit}", self.name))
+            .detail(format!("It has {size}{unit}.")))
+    }
+}
+
+pub fn any<T>(arg: Arg<T>) -> Result<T> {
+    Ok(arg.value)
+}
+
+fn text_up_to(arg: &Arg<LazyText>, limit: usize) -> Result<Text> {
+    arg.limit(arg.value.len(), limit, " bytes")?;
+    match arg.value.bytes() {
+        [] => Err(arg.invalid("not be empty")),
+        bytes => Ok(bytes.into()),
+    }
+}
+
+/// Of a queue, a worker or a schedule.
+pub fn name(arg: Arg<LazyText>) -> Result<Text> {
+    text_up_to(&arg, MAX_NAME_BYTES)
+}
+
+pub fn key(arg: Arg<LazyText>) -> Result<Text> {
+    text_up_to(&arg, MAX_KEY_BYTES)
+}
+
+pub fn queue(arg: Arg<LazyText>) -> Result<QueueKey> {
+    name(arg).map(tables::queue)
+}
+
+/// One of a few words.
+pub fn word(words: &'static [&'static str]) -> impl Fn(Arg<LazyText>) -> Result<&'static str> {
+    const LONGER_THAN_ANY: u16 = 100;
+    move |arg| {
+        let given = arg.value.cut(LONGER_THAN_ANY);
+        words.iter().copied().find(|word| word.as_bytes() == &*given).ok_or_else(|| {
+            let list: Vec<String> = words.iter().map(|word| format!("'{word}'")).collect();
+            arg.invalid(&format!("be one of {}", list.join(", ")))
+                .detail(format!("It is {}.", quoted(&given)))
+        })
+    }
+}
+
+pub fn receipt(arg: Arg<LazyText>) -> Result<Receipt> {
+    let parsed = (arg.value.len() <= receipt::MAX_LEN).then(|| Receipt::parse(arg.value.bytes()));
+    parsed.flatten().ok_or_else(|| {
+        arg.invalid("come from queue_claim")
+            .detail(format!("{} is not a receipt.", quoted(&arg.value.cut(100))))
+            .hint("Pass the column receipt of queue_claim, not the job's id.")
+    })
+}
+
+pub fn json(arg: Arg<Json>) -> Result<Json> {
+    arg.limit(arg.value.size(), MAX_JSON_BYTES, " bytes")
+        .map_err(|error| error.hint("Store large data in a table, and pass its key."))?;
+    Ok(arg.value)
+}
+
+pub fn priority(arg: Arg<i32>) -> Result<i16> {
+    i16::try_from(arg.value)
+        .ok()
+        .filter(|&it| it != i16::MIN)
+        .ok_or_else(|| arg.invalid("be between -32767 and 32767"))
+}
+
+pub fn positive(arg: Arg<i32>) -> Result<i32> {
+    if arg.value >= 1 { Ok(arg.value) } else { Err(arg.invalid("be at least 1")) }
+}
+
+pub fn count(arg: Arg<i64>) -> Result<i64> {
+    if arg.value >= 0 { Ok(arg.value) } else { Err(arg.invalid("not be negative")) }
+}
+
+pub fn time(arg: Arg<Time>) -> Result<Time> {
+    if arg.value.is_finite() { Ok(arg.value) } else { Err(arg.invalid("be finite")) }
+}
+
+pub fn duration(arg: Arg<Interval>) -> Result<Interval> {
+    // Parts that cancel out could otherwise take the calendar beyond its end.
+    let Interval { months, days, micros } = arg.value;
+    let parts = [
+        Interval { days: 0, micros: 0, months },
+        Interval { months: 0, micros: 0, days },
+        Interval { months: 0, days: 0, micros },
+    ];
+    let century = Interval::CENTURY.length();
+    match arg.value.length() {
+        ..0 => Err(arg.invalid("not be negative")),
+        length
+            if length > century || parts.iter().any(|part| part.length().abs() > 2 * century) =>
+        {
+            Err(arg.invalid("not exceed 100 years"))
+        }
+        _ => Ok(arg.value),
+    }
+}
+
+pub fn positive_duration(arg: Arg<Interval>) -> Result<Interval> {
+    if arg.value.length() > 0 { duration(arg) } else { Err(arg.invalid("be positive")) }
+}
+
+/// `None` for no wait at all.
+pub fn wait(arg: Arg<Interval>) -> Result<Option<Duration>> {
+    let name = arg.name;
+    match duration(arg)?.duration() {
+        wait if wait > MAX_WAIT => {
+            Err(Error::too_large(format!("{name} must not exceed 60 seconds"))
+                .hint("Call again in a loop."))
+        }
+        wait => Ok(Some(wait).filter(|wait| !wait.is_zero())),
+    }
+}
+
+/// An array whose elements must not be NULL, and are checked in turn.
+pub fn array<'a, T: Decode<'a> + 'a, U>(
+    check: impl Fn(Arg<T>) -> Result<U>,
+) -> impl Fn(Arg<Array<'a, T>>) -> Result<Vec<U>>
+where
+    Array<'a, T>: SqlType,
+{
+    move |arg| {
+        arg.limit(arg.value.len(), MAX_ARRAY_LEN, " elements")?;
+        let name = arg.name;
+        let check = |element: Option<T>| match element {
+            Some(value) => check(Arg { name, value }),
+            None => Err(Error::null(format!("{name} must not contain NULL"))),
+        };
+        arg.value.elements().into_iter().map(check).collect()
+    }
+}

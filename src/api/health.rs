@@ -1,0 +1,162 @@
+//! `queue_health`: a row for each check. Where one fails, its detail says what to do.
+
+use std::time::Duration;
+
+use crate::config;
+use crate::error::Result;
+use crate::pg::call::{Call, export};
+use crate::pg::clock::now;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::{catalog, xact};
+use crate::shared;
+use crate::shared::databases::{Database, MAX_DATABASES};
+use crate::text::Text;
+use crate::time::Time;
+use crate::worker::retention;
+
+statements! {
+    VERSION = "SELECT extversion FROM pg_extension WHERE extname = 'queue_ext'";
+    OVERDUE: whole_table = "
+        SELECT (SELECT min(lease_until) FROM queue_ext.job), (SELECT min(next_run_at) FROM queue_ext.schedule)";
+    OLDEST_TRANSACTION: whole_table = include_str!("oldest_transaction.sql");
+}
+
+/// A chore that is later than this is behind.
+const LATE: Duration = Duration::from_secs(5);
+/// For how long shared memory counts as too small after it last was.
+const CROWDED_FOR: Duration = Duration::from_secs(600);
+
+/// The detail of a check that passes, or of one that fails.
+type Verdict = std::result::Result<String, String>;
+
+export!(queue_health);
+
+fn queue_health(call: &Call) -> Result<()> {
+    let oid = catalog::current_database();
+    let database = shared::with(|memory| memory.databases.get(oid).copied()).flatten();
+    let mut rows = call.rows();
+    for (name, verdict) in [
+        ("preload", preload()),
+        ("worker", worker(database)),
+        ("chores", chores(database)),
+        ("backlog", backlog()),
+        ("old_transaction", old_transaction()),
+        ("shared_memory", shared_memory()),
+        ("version", version()),
+    ] {
+        rows.add(&[&name, &verdict.is_ok(), &verdict.unwrap_or_else(|detail| detail)]);
+    }
+    Ok(())
+}
+
+fn seconds_since(time: Time) -> u64 {
+    now().since(time).as_secs()
+}
+
+fn preload() -> Verdict {
+    if shared::exists() {
+        return Ok("queue_ext is in shared_preload_libraries".into());
+    }
+    Err("there are no floors, wake-ups, counters or background worker: \
+         add queue_ext to shared_preload_libraries and restart the server"
+        .into())
+}
+
+fn worker(database: Option<Database>) -> Verdict {
+    let Some((ran_at, no_slot_at)) = shared::with(|memory| {
+        (memory.databases.launcher_ran_at, memory.databases.no_worker_slot_at)
+    }) else {
+        return Err("it needs queue_ext in shared_preload_libraries: until then, call queue_maintain() regularly".into());
+    };
+    if xact::is_standby() {
+        return Ok("it starts when this standby is promoted".into());
+    }
+    if ran_at + LATE < now() {
+        return Err("the launcher is not running: see the server's log, and raise max_worker_processes if all are in use".into());
+    }
+    match database {
+        None => Err(format!(
+            "it does not visit templates, nor more than {MAX_DATABASES} databases: call queue_maintain() regularly"
+        )),
+        Some(database) if database.due < now() && no_slot_at + LATE > now() => Err(
+            "no background worker slot is free: raise max_worker_processes and restart the server"
+                .into(),
+        ),
+        Some(database) if database.due + LATE < now() => Err(format!(
+            "its visit is {} s late: see the server's log, and call queue_maintain() meanwhile",
+            seconds_since(database.due)
+        )),
+        Some(Database { visited_at: Some(at), .. }) => {
+            Ok(format!("its last visit was {} s ago", seconds_since(at)))
+        }
+        Some(_) => Ok("its first visit is about to start".into()),
+    }
+}
+
+fn chores(database: Option<Database>) -> Verdict {
+    match database.and_then(|database| database.failure) {
+        None => Ok("no chore is failing".into()),
+        Some((chore, error)) => Err(format!(
+            "the chore {chore:?} failed with: {}; the worker tries again, and the server's log has each failure",
+            String::from_utf8_lossy(error.as_bytes()).replace(|it: char| !it.is_ascii(), "?")
+        )),
+    }
+}
+
+fn backlog() -> Verdict {
+    let (lease, tick): (Option<Time>, Option<Time>) =
+        OVERDUE.one(Latest, &[], |row| (row.get(), row.get()));
+    let overdue: Vec<String> = [
+        ("a lease's end", lease),
+        ("a schedule", tick),
+        ("retention", Some(retention::behind_since())),
+    ]
+    .into_iter()
+    .filter_map(|(what, due)| {
+        due.filter(|&due| due + LATE < now())
+            .map(|due| format!("{what} by {} s", seconds_since(due)))
+    })
+    .collect();
+    if overdue.is_empty() {
+        return Ok("no chore is overdue".into());
+    }
+    Err(format!("overdue: {}; see the other checks, or call queue_maintain()", overdue.join(", ")))
+}
+
+fn old_transaction() -> Verdict {
+    let oldest =
+        OLDEST_TRANSACTION
+            .first(Latest, &[&(now() - config::old_transaction_age())], |row| row.get::<Text>());
+    match oldest {
+        None => Ok("no old transaction holds back VACUUM".into()),
+        Some(who) => Err(format!(
+            "{} holds back VACUUM, so the job table grows until it ends",
+            who.escape_ascii()
+        )),
+    }
+}
+
+fn shared_memory() -> Verdict {
+    match shared::with(|memory| memory.board.crowded_at) {
+        None => Ok("it is not used without preload".into()),
+        Some(at) if at + CROWDED_FOR > now() => Err(format!(
+            "a queue found no room for its floors {} s ago, and is slower: \
+             raise queue_ext.max_queues or queue_ext.max_lanes and restart the server",
+            seconds_since(at)
+        )),
+        Some(_) => Ok("it has room for every queue in use".into()),
+    }
+}
+
+fn version() -> Verdict {
+    const LIBRARY: &str = env!("CARGO_PKG_VERSION");
+    let installed: Text = VERSION.one(Latest, &[], |row| row.get());
+    if &*installed == LIBRARY.as_bytes() {
+        return Ok(format!("the library and the installed SQL are both {LIBRARY}"));
+    }
+    Err(format!(
+        "the library is {LIBRARY} and the installed SQL is {}: \
+         restart the server if its files are newer, and run ALTER EXTENSION queue_ext UPDATE",
+        installed.escape_ascii()
+    ))
+}

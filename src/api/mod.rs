@@ -1,0 +1,10 @@
+//! The functions that `sql/install/` declares: each checks its arguments, calls `store`, and
+//! shapes its result.
+
+mod args;
+mod health;
+mod operating;
+mod private;
+mod producing;
+mod waiting;
+mod working;

@@ -1,0 +1,59 @@
+//! The argument `wait`. Each look is made in a savepoint, and one that finds nothing is rolled
+//! back, so a sleeping call holds no lock.
+
+use std::time::Duration;
+
+use super::args::{self, Arg};
+use crate::error::{Error, Result};
+use crate::pg::latch::{self, WaitEvent};
+use crate::pg::xact;
+use crate::shared::waiting::Wait;
+use crate::store::claim::{self, Claimed, Request};
+use crate::store::result::{self, Standing};
+use crate::store::settings;
+use crate::time::Interval;
+
+pub fn duration(arg: Arg<Interval>) -> Result<Option<Duration>> {
+    let wait = args::wait(arg)?;
+    if wait.is_some() && !xact::is_read_committed() {
+        return Err(Error::wrong_state("wait needs the isolation level READ COMMITTED").detail(
+            "At a stricter level the transaction never sees what commits while it waits.",
+        ));
+    }
+    Ok(wait)
+}
+
+pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnMut(Claimed)) {
+    let wait = Wait::new(duration, WaitEvent::Claim);
+    while !latch::client_has_gone() {
+        request.will_wait = !wait.is_over();
+        let look = xact::tentatively(|| {
+            let picky =
+                request.queues.iter().any(|queue| settings::of(queue).worker_concurrency.is_some());
+            wait.listen_for_jobs(&request.queues, picky);
+            let outcome = claim::claim(&request, hand_out);
+            if outcome.claimed > 0 || outcome.buried || !request.will_wait {
+                Ok(())
+            } else {
+                Err(outcome.due_times)
+            }
+        });
+        match look {
+            Ok(()) => return,
+            Err(due_times) => wait.sleep(&request.queues.iter().zip(due_times).collect::<Vec<_>>()),
+        }
+    }
+}
+
+pub fn for_result(id: i64, duration: Duration, mut report: impl FnMut(Standing)) {
+    let wait = Wait::new(duration, WaitEvent::Result);
+    loop {
+        wait.listen_for_end(id);
+        let is_last_look = wait.is_over() || latch::client_has_gone();
+        let look = |job: Standing| (job.is_final || is_last_look).then(|| report(job)).ok_or(());
+        if xact::tentatively(|| result::read(id, look)).is_ok() {
+            return;
+        }
+        wait.sleep(&[]);
+    }
+}

@@ -1,0 +1,89 @@
+//! The server settings `queue_ext.*`.
+
+use std::ffi::CString;
+use std::time::Duration;
+
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+
+use crate::pg::{clock, shmem};
+use crate::time::Time;
+
+static MAX_QUEUES: GucSetting<i32> = GucSetting::<i32>::new(4096);
+static MAX_LANES: GucSetting<i32> = GucSetting::<i32>::new(32_768);
+static TRACK_COUNTERS: GucSetting<bool> = GucSetting::<bool>::new(true);
+static OLD_TRANSACTION_AGE: GucSetting<i32> = GucSetting::<i32>::new(60_000);
+static SCHEDULE_CLOCK: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
+
+pub fn define() {
+    if shmem::is_preloading() {
+        GucRegistry::define_int_guc(
+            c"queue_ext.max_queues",
+            c"How many queues, over all databases, have floors and counters in shared memory.",
+            c"Queues beyond this are slower, never wrong.",
+            &MAX_QUEUES,
+            4,
+            1 << 20,
+            GucContext::Postmaster,
+            GucFlags::default(),
+        );
+        GucRegistry::define_int_guc(
+            c"queue_ext.max_lanes",
+            c"How many combinations of queue, priority and bucket have a floor in shared memory.",
+            c"Only those that hold jobs count. Queues that find no room are slower, never wrong.",
+            &MAX_LANES,
+            16,
+            1 << 23,
+            GucContext::Postmaster,
+            GucFlags::default(),
+        );
+    }
+    GucRegistry::define_bool_guc(
+        c"queue_ext.track_counters",
+        c"Whether commits add to queue_counters.",
+        c"",
+        &TRACK_COUNTERS,
+        GucContext::Suset,
+        GucFlags::default(),
+    );
+    GucRegistry::define_int_guc(
+        c"queue_ext.old_transaction_age",
+        c"From what age queue_health() reports a transaction that holds back VACUUM.",
+        c"",
+        &OLD_TRANSACTION_AGE,
+        0,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::UNIT_MS,
+    );
+    GucRegistry::define_string_guc(
+        c"queue_ext.schedule_clock",
+        c"For tests: the time that schedules take as now.",
+        c"Empty means the real clock.",
+        &SCHEDULE_CLOCK,
+        GucContext::Suset,
+        GucFlags::default(),
+    );
+}
+
+pub fn max_queues() -> usize {
+    MAX_QUEUES.get().unsigned_abs() as usize
+}
+
+pub fn max_lanes() -> usize {
+    MAX_LANES.get().unsigned_abs() as usize
+}
+
+pub fn track_counters() -> bool {
+    TRACK_COUNTERS.get()
+}
+
+pub fn old_transaction_age() -> Duration {
+    Duration::from_millis(OLD_TRANSACTION_AGE.get().unsigned_abs().into())
+}
+
+pub fn schedule_clock() -> Time {
+    SCHEDULE_CLOCK
+        .get()
+        .filter(|text| !text.is_empty())
+        .map_or_else(clock::now, |text| clock::parse(&text))
+}

@@ -1,0 +1,150 @@
+//! Starting background workers, and living as one.
+
+use std::ffi::{CStr, c_int};
+use std::time::Duration;
+
+use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
+use pgrx::pg_sys::{self, Datum, InvalidOid};
+
+/// Makes each `fn(u32)` the entry point of that name.
+macro_rules! export_worker {
+    ($($name:ident),+) => {$(
+        #[allow(unsafe_code)]
+        const _: () = {
+            #[unsafe(export_name = stringify!($name))]
+            extern "C-unwind" fn entry(argument: pgrx::pg_sys::Datum) {
+                // SAFETY: this is the boundary to PostgreSQL, with nothing left to drop.
+                unsafe { pgrx::pg_sys::panic::pgrx_extern_c_guard(|| $name(argument.value() as u32)) }
+            }
+        };
+    )+};
+}
+pub(crate) use export_worker;
+
+fn describe(name: &str, entry: &str) -> BackgroundWorkerBuilder {
+    BackgroundWorkerBuilder::new(name)
+        .set_library("queue_ext")
+        .set_function(entry)
+        .enable_spi_access()
+        .set_start_time(BgWorkerStartTime::RecoveryFinished)
+}
+
+/// Has the postmaster keep a worker running whenever the server takes writes, but for pg_upgrade's.
+pub fn keep_running(name: &str, entry: &str) {
+    // SAFETY: a plain global.
+    if !unsafe { pg_sys::IsBinaryUpgrade } {
+        describe(name, entry).set_restart_time(Some(Duration::from_secs(1))).load();
+    }
+}
+
+/// A worker that this process started. Its end sets this process's latch.
+pub struct Child(*mut pg_sys::BackgroundWorkerHandle);
+
+impl Child {
+    /// `None` if every worker slot is taken.
+    pub fn start(name: &str, entry: &str, argument: u32) -> Option<Self> {
+        let mut worker: pg_sys::BackgroundWorker = (&describe(name, entry)).into();
+        worker.bgw_main_arg = Datum::from(argument);
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: the description is copied. The handle is allocated where no transaction frees it.
+        unsafe {
+            worker.bgw_notify_pid = pg_sys::MyProcPid;
+            let previous = pg_sys::MemoryContextSwitchTo(pg_sys::TopMemoryContext);
+            let started = pg_sys::RegisterDynamicBackgroundWorker(&mut worker, &mut handle);
+            pg_sys::MemoryContextSwitchTo(previous);
+            started.then(|| Self(handle))
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        // SAFETY: the handle lives until `drop`.
+        unsafe {
+            pg_sys::GetBackgroundWorkerPid(self.0, &mut 0) == pg_sys::BgwHandleStatus::BGWH_STOPPED
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // SAFETY: the handle was allocated with palloc, and is freed once.
+        unsafe { pg_sys::pfree(self.0.cast()) }
+    }
+}
+
+unsafe extern "C-unwind" {
+    #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
+    fn pqsignal(signal: c_int, handler: unsafe extern "C-unwind" fn(c_int));
+    fn die(signal: c_int);
+    fn SignalHandlerForConfigReload(signal: c_int);
+    fn enable_timeout_after(timeout: c_int, millis: c_int);
+    fn disable_timeout(timeout: c_int, keep_indicator: bool);
+}
+
+/// A worker's first step: connect as the superuser, to a database or to the shared catalogs alone.
+pub fn connect(database: Option<u32>) {
+    // SAFETY: both handlers are PostgreSQL's own and only set flags. With `die`, a shutdown
+    // interrupts a running query.
+    unsafe {
+        pqsignal(pg_sys::SIGTERM as c_int, die);
+        pqsignal(pg_sys::SIGHUP as c_int, SignalHandlerForConfigReload);
+        pg_sys::BackgroundWorkerUnblockSignals();
+        pg_sys::BackgroundWorkerInitializeConnectionByOid(
+            database.map_or(InvalidOid, Into::into),
+            InvalidOid,
+            0,
+        );
+    }
+}
+
+pub fn reload_configuration_if_asked() {
+    // SAFETY: the flag is set by a signal handler, hence the volatile access. No transaction is open.
+    unsafe {
+        let asked = &raw mut pg_sys::ConfigReloadPending;
+        if asked.read_volatile() != 0 {
+            asked.write_volatile(0);
+            pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
+        }
+    }
+}
+
+/// Sets a setting for this process, over whatever its database or role say.
+pub fn force_setting(name: &CStr, value: &CStr) {
+    // SAFETY: takes C strings.
+    unsafe {
+        pg_sys::SetConfigOption(
+            name.as_ptr(),
+            value.as_ptr(),
+            pg_sys::GucContext::PGC_SUSET,
+            pg_sys::GucSource::PGC_S_OVERRIDE,
+        );
+    }
+}
+
+/// Cancels `work` as a statement timeout would.
+pub fn with_timeout<T>(timeout: Duration, work: impl FnOnce() -> T) -> T {
+    const STATEMENT_TIMEOUT: c_int = 3;
+
+    struct Disarm;
+    impl Drop for Disarm {
+        fn drop(&mut self) {
+            // SAFETY: raises no error. A cancel that came too late must not hit the next statement.
+            unsafe {
+                disable_timeout(STATEMENT_TIMEOUT, false);
+                (&raw mut pg_sys::QueryCancelPending).write_volatile(0);
+            }
+        }
+    }
+
+    // SAFETY: connecting registered this timeout. Arming it raises nothing short of FATAL.
+    unsafe { enable_timeout_after(STATEMENT_TIMEOUT, timeout.as_millis() as c_int) };
+    let _disarm = Disarm;
+    work()
+}
+
+/// What `pg_stat_activity.query` shows.
+pub fn show_activity(activity: &CStr) {
+    // SAFETY: takes a C string.
+    unsafe {
+        pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, activity.as_ptr())
+    }
+}

@@ -1,0 +1,62 @@
+//! The wall clock, and the calendar as the server knows it.
+
+use std::ffi::CStr;
+
+use pgrx::pg_sys::{self, Datum};
+
+use super::value::{Decode, Encode};
+use crate::time::{Interval, Time};
+
+pub fn now() -> Time {
+    // SAFETY: only reads the system's clock.
+    Time(unsafe { pg_sys::GetCurrentTimestamp() })
+}
+
+/// Calls a built-in function that returns a timestamp.
+///
+/// # Safety
+/// The arguments are of the function's types.
+unsafe fn call(
+    function: unsafe fn(pg_sys::FunctionCallInfo) -> Datum,
+    arguments: &[Option<Datum>],
+) -> Time {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Time::decode(pgrx::direct_function_call_as_datum(function, arguments).expect("a timestamp"))
+    }
+}
+
+/// `time + interval`, with months and days as the calendar has them.
+pub fn after(time: Time, interval: Interval) -> Time {
+    if interval.months == 0 && interval.days == 0 {
+        return time + interval.duration();
+    }
+    // SAFETY: the operator's function takes these two types.
+    unsafe { call(pg_sys::timestamptz_pl_interval, &[time.encode(), interval.encode()]) }
+}
+
+/// `text::timestamptz`
+pub fn parse(text: &CStr) -> Time {
+    // SAFETY: an input function takes a C string, an unused OID and a type modifier.
+    unsafe {
+        call(
+            pg_sys::timestamptz_in,
+            &[Some(text.as_ptr().into()), Some(Datum::null()), (-1i32).encode()],
+        )
+    }
+}
+
+/// By how many seconds a zone is ahead of UTC at a Unix time. Raises 22023 for an unknown zone.
+pub fn utc_offset(zone: &[u8], unix: i64) -> i64 {
+    // SAFETY: this is AT TIME ZONE, which takes these two types.
+    unsafe { call(pg_sys::timestamptz_zone, &[zone.encode(), Time::from_unix(unix).encode()]) }
+        .unix()
+        - unix
+}
+
+pub fn is_time_zone(zone: &[u8]) -> bool {
+    // The lookup takes no lock and holds nothing, so its error needs no rollback.
+    pgrx::PgTryBuilder::new(|| utc_offset(zone, 0) < i64::MAX)
+        .catch_when(pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE, |_| false)
+        .execute()
+}

@@ -1,0 +1,35 @@
+//! Safe wrappers over PostgreSQL's C interface, and the only place with `unsafe`.
+//!
+//! Two facts hold for every block here. A backend has one thread, so PostgreSQL's globals can be
+//! read and written freely. And pgrx turns an ERROR inside a `pg_sys` function into a panic, which
+//! unwinds Rust's frames and becomes an ERROR again at the guard where PostgreSQL called us. A
+//! FATAL does not unwind: whatever must be undone then is undone by the abort callback.
+
+#![allow(unsafe_code)]
+
+pub mod bgworker;
+pub mod call;
+pub mod catalog;
+pub mod clock;
+pub mod latch;
+pub mod lock;
+pub mod row;
+pub mod shmem;
+pub mod spi;
+pub mod value;
+pub mod xact;
+
+/// Raises the error of a pending cancel, timeout or shutdown.
+pub fn check_for_interrupts() {
+    pgrx::check_for_interrupts!();
+}
+
+/// Not for secrets. Unlike `random()`, `setseed()` has no effect on it.
+pub fn random() -> u64 {
+    unsafe extern "C" {
+        static mut pg_global_prng_state: [u64; 2];
+        fn pg_prng_uint64(state: *mut [u64; 2]) -> u64;
+    }
+    // SAFETY: the state is seeded when a process starts, and the function raises no error.
+    unsafe { pg_prng_uint64(&raw mut pg_global_prng_state) }
+}

@@ -1,0 +1,157 @@
+//! One value in shared memory, under one lock.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use pgrx::{pg_guard, pg_sys};
+
+const NAME: &CStr = c"queue_ext";
+const CACHE_LINE: usize = 128;
+
+/// Hands out the arrays of the shared value. Building it twice, first with an arena that only
+/// measures, keeps its size and its layout from drifting apart.
+pub struct Arena {
+    /// Null while measuring.
+    start: *mut u8,
+    used: usize,
+}
+
+impl Arena {
+    fn reserve<T>(&mut self, count: usize) -> *mut T {
+        let offset = self.used;
+        self.used += (count * size_of::<T>()).next_multiple_of(CACHE_LINE);
+        self.start.wrapping_add(offset).cast()
+    }
+
+    /// `T` must hold no pointer to one process's memory.
+    pub fn array<T: Copy>(&mut self, len: usize, value: T) -> &'static mut [T] {
+        let array = self.reserve::<T>(len);
+        if self.start.is_null() {
+            return &mut [];
+        }
+        // SAFETY: the measuring pass reserved this range, which is aligned, handed out once, and
+        // mapped at the same address in every process for as long as any can use it.
+        unsafe {
+            (0..len).for_each(|i| array.add(i).write(value));
+            std::slice::from_raw_parts_mut(array, len)
+        }
+    }
+}
+
+pub struct Shared<T> {
+    value: AtomicPtr<T>,
+    lock: AtomicPtr<pg_sys::LWLock>,
+}
+
+type Hook = Option<unsafe extern "C-unwind" fn()>;
+
+thread_local! {
+    static EARLIER_HOOKS: Cell<(Hook, Hook)> = const { Cell::new((None, None)) };
+    static LAYOUT: Cell<Option<&'static dyn Fn(&mut Arena)>> = const { Cell::new(None) };
+}
+
+/// Whether the library is being loaded through `shared_preload_libraries`.
+pub fn is_preloading() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::process_shared_preload_libraries_in_progress }
+}
+
+/// How many processes can be connected at once. Known from the first call of `build` on.
+pub fn max_backends() -> usize {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::MaxBackends as usize }
+}
+
+impl<T> Shared<T> {
+    pub const fn new() -> Self {
+        Self { value: AtomicPtr::new(null_mut()), lock: AtomicPtr::new(null_mut()) }
+    }
+
+    /// Has the postmaster build the value at its start, and again after a crash. Call once, while
+    /// preloading. `build` must ask for the same arrays each time.
+    pub fn request(&'static self, build: fn(&mut Arena) -> T) {
+        LAYOUT.set(Some(Box::leak(Box::new(move |arena: &mut Arena| {
+            let place = arena.reserve::<T>(1);
+            let value = build(arena);
+            if !arena.start.is_null() {
+                // SAFETY: the place is reserved for a T, and the tranche was requested with it.
+                unsafe {
+                    place.write(value);
+                    self.lock.store(
+                        &raw mut (*pg_sys::GetNamedLWLockTranche(NAME.as_ptr())).lock,
+                        Relaxed,
+                    );
+                }
+                self.value.store(place, Relaxed);
+            }
+        }))));
+        // SAFETY: plain globals, and the library is never unloaded.
+        unsafe {
+            EARLIER_HOOKS.set((pg_sys::shmem_request_hook, pg_sys::shmem_startup_hook));
+            pg_sys::shmem_request_hook = Some(request_memory);
+            pg_sys::shmem_startup_hook = Some(build_memory);
+        }
+    }
+
+    pub fn exists(&self) -> bool {
+        !self.value.load(Relaxed).is_null()
+    }
+
+    /// Runs `work` under the lock, or returns `None` without preload. `work` must be short, and
+    /// must call neither PostgreSQL nor this function.
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        if !self.exists() {
+            return None;
+        }
+        let lock = self.lock.load(Relaxed);
+        // SAFETY: the exclusive lock makes the reference the only one. After a panic the abort
+        // releases the lock.
+        unsafe {
+            assert!(!pg_sys::LWLockHeldByMe(lock), "the shared memory's lock is already held");
+            pg_sys::LWLockAcquire(lock, pg_sys::LWLockMode::LW_EXCLUSIVE);
+            let result = work(&mut *self.value.load(Relaxed));
+            pg_sys::LWLockRelease(lock);
+            Some(result)
+        }
+    }
+}
+
+/// Lays the value out from `start`, and returns its size.
+fn lay_out(start: *mut u8) -> usize {
+    let mut arena = Arena { start, used: 0 };
+    LAYOUT.get().expect("the hooks are installed with the layout")(&mut arena);
+    arena.used
+}
+
+/// # Safety
+/// Called from the hook of the same kind.
+unsafe fn call_earlier(hook: Hook) {
+    if let Some(hook) = hook {
+        // SAFETY: the boundary catches the hook's errors.
+        unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| hook()) }
+    }
+}
+
+#[pg_guard]
+extern "C-unwind" fn request_memory() {
+    // SAFETY: this hook is where both requests belong.
+    unsafe {
+        call_earlier(EARLIER_HOOKS.get().0);
+        pg_sys::RequestAddinShmemSpace(lay_out(null_mut()));
+        pg_sys::RequestNamedLWLockTranche(NAME.as_ptr(), 1);
+    }
+}
+
+#[pg_guard]
+extern "C-unwind" fn build_memory() {
+    let mut found = false;
+    // SAFETY: where processes are forked, only the postmaster runs this hook, and alone.
+    unsafe {
+        call_earlier(EARLIER_HOOKS.get().1);
+        let start = pg_sys::ShmemInitStruct(NAME.as_ptr(), lay_out(null_mut()), &mut found);
+        assert!(!found, "queue_ext needs a server that forks its processes");
+        lay_out(start.cast());
+    }
+}

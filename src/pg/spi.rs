@@ -1,0 +1,305 @@
+//! Statements with kept plans, run through SPI.
+//!
+//! Unlike pgrx's wrapper, this takes no transaction id for a read, lets a statement choose its
+//! snapshot, frees each result at once, and can stop a scan early.
+
+use std::ffi::{CStr, c_int};
+use std::ops::ControlFlow;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use super::row::{Row, column_types};
+use super::value::Value;
+
+pub type Params<'a> = &'a [&'a dyn Value];
+
+/// Which rows a statement sees.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Snapshot {
+    /// What a statement of the caller's would see now, at its isolation level.
+    Transaction,
+    /// Everything committed so far, whatever the isolation level.
+    Latest,
+    /// The same, plus what open transactions inserted, and without their deletes. A scan may see
+    /// a row that is being updated twice, or not at all if that update commits meanwhile.
+    Dirty,
+}
+
+/// A statement, planned on first use with the types of its parameters then.
+pub struct Statement {
+    sql: &'static CStr,
+    whole_table: bool,
+    plan: AtomicPtr<pg_sys::_SPI_plan>,
+}
+
+/// Declares statements as `NAME = "text", "more text";`.
+macro_rules! statements {
+    ($($(#[$doc:meta])* $name:ident $(: $option:ident)? = $($sql:expr),+;)*) => {$(
+        $(#[$doc])*
+        static $name: $crate::pg::spi::Statement =
+            $crate::pg::spi::Statement::new(concat!($($sql,)+ "\0"))$(.$option())?;
+    )*};
+}
+pub(crate) use statements;
+
+impl Statement {
+    pub const fn new(sql: &'static str) -> Self {
+        let Ok(sql) = CStr::from_bytes_with_nul(sql.as_bytes()) else {
+            panic!("a statement ends with its only NUL");
+        };
+        Self { sql, whole_table: false, plan: AtomicPtr::new(null_mut()) }
+    }
+
+    /// Allows a sequential scan. Other statements use an index whatever the statistics say.
+    pub const fn whole_table(mut self) -> Self {
+        self.whole_table = true;
+        self
+    }
+
+    /// Runs the statement and returns how many rows it changed or found.
+    pub fn run(&self, snapshot: Snapshot, params: Params) -> u64 {
+        self.each(snapshot, params, |_| ())
+    }
+
+    pub fn first<T>(
+        &self,
+        snapshot: Snapshot,
+        params: Params,
+        read: impl FnMut(&Row) -> T,
+    ) -> Option<T> {
+        self.all(snapshot, params, read).into_iter().next()
+    }
+
+    /// For a statement that always returns a row.
+    pub fn one<T>(&self, snapshot: Snapshot, params: Params, read: impl FnMut(&Row) -> T) -> T {
+        self.first(snapshot, params, read).expect("the statement returns a row")
+    }
+
+    pub fn all<T>(
+        &self,
+        snapshot: Snapshot,
+        params: Params,
+        mut read: impl FnMut(&Row) -> T,
+    ) -> Vec<T> {
+        let mut rows = Vec::new();
+        self.each(snapshot, params, |row| rows.push(read(row)));
+        rows
+    }
+
+    /// Runs the statement to its end, then visits its rows.
+    pub fn each(&self, snapshot: Snapshot, params: Params, mut visit: impl FnMut(&Row)) -> u64 {
+        self.connected(params, |plan| {
+            let (mut values, nulls): (Vec<Datum>, Vec<u8>) = params
+                .iter()
+                .map(|param| param.datum().map_or((Datum::null(), b'n'), |datum| (datum, b' ')))
+                .unzip();
+            // SAFETY: there is a value of the planned type for each parameter. SPI copies the
+            // snapshot, and advances the copy past this transaction's earlier commands. The result
+            // lives until SPI_finish; it is read from the globals before `visit` can run another
+            // statement.
+            unsafe {
+                let mut dirty = dirty_snapshot();
+                let snapshot = match snapshot {
+                    Snapshot::Transaction => null_mut(),
+                    Snapshot::Latest => pg_sys::GetLatestSnapshot(),
+                    Snapshot::Dirty => &raw mut dirty,
+                };
+                check(pg_sys::SPI_execute_snapshot(
+                    plan,
+                    values.as_mut_ptr(),
+                    nulls.as_ptr().cast(),
+                    snapshot,
+                    null_mut(),
+                    false,
+                    true,
+                    0,
+                ));
+                let (count, table) = (pg_sys::SPI_processed, pg_sys::SPI_tuptable);
+                if count > 0 && !table.is_null() {
+                    let types = column_types((*table).tupdesc);
+                    let mut values = vec![Datum::null(); types.len()];
+                    let mut nulls = vec![false; types.len()];
+                    for &tuple in std::slice::from_raw_parts((*table).vals, count as usize) {
+                        pg_sys::heap_deform_tuple(
+                            tuple,
+                            (*table).tupdesc,
+                            values.as_mut_ptr(),
+                            nulls.as_mut_ptr(),
+                        );
+                        visit(&Row::new(&types, &values, &nulls));
+                    }
+                }
+                count
+            }
+        })
+    }
+
+    /// Visits the rows of a plain SELECT as they are found, until `visit` breaks.
+    pub fn scan(
+        &self,
+        snapshot: Snapshot,
+        params: Params,
+        mut visit: impl FnMut(&Row) -> ControlFlow<()>,
+    ) {
+        self.connected(params, |plan| {
+            let mut receiver = Receiver::new(&mut visit);
+            // SAFETY: the list has room for each parameter. The receiver outlives the execution.
+            // A read-only execution uses the active snapshot, which is a copy; after an error the
+            // abort pops it.
+            unsafe {
+                let list = pg_sys::makeParamList(params.len() as c_int);
+                for (i, param) in params.iter().enumerate() {
+                    let datum = param.datum();
+                    (*list).params.as_mut_ptr().add(i).write(pg_sys::ParamExternData {
+                        value: datum.unwrap_or(Datum::null()),
+                        isnull: datum.is_none(),
+                        pflags: pg_sys::PARAM_FLAG_CONST as u16,
+                        ptype: param.type_oid(),
+                    });
+                }
+                let mut dirty = dirty_snapshot();
+                pg_sys::CommandCounterIncrement();
+                pg_sys::PushCopiedSnapshot(match snapshot {
+                    Snapshot::Transaction => pg_sys::GetTransactionSnapshot(),
+                    Snapshot::Latest => pg_sys::GetLatestSnapshot(),
+                    Snapshot::Dirty => &raw mut dirty,
+                });
+                let options = pg_sys::SPIExecuteOptions {
+                    params: list,
+                    read_only: true,
+                    dest: (&raw mut receiver).cast(),
+                    ..Default::default()
+                };
+                check(pg_sys::SPI_execute_plan_extended(plan, &options));
+                pg_sys::PopActiveSnapshot();
+            }
+        });
+    }
+
+    /// Runs `work` with the plan, in an SPI connection whose memory is freed afterwards.
+    fn connected<T>(&self, params: Params, work: impl FnOnce(pg_sys::SPIPlanPtr) -> T) -> T {
+        let _planner = Planner::fixed(self.whole_table);
+        // SAFETY: after an error the abort closes the connection. A kept plan is never freed, and
+        // PostgreSQL plans it again by itself when a table that it uses changes.
+        unsafe {
+            check(pg_sys::SPI_connect());
+            let mut plan = self.plan.load(Relaxed);
+            if plan.is_null() {
+                let mut types: Vec<Oid> = params.iter().map(|param| param.type_oid()).collect();
+                plan = pg_sys::SPI_prepare(
+                    self.sql.as_ptr(),
+                    types.len() as c_int,
+                    types.as_mut_ptr(),
+                );
+                check(pg_sys::SPI_keepplan(plan));
+                self.plan.store(plan, Relaxed);
+            }
+            let as_planned = pg_sys::SPI_getargcount(plan) as usize == params.len()
+                && (0..)
+                    .zip(params)
+                    .all(|(i, param)| SPI_getargtypeid(plan, i) == param.type_oid());
+            assert!(as_planned, "parameters differ from the first use of {:?}", self.sql);
+            let result = work(plan);
+            check(pg_sys::SPI_finish());
+            result
+        }
+    }
+}
+
+unsafe extern "C" {
+    /// Raises no error, so it needs no guard.
+    fn SPI_getargtypeid(plan: pg_sys::SPIPlanPtr, index: c_int) -> Oid;
+}
+
+fn check(status: c_int) {
+    assert!(status >= 0, "SPI failed with status {status}");
+}
+
+fn dirty_snapshot() -> pg_sys::SnapshotData {
+    pg_sys::SnapshotData {
+        snapshot_type: pg_sys::SnapshotType::SNAPSHOT_DIRTY,
+        ..Default::default()
+    }
+}
+
+/// Holds the planner's switches where no plan depends on statistics, and puts them back when
+/// dropped. A `SET` clause on each function would do the same at several times the cost.
+struct Planner {
+    seqscan: bool,
+    bitmapscan: bool,
+    jit: bool,
+    cache_mode: c_int,
+}
+
+impl Planner {
+    fn fixed(seqscan: bool) -> Self {
+        let cache_mode = pg_sys::PlanCacheMode::PLAN_CACHE_MODE_FORCE_GENERIC_PLAN as c_int;
+        let mut planner = Self { seqscan, bitmapscan: false, jit: false, cache_mode };
+        planner.swap();
+        planner
+    }
+
+    fn swap(&mut self) {
+        // SAFETY: these settings are plain globals without assign hooks.
+        unsafe {
+            std::ptr::swap(&mut self.seqscan, &raw mut pg_sys::enable_seqscan);
+            std::ptr::swap(&mut self.bitmapscan, &raw mut pg_sys::enable_bitmapscan);
+            std::ptr::swap(&mut self.jit, &raw mut pg_sys::jit_enabled);
+            std::ptr::swap(&mut self.cache_mode, &raw mut pg_sys::plan_cache_mode);
+        }
+    }
+}
+
+impl Drop for Planner {
+    fn drop(&mut self) {
+        self.swap();
+    }
+}
+
+/// A `DestReceiver` that hands each row to a closure.
+#[repr(C)]
+struct Receiver<'a> {
+    base: pg_sys::DestReceiver,
+    types: Vec<Oid>,
+    visit: &'a mut dyn FnMut(&Row) -> ControlFlow<()>,
+}
+
+impl<'a> Receiver<'a> {
+    fn new(visit: &'a mut dyn FnMut(&Row) -> ControlFlow<()>) -> Self {
+        extern "C-unwind" fn start(_: *mut pg_sys::DestReceiver, _: c_int, _: pg_sys::TupleDesc) {}
+        extern "C-unwind" fn end(_: *mut pg_sys::DestReceiver) {}
+        let base = pg_sys::DestReceiver {
+            receiveSlot: Some(Self::receive),
+            rStartup: Some(start),
+            rShutdown: Some(end),
+            rDestroy: Some(end),
+            mydest: pg_sys::CommandDest::DestTuplestore,
+        };
+        Self { base, types: Vec::new(), visit }
+    }
+
+    unsafe extern "C-unwind" fn receive(
+        slot: *mut pg_sys::TupleTableSlot,
+        this: *mut pg_sys::DestReceiver,
+    ) -> bool {
+        // SAFETY: `this` is the Receiver that `scan` passed, whose first field is the base. The
+        // slot's values live until the next row. The guard turns a panic into an ERROR.
+        unsafe {
+            pg_sys::panic::pgrx_extern_c_guard(|| {
+                let this = &mut *this.cast::<Self>();
+                if this.types.is_empty() {
+                    this.types = column_types((*slot).tts_tupleDescriptor);
+                }
+                let columns = this.types.len();
+                if ((*slot).tts_nvalid as usize) < columns {
+                    pg_sys::slot_getsomeattrs_int(slot, columns as c_int);
+                }
+                let values = std::slice::from_raw_parts((*slot).tts_values, columns);
+                let nulls = std::slice::from_raw_parts((*slot).tts_isnull, columns);
+                (this.visit)(&Row::new(&this.types, values, nulls)).is_continue()
+            })
+        }
+    }
+}

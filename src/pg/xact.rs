@@ -1,0 +1,151 @@
+//! Transactions: their level, their ends, and starting our own.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::panic::AssertUnwindSafe;
+
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
+use pgrx::{PgTryBuilder, pg_guard};
+
+pub enum Event {
+    /// The last moment for SQL and for errors.
+    BeforeCommit,
+    BeforePrepare,
+    /// From here on: no SQL, no error. What was done is already visible, or undone, for others,
+    /// and the transaction's locks are still held.
+    Committed,
+    Prepared(Xid),
+    Aborted,
+    /// The savepoint at this nesting level was released.
+    Released(u32),
+    RolledBack(u32),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Xid(pg_sys::TransactionId);
+
+impl Xid {
+    /// Whether the transaction committed, or `None` while it is open or prepared.
+    pub fn committed(self) -> Option<bool> {
+        // SAFETY: the id is of a transaction that was open a moment ago, so its status is still kept.
+        unsafe {
+            (!pg_sys::TransactionIdIsInProgress(self.0))
+                .then(|| pg_sys::TransactionIdDidCommit(self.0))
+        }
+    }
+}
+
+thread_local! {
+    static ON_EVENT: Cell<fn(Event)> = const { Cell::new(|_| ()) };
+}
+
+/// Calls `listener` for every transaction of this process, and of those forked from it.
+pub fn on_event(listener: fn(Event)) {
+    #[pg_guard]
+    extern "C-unwind" fn transaction(event: XactEvent::Type, _argument: *mut c_void) {
+        ON_EVENT.get()(match event {
+            XactEvent::XACT_EVENT_PRE_COMMIT => Event::BeforeCommit,
+            XactEvent::XACT_EVENT_PRE_PREPARE => Event::BeforePrepare,
+            XactEvent::XACT_EVENT_COMMIT => Event::Committed,
+            // SAFETY: reads a global that is reset only after this callback.
+            XactEvent::XACT_EVENT_PREPARE => {
+                Event::Prepared(Xid(unsafe { pg_sys::GetTopTransactionIdIfAny() }))
+            }
+            XactEvent::XACT_EVENT_ABORT => Event::Aborted,
+            _ => return,
+        });
+    }
+
+    #[pg_guard]
+    extern "C-unwind" fn savepoint(
+        event: SubXactEvent::Type,
+        _id: u32,
+        _parent: u32,
+        _argument: *mut c_void,
+    ) {
+        ON_EVENT.get()(match event {
+            SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => Event::Released(level()),
+            SubXactEvent::SUBXACT_EVENT_ABORT_SUB => Event::RolledBack(level()),
+            _ => return,
+        });
+    }
+
+    ON_EVENT.set(listener);
+    // SAFETY: the library is never unloaded.
+    unsafe {
+        pg_sys::RegisterXactCallback(Some(transaction), std::ptr::null_mut());
+        pg_sys::RegisterSubXactCallback(Some(savepoint), std::ptr::null_mut());
+    }
+}
+
+/// 1 in a transaction, and one more for each savepoint.
+pub fn level() -> u32 {
+    // SAFETY: reads a global.
+    unsafe { pg_sys::GetCurrentTransactionNestLevel() as u32 }
+}
+
+/// Whether each statement gets a new snapshot.
+pub fn is_read_committed() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::XactIsoLevel < pg_sys::XACT_REPEATABLE_READ as i32 }
+}
+
+pub fn is_standby() -> bool {
+    // SAFETY: reads shared state.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+/// Runs `work` where no statement provides a snapshot, which TOAST needs.
+pub fn with_snapshot<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: in a transaction. After an error the abort pops the snapshot.
+    unsafe {
+        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
+        let result = work();
+        pg_sys::PopActiveSnapshot();
+        result
+    }
+}
+
+/// Runs `work` in a savepoint, which is rolled back, locks and all, unless it returns `Ok`.
+pub fn tentatively<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    // SAFETY: this is PL/pgSQL's protocol for a block with an exception clause: the savepoint ends
+    // on every path, and the memory context and resource owner are put back. pgrx has copied and
+    // flushed a caught error before the rollback runs.
+    unsafe {
+        let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = context;
+        let outcome = std::panic::catch_unwind(AssertUnwindSafe(work));
+        match outcome {
+            Ok(Ok(_)) => pg_sys::ReleaseCurrentSubTransaction(),
+            _ => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
+        }
+        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, owner);
+        outcome.unwrap_or_else(|error| std::panic::resume_unwind(error))
+    }
+}
+
+/// For a background worker: runs `work` in a transaction, and returns its error's message if it fails.
+pub fn transaction<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    let attempt = AssertUnwindSafe(|| {
+        // SAFETY: outside a transaction; the abort below cleans up after an error in any of these.
+        unsafe {
+            pg_sys::SetCurrentStatementStartTimestamp();
+            pg_sys::StartTransactionCommand();
+            let result = with_snapshot(work);
+            pg_sys::CommitTransactionCommand();
+            Ok(result)
+        }
+    });
+    PgTryBuilder::new(attempt)
+        .catch_others(|error| {
+            // SAFETY: aborts whatever is open, which may be nothing.
+            unsafe { pg_sys::AbortOutOfAnyTransaction() };
+            let (CaughtError::PostgresError(report)
+            | CaughtError::ErrorReport(report)
+            | CaughtError::RustPanic { ereport: report, .. }) = error;
+            Err(report.message().to_owned())
+        })
+        .execute()
+}

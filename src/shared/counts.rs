@@ -1,0 +1,22 @@
+//! The totals behind `queue_counters`.
+
+use std::ops::AddAssign;
+
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub pushed: i64,
+    pub claimed: i64,
+    pub done: i64,
+    pub retried: i64,
+    pub dead: i64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.pushed += more.pushed;
+        self.claimed += more.claimed;
+        self.done += more.done;
+        self.retried += more.retried;
+        self.dead += more.dead;
+    }
+}

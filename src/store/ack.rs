@@ -1,0 +1,76 @@
+//! Marking claimed jobs done. For a plain job that is one DELETE.
+
+use super::finish::{self, Ending};
+use super::job::{Job, columns};
+use super::{lock, remove, settings, tables};
+use crate::pg::row::Row;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::value::Json;
+use crate::receipt::Receipt;
+use crate::shared::news;
+
+statements! {
+    DELETE_ONE = "
+        DELETE FROM queue_ext.job WHERE id = $1 AND token = $2 AND queue <> ALL ($3)
+        RETURNING", columns!();
+    /// The ids are sorted, so `width_bucket` finds a job's place among them.
+    DELETE_MANY = "
+        DELETE FROM queue_ext.job
+        WHERE id = ANY ($1) AND token = ($2)[width_bucket(id, $1)] AND queue <> ALL ($3)
+        RETURNING", columns!();
+}
+
+/// Returns how many of the receipts held.
+pub fn ack(mut receipts: Vec<Receipt>, result: Option<Json>) -> usize {
+    receipts.sort_unstable();
+    receipts.dedup();
+    let given = receipts.len();
+    if result.is_none() {
+        delete_plain(&mut receipts);
+    }
+    let deleted = given - receipts.len();
+    if receipts.is_empty() {
+        return deleted;
+    }
+    let holds =
+        |job: &Job| job.receipt().is_some_and(|receipt| receipts.binary_search(&receipt).is_ok());
+    let jobs = lock::all(receipts.iter().map(|receipt| receipt.id).collect(), holds);
+    finish::finish(&jobs, &Ending::Done(result));
+    deleted + jobs.len()
+}
+
+/// If all the receipts are of plain jobs, deletes those and leaves the receipts that found none.
+fn delete_plain(receipts: &mut Vec<Receipt>) {
+    let is_plain = receipts.iter().all(|receipt| receipt.ack_only_deletes())
+        && receipts.is_sorted_by(|a, b| a.id < b.id);
+    // Settings may have changed since the claim.
+    let Some(keepers) = settings::keepers().filter(|_| is_plain) else {
+        return;
+    };
+    news::while_locking(tables::get().home, || {
+        let mut deleted = Vec::with_capacity(receipts.len());
+        let note = |row: &Row| {
+            let job = Job::read(row);
+            job.note_held();
+            finish::note_ended(&job, &Ending::Done(None));
+            remove::note_removed(&job);
+            deleted.push(job.id);
+        };
+        match receipts[..] {
+            [] => 0,
+            [Receipt { id, token }] => DELETE_ONE.each(Latest, &[&id, &token, &*keepers], note),
+            _ => {
+                let (ids, tokens): (Vec<i64>, Vec<i64>) =
+                    receipts.iter().map(|it| (it.id, it.token)).unzip();
+                DELETE_MANY.each(Latest, &[&ids, &tokens, &*keepers], note)
+            }
+        };
+        deleted.sort_unstable();
+        receipts.retain(|receipt| deleted.binary_search(&receipt.id).is_err());
+        // A DELETE that waited for another transaction keeps the row locked even if it no longer matches.
+        for job in receipts.iter().filter_map(|receipt| Job::find(receipt.id)) {
+            job.note_held();
+            job.note_placed();
+        }
+    });
+}

@@ -1,0 +1,255 @@
+//! Turns in a group. Only a job that has its turn is queued in a lane; the others are parked.
+//!
+//! Settling a group needs no history: it reads who has a turn, and gives the free ones to the
+//! lowest ids. It happens under one of a fixed number of *stripe* locks, held until the commit.
+
+use std::collections::BTreeSet;
+use std::iter::successors;
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::leftovers;
+use super::todo::{self, RESCAN, Todo};
+use crate::pg::clock;
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::shared::group_floors::{GroupFloor, GroupId};
+use crate::shared::queue_key::QueueKey;
+use crate::shared::{self, news};
+use crate::store::job::{self, Job, Shelf, columns};
+use crate::store::lock::{self, Kind};
+use crate::store::settings;
+use crate::text::Text;
+use crate::time::Time;
+
+statements! {
+    MEMBERS = "
+        SELECT", columns!(), "FROM queue_ext.job
+        WHERE queue = $1 AND group_key = $2 AND turn = $3 AND (turn, id) >= ($3, $4) ORDER BY turn, id";
+    NEXT_GROUP = "
+        SELECT group_key FROM queue_ext.job
+        WHERE queue = $1 AND group_key > $2 AND turn IS NOT NULL ORDER BY group_key LIMIT 1";
+}
+
+const STRIPES: u64 = 512;
+/// Each group that a claim settles early takes a place in the lock table until its transaction ends.
+const MOST_EARLY_GROUPS: usize = 32;
+
+fn stripe(number: u64) -> Lock {
+    Lock::new(Kind::Stripe as u8, number % STRIPES, Mode::Exclusive)
+}
+
+/// Held by an open transaction that has given turns in the group, which others cannot see yet.
+fn early_turn(group: GroupId) -> Lock {
+    Lock::new(Kind::EarlyTurn as u8, group.number(), Mode::Exclusive)
+}
+
+pub fn settle(todo: &mut Todo, left: &mut Todo) {
+    let mut stripes: BTreeSet<u64> = todo
+        .groups
+        .keys()
+        .map(|(queue, key)| GroupId::new(queue, key).number() % STRIPES)
+        .collect();
+    if !todo.regrouped.is_empty() {
+        stripes.extend(0..STRIPES);
+    }
+    stripes.iter().for_each(|&number| stripe(number).acquire());
+
+    for queue in std::mem::take(&mut todo.regrouped) {
+        let next =
+            |after: &Text| NEXT_GROUP.first(Latest, &[&queue.name, after], |row| row.get::<Text>());
+        successors(next(&Text::default()), next).for_each(|key| todo.touch_group(&queue, &key));
+    }
+
+    let may_have_leftovers = !todo.groups.is_empty() && leftovers::are_possible();
+    for ((queue, key), &lowest_joined) in &todo.groups {
+        let id = GroupId::new(queue, key);
+        if !early_turn(id).try_acquire() {
+            left.rescan_group(queue, key);
+            continue;
+        }
+        early_turn(id).release();
+
+        // Whoever left the group unsettled did not lower its floors either.
+        let floor = shared::with(|memory| memory.group_floors.get(id))
+            .flatten()
+            .filter(|_| {
+                lowest_joined != RESCAN && !(may_have_leftovers && leftovers::has_group(queue, key))
+            })
+            .map_or(GroupFloor::UNKNOWN, |floor| GroupFloor {
+                waiting: floor.waiting.min(lowest_joined),
+                ..floor
+            });
+        let group = Group::settle(queue, key, floor, clock::now());
+        news::group_floor(id, group.floor);
+        if !group.is_complete {
+            left.rescan_group(queue, key);
+        }
+    }
+}
+
+/// For a claim that wants `room` more jobs: gives the turns that are due in these groups, and in
+/// those left unsettled, without waiting for the commit. Returns whether it gave any.
+pub fn give_turns_early(
+    queue: &QueueKey,
+    mut keys: BTreeSet<Text>,
+    room: usize,
+    now: Time,
+) -> bool {
+    let awake = keys.clone();
+    if room > 0 && leftovers::are_possible() {
+        keys.extend(leftovers::groups_of(queue));
+        if !shared::exists() {
+            leftovers::adopt_at_commit();
+        }
+    }
+    let (mut turns, mut changed_groups) = (0, 0);
+    for key in &keys {
+        let id = GroupId::new(queue, key);
+        let group = (turns < room && changed_groups < MOST_EARLY_GROUPS && try_lock_early(id))
+            .then(|| Group::settle(queue, key, GroupFloor::UNKNOWN, now));
+        match group {
+            Some(group) if group.has_changed => {
+                (turns, changed_groups) = (turns + group.turns_given, changed_groups + 1);
+                todo::note(|todo| todo.rescan_group(queue, key));
+            }
+            Some(_) => early_turn(id).release(),
+            None if awake.contains(key) => todo::note(|todo| todo.touch_group(queue, key)),
+            None => {}
+        }
+    }
+    turns > 0
+}
+
+/// Succeeds if no commit is settling the group, and keeps later ones from it.
+fn try_lock_early(id: GroupId) -> bool {
+    let stripe = stripe(id.number());
+    stripe.try_acquire() && {
+        let locked = early_turn(id).try_acquire();
+        stripe.release();
+        locked
+    }
+}
+
+struct Group<'a> {
+    queue: &'a QueueKey,
+    key: &'a Text,
+    now: Time,
+    is_strict: bool,
+    /// Where the group's jobs begin once it is settled.
+    floor: GroupFloor,
+    turns_given: usize,
+    has_changed: bool,
+    /// False if a job that had to move was locked.
+    is_complete: bool,
+}
+
+impl<'a> Group<'a> {
+    fn settle(queue: &'a QueueKey, key: &'a Text, floor: GroupFloor, now: Time) -> Self {
+        let settings = settings::of(queue);
+        let mut group = Self {
+            queue,
+            key,
+            now,
+            is_strict: settings.strict_groups,
+            floor,
+            turns_given: 0,
+            has_changed: false,
+            is_complete: true,
+        };
+        let taken = group.take_back_turns(settings.group_concurrency);
+        if taken < settings.group_concurrency {
+            group.give_turns(settings.group_concurrency - taken);
+        }
+        group
+    }
+
+    fn members(
+        &self,
+        turn: bool,
+        from: i64,
+        mut visit: impl FnMut(Job) -> std::ops::ControlFlow<()>,
+    ) {
+        if from < i64::MAX {
+            MEMBERS.scan(Latest, &[&self.queue.name, self.key, &turn, &from], |row| {
+                visit(Job::read(row))
+            });
+        }
+    }
+
+    /// Parks the jobs that have a turn and should not, and returns how many still have one.
+    fn take_back_turns(&mut self, concurrency: usize) -> usize {
+        let mut holders = Vec::new();
+        self.members(true, self.floor.holding, |job| {
+            holders.push(job);
+            Continue(())
+        });
+        let mut entitled = holders.iter().filter(|job| job.has_lease()).count();
+        holders.retain(|job| {
+            if job.has_lease() {
+                return true;
+            }
+            if entitled < concurrency && self.is_due_for_turn(job) {
+                entitled += 1;
+                return true;
+            }
+            !self.step_back(job)
+        });
+        self.floor.holding = holders.first().map_or(i64::MAX, |job| job.id);
+        holders.len()
+    }
+
+    fn is_due_for_turn(&self, job: &Job) -> bool {
+        self.is_strict || job.run_at <= self.now
+    }
+
+    /// Leaves a job without a turn: asleep until it is due for one, or else parked.
+    fn step_back(&mut self, job: &Job) -> bool {
+        self.change(job, |group| {
+            let shelf = if group.is_due_for_turn(job) { Shelf::Parked } else { Shelf::Sleeping };
+            job::replace(job, Job { shelf, turn: Some(false), ..job.queued(job.run_at) }, None);
+            group.floor.waiting = group.floor.waiting.min(job.id);
+        })
+    }
+
+    fn give_turns(&mut self, mut free: usize) {
+        let (mut next_in_line, mut not_due) = (Vec::new(), Vec::new());
+        let mut first_passed = i64::MAX;
+        self.members(false, self.floor.waiting, |job| {
+            let (is_blocked, is_due) = (job.shelf == Shelf::Blocked, self.is_due_for_turn(&job));
+            if free == 0 || is_blocked || !is_due {
+                first_passed = first_passed.min(job.id);
+            }
+            if free == 0 {
+                return Break(());
+            }
+            // In a strict group a blocked job holds its place in line, though not yet a turn.
+            free -= usize::from(is_due && (self.is_strict || !is_blocked));
+            match job.shelf {
+                Shelf::Blocked => {}
+                _ if is_due => next_in_line.push(job),
+                Shelf::Parked => not_due.push(job),
+                _ => {}
+            }
+            Continue(())
+        });
+
+        self.floor.waiting = first_passed;
+        for job in next_in_line {
+            let given = self.change(&job, |group| job::let_run(&job, group.now));
+            let floor = if given { &mut self.floor.holding } else { &mut self.floor.waiting };
+            *floor = job.id.min(*floor);
+            self.turns_given += usize::from(given);
+        }
+        not_due.iter().for_each(|job| _ = self.step_back(job));
+    }
+
+    fn change(&mut self, job: &Job, change: impl FnOnce(&mut Self)) -> bool {
+        let locked = lock::try_lock(job);
+        if locked {
+            change(self);
+        }
+        self.has_changed |= locked;
+        self.is_complete &= locked;
+        locked
+    }
+}

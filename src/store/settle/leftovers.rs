@@ -1,0 +1,93 @@
+//! Unsettled work, passed from one transaction to a later one through the table `leftover`.
+
+use std::time::Duration;
+
+use super::todo::{self, Todo};
+use crate::id_set::IdSet;
+use crate::pg::clock;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::value::Array;
+use crate::shared::news;
+use crate::shared::queue_key::QueueKey;
+use crate::store::tables;
+use crate::text::Text;
+
+statements! {
+    INSERT = "INSERT INTO queue_ext.leftover (task, queue, key, ids) VALUES ($1, $2, $3, $4)";
+    TAKE: whole_table = "
+        DELETE FROM queue_ext.leftover WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM queue_ext.leftover FOR UPDATE SKIP LOCKED))
+        RETURNING task, queue, key, ids";
+    COUNT: whole_table = "SELECT count(*) FROM queue_ext.leftover";
+    GROUPS_OF_QUEUE = "SELECT key FROM queue_ext.leftover WHERE queue = $1 AND task = 'group'";
+    OF_GROUP = "SELECT FROM queue_ext.leftover WHERE queue = $1 AND key = $2 AND task = 'group' LIMIT 1";
+}
+
+/// How soon the worker tries again what was locked.
+const RETRY_AFTER: Duration = Duration::from_millis(200);
+
+pub fn leave(todo: &Todo) {
+    let insert =
+        |task: &str, queue: Option<&QueueKey>, key: Option<&Text>, ids: Option<Vec<i64>>| {
+            INSERT
+                .run(Latest, &[&task, &queue.map(|queue| queue.name.clone()), &key.cloned(), &ids]);
+            news::call_worker(clock::now() + RETRY_AFTER);
+        };
+    for (task, ids) in [
+        ("done", &todo.done),
+        ("dropped", &todo.dropped),
+        ("pushed", &todo.pushed),
+        ("blocked", &todo.blocked),
+    ] {
+        if !ids.is_empty() {
+            insert(task, None, None, Some(ids.runs().flat_map(<[i64; 2]>::from).collect()));
+        }
+    }
+    todo.groups.keys().for_each(|(queue, key)| insert("group", Some(queue), Some(key), None));
+    todo.keys.iter().for_each(|(queue, key)| insert("key", Some(queue), Some(key), None));
+    todo.regrouped.iter().for_each(|queue| insert("regrouped", Some(queue), None, None));
+}
+
+pub fn adopt(todo: &mut Todo) {
+    TAKE.each(Latest, &[], |row| {
+        let task: Text = row.get();
+        let (queue, key) =
+            (row.get::<Option<Text>>().map(tables::queue), row.get::<Option<Text>>());
+        let bounds: Vec<i64> =
+            row.get::<Option<Array<i64>>>().iter().flat_map(Array::elements).flatten().collect();
+        let add_to =
+            |ids: &mut IdSet| bounds.chunks_exact(2).for_each(|run| ids.add_run(run[0], run[1]));
+        match (&*task, queue, key) {
+            (b"done", ..) => add_to(&mut todo.done),
+            (b"dropped", ..) => add_to(&mut todo.dropped),
+            (b"pushed", ..) => add_to(&mut todo.pushed),
+            (b"blocked", ..) => add_to(&mut todo.blocked),
+            (b"group", Some(queue), Some(key)) => todo.rescan_group(&queue, &key),
+            (b"key", Some(queue), Some(key)) => _ = todo.keys.insert((queue, key)),
+            (b"regrouped", Some(queue), _) => _ = todo.regrouped.insert(queue),
+            _ => unreachable!("only `leave` writes this table"),
+        }
+    });
+}
+
+/// Has this transaction's commit settle whatever is left over, and returns how much that is now.
+pub fn adopt_at_commit() -> usize {
+    let count = if are_possible() { COUNT.one(Latest, &[], |row| row.get::<i64>()) } else { 0 };
+    if count > 0 {
+        todo::note(|todo| todo.adopts_leftovers = true);
+    }
+    count as usize
+}
+
+/// A cheap test that spares the statements below on most databases.
+pub fn are_possible() -> bool {
+    !tables::get().leftover.is_bare()
+}
+
+pub fn groups_of(queue: &QueueKey) -> Vec<Text> {
+    GROUPS_OF_QUEUE.all(Latest, &[&queue.name], |row| row.get())
+}
+
+pub fn has_group(queue: &QueueKey, key: &Text) -> bool {
+    OF_GROUP.run(Latest, &[&queue.name, key]) > 0
+}

@@ -1,0 +1,260 @@
+//! Counting the running jobs of a queue with a concurrency limit. All of it happens inside the gate.
+//!
+//! A claim adds a slot row for each job. The slot counts for as long as the job runs under that
+//! token, so nothing has to give it back and none can leak. Later claims delete the spent ones.
+//!
+//! Jobs that were claimed before the limit was set have no slot. The first claim after it *adopts*
+//! them, and says so with a marker row whose number is the setting `first_slot`.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow::Continue;
+use std::rc::Rc;
+
+use super::job::in_a_lane;
+use super::settings::{self, Settings};
+use crate::pg::row::Row;
+use crate::pg::spi::Snapshot::{Dirty, Latest};
+use crate::pg::spi::statements;
+use crate::receipt::Receipt;
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+use crate::time::Time;
+
+statements! {
+    FROM_SEQ = "SELECT seq, job, token, worker FROM queue_ext.slot WHERE queue = $1 AND seq >= $2 ORDER BY seq";
+    AT_SEQS = "SELECT seq, job, token, worker FROM queue_ext.slot WHERE queue = $1 AND seq = ANY ($2)";
+    BEFORE_SEQ = "SELECT seq FROM queue_ext.slot WHERE queue = $1 AND seq < $2";
+    LEASES = "SELECT id, token, lease_until FROM queue_ext.job WHERE id = ANY ($1) AND lease_until IS NOT NULL";
+    ALL_RUNNING = "
+        SELECT 0::bigint, id, token, worker FROM queue_ext.job
+        WHERE queue = $1 AND lease_until IS NOT NULL AND", in_a_lane!();
+    INSERT = "
+        INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
+        SELECT $1, nextval('queue_ext.limit_seq'), unnest($2), unnest($3), unnest($4)";
+    INSERT_MARKER = "INSERT INTO queue_ext.slot (queue, seq, job, token, worker) VALUES ($1, $2, 0, 0, '')";
+    DELETE = "
+        DELETE FROM queue_ext.slot WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM queue_ext.slot WHERE queue = $1 AND seq = ANY ($2) FOR UPDATE SKIP LOCKED))";
+}
+
+/// Slots this far behind the newest are looked up one by one, not found by a scan.
+const SCAN_WIDTH: i64 = 256;
+/// Spent slots are sought out at the latest when there are this many more than twice the live ones.
+const SLACK: usize = 32;
+const MOST_BOOKMARKS: usize = 1024;
+
+#[derive(Clone)]
+struct Slot {
+    /// 0 if it is adopted and not stored yet.
+    seq: i64,
+    receipt: Receipt,
+    worker: Text,
+    /// Known once it is verified.
+    lease_until: Option<Time>,
+}
+
+/// Where this connection last found a queue's slots. New ones only ever get higher numbers, so
+/// this lets it skip the dead index entries of all the others.
+struct Bookmark {
+    first_slot: i64,
+    from_seq: i64,
+    stragglers: Vec<i64>,
+    live: usize,
+}
+
+thread_local! {
+    static BOOKMARKS: RefCell<BTreeMap<QueueKey, Bookmark>> = const { RefCell::new(BTreeMap::new()) };
+    static FREED_UNCOMMITTED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn note_freed() {
+    FREED_UNCOMMITTED.set(true);
+}
+
+pub fn on_commit() {
+    FREED_UNCOMMITTED.set(false);
+}
+
+/// A slot that this transaction freed and skipped since may count again.
+pub fn on_doubt() {
+    if FREED_UNCOMMITTED.get() {
+        BOOKMARKS.with_borrow_mut(BTreeMap::clear);
+    }
+}
+
+pub struct Slots {
+    queue: QueueKey,
+    settings: Rc<Settings>,
+    worker: Text,
+    held: Vec<Slot>,
+    spent: Vec<i64>,
+    missing_marker: Option<i64>,
+}
+
+fn read_slot(row: &Row) -> Slot {
+    Slot {
+        seq: row.get(),
+        receipt: Receipt { id: row.get(), token: row.get() },
+        worker: row.get(),
+        lease_until: None,
+    }
+}
+
+impl Slots {
+    /// Counts exactly unless a rougher count already leaves room for `wanted` jobs.
+    pub fn read(
+        queue: &QueueKey,
+        settings: &Rc<Settings>,
+        first_slot: i64,
+        worker: &Text,
+        wanted: usize,
+    ) -> Self {
+        let mut bookmark = BOOKMARKS
+            .with_borrow_mut(|bookmarks| bookmarks.remove(queue))
+            .filter(|bookmark| bookmark.first_slot == first_slot)
+            .unwrap_or(Bookmark {
+                first_slot,
+                from_seq: first_slot + 1,
+                stragglers: Vec::new(),
+                live: 0,
+            });
+        let mut slots = Self {
+            queue: queue.clone(),
+            settings: settings.clone(),
+            worker: worker.clone(),
+            held: bookmark.advance(queue),
+            spent: Vec::new(),
+            missing_marker: None,
+        };
+        // Read last: if the marker's transaction aborts, the slots that it adopted vanish too.
+        if AT_SEQS.run(Dirty, &[&queue.name, &vec![first_slot]]) == 0 {
+            slots.adopt(first_slot);
+        }
+        if slots.room() < wanted
+            || slots.held.len() > 2 * bookmark.live + SLACK
+            || slots.missing_marker.is_some()
+        {
+            slots.verify();
+            bookmark.live = slots.held.len();
+        }
+        BOOKMARKS.with_borrow_mut(|bookmarks| {
+            if bookmarks.len() >= MOST_BOOKMARKS {
+                bookmarks.clear();
+            }
+            bookmarks.insert(queue.clone(), bookmark);
+        });
+        slots
+    }
+
+    pub fn room(&self) -> usize {
+        let left = |limit: Option<usize>, used: usize| {
+            limit.map_or(usize::MAX, |limit| limit.saturating_sub(used))
+        };
+        let mine = self.held.iter().filter(|slot| slot.worker == self.worker).count();
+        left(self.settings.concurrency, self.held.len())
+            .min(left(self.settings.worker_concurrency, mine))
+    }
+
+    /// The jobs whose leases have ended and whose slots are in this worker's way, its own first.
+    pub fn lapsed(&self, now: Time) -> Vec<i64> {
+        let lapsed =
+            self.held.iter().filter(|slot| slot.lease_until.is_some_and(|until| until <= now));
+        let (mine, others): (Vec<_>, Vec<_>) = lapsed.partition(|slot| slot.worker == self.worker);
+        let others = others.into_iter().filter(|_| self.settings.concurrency.is_some());
+        mine.into_iter().chain(others).map(|slot| slot.receipt.id).collect()
+    }
+
+    pub fn next_lease_end(&self, now: Time) -> Time {
+        self.held
+            .iter()
+            .filter_map(|slot| slot.lease_until)
+            .filter(|&until| until > now)
+            .min()
+            .unwrap_or(Time::NEVER)
+    }
+
+    pub fn free(&mut self, job: i64) {
+        self.held.retain(|slot| slot.receipt.id != job);
+    }
+
+    /// Stores slots for these claims, and tidies up.
+    pub fn take(&self, receipts: &[Receipt]) {
+        let queue = &self.queue.name;
+        let mut spent = self.spent.clone();
+        // Until its commit, other connections may still claim without slots.
+        if let Some(first_slot) = self.missing_marker.filter(|_| !settings::changed_here()) {
+            INSERT_MARKER.run(Latest, &[queue, &first_slot]);
+            BEFORE_SEQ.each(Latest, &[queue, &first_slot], |row| spent.push(row.get()));
+        }
+        if !spent.is_empty() {
+            DELETE.run(Latest, &[queue, &spent]);
+        }
+        let adopted =
+            self.held.iter().filter(|slot| slot.seq == 0).map(|slot| (slot.receipt, &slot.worker));
+        let ((jobs, tokens), workers): ((Vec<i64>, Vec<i64>), Vec<Text>) = adopted
+            .chain(receipts.iter().map(|&receipt| (receipt, &self.worker)))
+            .map(|(receipt, worker)| ((receipt.id, receipt.token), worker.clone()))
+            .unzip();
+        INSERT.run(Latest, &[queue, &jobs, &tokens, &workers]);
+    }
+
+    fn adopt(&mut self, first_slot: i64) {
+        self.missing_marker = Some(first_slot);
+        let mut known: BTreeSet<Receipt> = self.held.iter().map(|slot| slot.receipt).collect();
+        // The second scan finds what the first missed because it was being updated.
+        for snapshot in [Dirty, Latest] {
+            ALL_RUNNING.scan(snapshot, &[&self.queue.name], |row| {
+                self.held.extend(Some(read_slot(row)).filter(|slot| known.insert(slot.receipt)));
+                Continue(())
+            });
+        }
+    }
+
+    /// Sorts out the slots whose jobs no longer run.
+    fn verify(&mut self) {
+        let mut leases = BTreeMap::new();
+        // As in `adopt`.
+        for snapshot in [Dirty, Latest] {
+            let unseen = self
+                .held
+                .iter()
+                .map(|slot| slot.receipt)
+                .filter(|receipt| !leases.contains_key(receipt));
+            let ids: Vec<i64> = unseen.map(|receipt| receipt.id).collect();
+            if !ids.is_empty() {
+                LEASES.scan(snapshot, &[&ids], |row| {
+                    leases.insert(Receipt { id: row.get(), token: row.get() }, row.get::<Time>());
+                    Continue(())
+                });
+            }
+        }
+        let mut counted = BTreeSet::new();
+        self.held.retain_mut(|slot| {
+            slot.lease_until = leases.get(&slot.receipt).copied();
+            self.spent.extend(Some(slot.seq).filter(|_| slot.lease_until.is_none()));
+            slot.lease_until.is_some() && counted.insert(slot.receipt)
+        });
+    }
+}
+
+impl Bookmark {
+    /// Reads the slots that exist, and moves on to the first of them.
+    fn advance(&mut self, queue: &QueueKey) -> Vec<Slot> {
+        let mut slots = Vec::new();
+        let mut add = |row: &Row| {
+            slots.push(read_slot(row));
+            Continue(())
+        };
+        if !self.stragglers.is_empty() {
+            AT_SEQS.scan(Dirty, &[&queue.name, &self.stragglers], &mut add);
+        }
+        FROM_SEQ.scan(Dirty, &[&queue.name, &self.from_seq], &mut add);
+
+        let near = self.from_seq.max(slots.last().map_or(0, |newest| newest.seq - SCAN_WIDTH));
+        let seqs = || slots.iter().map(|slot| slot.seq);
+        self.from_seq = seqs().find(|&seq| seq >= near).unwrap_or(near);
+        self.stragglers = seqs().filter(|&seq| seq < near).collect();
+        slots
+    }
+}

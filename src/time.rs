@@ -1,0 +1,77 @@
+//! Moments and durations, in PostgreSQL's units.
+
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+const MICROS_PER_SECOND: i64 = 1_000_000;
+const MICROS_PER_DAY: i128 = 86_400_000_000;
+/// 2000-01-01, where PostgreSQL's clock starts, in Unix seconds.
+const EPOCH: i64 = 946_684_800;
+
+/// A `timestamptz`: microseconds since 2000-01-01 UTC. Arithmetic saturates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub const DAWN: Self = Self(i64::MIN);
+    pub const NEVER: Self = Self(i64::MAX);
+
+    pub fn is_finite(self) -> bool {
+        self != Self::DAWN && self != Self::NEVER
+    }
+
+    /// Zero if `earlier` is not.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+    }
+
+    pub fn from_unix(seconds: i64) -> Self {
+        Self((seconds - EPOCH).saturating_mul(MICROS_PER_SECOND))
+    }
+
+    pub fn unix(self) -> i64 {
+        self.0.div_euclid(MICROS_PER_SECOND) + EPOCH
+    }
+}
+
+fn micros(duration: Duration) -> i64 {
+    duration.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(micros(duration)))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(micros(duration)))
+    }
+}
+
+/// An `interval`.
+#[derive(Clone, Copy, Debug)]
+pub struct Interval {
+    pub months: i32,
+    pub days: i32,
+    pub micros: i64,
+}
+
+impl Interval {
+    pub const CENTURY: Self = Self { months: 1200, days: 0, micros: 0 };
+
+    /// The length in microseconds by which PostgreSQL compares intervals: a month is 30 days.
+    pub fn length(self) -> i128 {
+        (i128::from(self.months) * 30 + i128::from(self.days)) * MICROS_PER_DAY
+            + i128::from(self.micros)
+    }
+
+    pub fn duration(self) -> Duration {
+        Duration::from_micros(self.length().max(0).try_into().unwrap_or(u64::MAX))
+    }
+}

@@ -1,0 +1,77 @@
+//! Moving waiting jobs to their new buckets after `buckets` has changed.
+//!
+//! No job depends on this to be claimed: a claim scans whatever lanes exist. What a pass misses,
+//! because it was locked or uncommitted, the sweep notices later.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::Progress;
+use crate::pg::lock::RowLocker;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::value::Tid;
+use crate::shared::queue_key::QueueKey;
+use crate::store::job::{self, Job, columns};
+use crate::store::{configure, lock, settings, tables};
+use crate::time::Time;
+
+statements! {
+    RESIZES: whole_table = "SELECT ctid, queue, after_id FROM queue_ext.resize";
+    ADVANCE = "UPDATE queue_ext.resize SET after_id = $2 WHERE ctid = $1";
+    END = "DELETE FROM queue_ext.resize WHERE ctid = $1";
+    JOBS_AFTER = "SELECT", columns!(), "FROM queue_ext.job WHERE id > $1 ORDER BY id";
+}
+
+/// Looking at a job is about this many times cheaper than moving it.
+const LOOKS_PER_MOVE: usize = 50;
+
+pub fn is_misplaced(job: &Job) -> bool {
+    !job.has_lease()
+        && !job.shelf.is_finished()
+        && job.lane.bucket != settings::of(&job.queue).bucket_of(job.id)
+}
+
+fn resizes() -> Vec<(Tid, QueueKey, i64)> {
+    RESIZES.all(Latest, &[], |row| (row.get(), tables::queue(row.get()), row.get()))
+}
+
+pub fn ask_for_resize_once(queue: &QueueKey) {
+    if !resizes().iter().any(|(_, other, _)| other == queue) {
+        configure::ask_for_resize(queue);
+    }
+}
+
+pub fn move_jobs(limit: usize) -> Progress {
+    let mut progress = Progress::NOTHING;
+    for (tid, queue, after_id) in resizes() {
+        if progress.next != Time::DAWN
+            && RowLocker::with(tables::get().resize, |locker| locker.try_lock(tid))
+        {
+            let (moved, stopped_after) = move_after(&queue, after_id, limit);
+            match stopped_after {
+                Some(id) => ADVANCE.run(Latest, &[&tid, &id]),
+                None => END.run(Latest, &[&tid]),
+            };
+            progress = progress.and(Progress {
+                count: moved,
+                next: stopped_after.map_or(Time::NEVER, |_| Time::DAWN),
+            });
+        }
+    }
+    progress
+}
+
+/// Returns how many jobs it moved, and the last id it looked at unless that was the end.
+fn move_after(queue: &QueueKey, after_id: i64, limit: usize) -> (usize, Option<i64>) {
+    let (mut moved, mut looks, mut stopped_after) = (0, 0, None);
+    JOBS_AFTER.scan(Latest, &[&after_id], |row| {
+        let job = Job::read(row);
+        if job.queue == *queue && is_misplaced(&job) && lock::try_lock(&job) {
+            job::replace(&job, job.clone(), None);
+            moved += 1;
+        }
+        looks += 1;
+        stopped_after = (moved + looks / LOOKS_PER_MOVE >= limit).then_some(job.id);
+        if stopped_after.is_some() { Break(()) } else { Continue(()) }
+    });
+    (moved, stopped_after)
+}

@@ -1,0 +1,101 @@
+//! The launcher. It is connected to no database, and starts a visit to each that is due one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::pg::bgworker::{self, Child, export_worker};
+use crate::pg::clock::now;
+use crate::pg::latch::{self, Latch, WaitEvent};
+use crate::pg::{catalog, xact};
+use crate::shared;
+use crate::shared::databases::Databases;
+use crate::time::Time;
+
+const MOST_VISITS: usize = 3;
+/// The least time between two visits to a database, and between tries for a worker slot.
+const BREATHER: Duration = Duration::from_millis(100);
+/// A database is visited this often without being asked, or less often where there are many.
+const ROUND: Duration = Duration::from_secs(5);
+const DATABASES_PER_ROUND: u32 = 10;
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+export_worker!(queue_ext_launcher);
+
+fn queue_ext_launcher(_: u32) {
+    bgworker::connect(None);
+    let mut launcher = Launcher::default();
+    loop {
+        bgworker::reload_configuration_if_asked();
+        launcher.visits.retain(|_, visit| !visit.has_ended());
+        launcher.list_databases();
+        let next_look = now() + if shared::resolve_prepared() { BREATHER } else { LONGEST_SLEEP };
+        let wake_at = launcher.start_visits().min(next_look);
+        latch::sleep(wake_at.since(now()), WaitEvent::Launcher);
+    }
+}
+
+#[derive(Default)]
+struct Launcher {
+    /// The databases that it has looked into, or asked to.
+    seen: BTreeSet<u32>,
+    visits: BTreeMap<u32, Child>,
+    started_at: BTreeMap<u32, Time>,
+}
+
+fn with_databases<T>(work: impl FnOnce(&mut Databases) -> T) -> T {
+    shared::with(|memory| work(&mut memory.databases)).expect("the launcher runs only with preload")
+}
+
+impl Launcher {
+    fn list_databases(&mut self) {
+        let existing = match xact::transaction(catalog::databases) {
+            Ok(existing) => BTreeSet::from_iter(existing),
+            Err(message) => {
+                return pgrx::warning!("queue_ext could not list the databases: {message}");
+            }
+        };
+        let (now, latch) = (now(), Latch::mine());
+        self.started_at.retain(|_, at| *at + BREATHER > now);
+        with_databases(|databases| {
+            (databases.launcher, databases.launcher_ran_at) = (Some(latch), now);
+            databases.remove_where(|database| !existing.contains(&database.oid));
+            self.seen = existing
+                .into_iter()
+                .filter(|&oid| self.seen.contains(&oid) || databases.call_worker(oid, now))
+                .collect();
+        });
+    }
+
+    /// Returns when the next visit is due. The end of one wakes the launcher too.
+    fn start_visits(&mut self) -> Time {
+        let mut waiting: Vec<(Time, u32)> =
+            with_databases(|databases| databases.all().map(|it| (it.due, it.oid)).collect());
+        let round = ROUND * (waiting.len() as u32).div_ceil(DATABASES_PER_ROUND);
+        waiting.retain(|(_, oid)| self.seen.contains(oid) && !self.visits.contains_key(oid));
+        for (due, oid) in &mut waiting {
+            *due = self.started_at.get(oid).map_or(*due, |&at| (at + BREATHER).max(*due));
+        }
+        waiting.sort_unstable();
+
+        for (due, oid) in waiting {
+            let now = now();
+            if due > now {
+                return due;
+            }
+            if self.visits.len() == MOST_VISITS {
+                break;
+            }
+            // Set first, so that a call during the visit is kept, and a visit that dies is repeated.
+            with_databases(|databases| {
+                databases.get(oid).map(|database| database.due = now + round)
+            });
+            let Some(visit) = Child::start("queue_ext worker", "queue_ext_visit", oid) else {
+                with_databases(|databases| databases.found_no_worker_slot(oid, due, now));
+                return now + BREATHER;
+            };
+            self.visits.insert(oid, visit);
+            self.started_at.insert(oid, now);
+        }
+        Time::NEVER
+    }
+}

@@ -1,0 +1,18 @@
+//! Letting the jobs of loose groups ask for their turn once they are due.
+
+use super::{Progress, timers};
+use crate::store::job::{self, Job, Shelf};
+use crate::store::settle::todo;
+
+pub fn wake(limit: usize) -> Progress {
+    timers::act(
+        Shelf::Sleeping,
+        timers::no_delay,
+        limit,
+        |_| true,
+        |job| {
+            job::replace(&job, Job { shelf: Shelf::Parked, ..job.clone() }, None);
+            todo::touch_group(&job);
+        },
+    )
+}

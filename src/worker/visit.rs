@@ -1,0 +1,131 @@
+//! One visit to a database. It is short, so that DROP DATABASE and the like can get their turn.
+
+use std::ffi::CStr;
+use std::time::Duration;
+
+use super::{Chore, Progress};
+use crate::pg::bgworker::{self, export_worker};
+use crate::pg::clock::now;
+use crate::pg::xact;
+use crate::shared;
+use crate::shared::databases::Database;
+use crate::store::tables;
+use crate::text::InlineText;
+use crate::time::Time;
+
+const BATCH: usize = 1000;
+/// No batch starts later than this into a visit, and none takes longer than `LONGEST_BATCH`.
+const VISIT: Duration = Duration::from_millis(500);
+const LONGEST_BATCH: Duration = Duration::from_millis(1500);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// A slow batch of a paced chore is followed by a pause this many times as long.
+const PACE: u32 = 50;
+const QUICK_BATCH: Duration = Duration::from_millis(100);
+const SWEEP_EVERY: Duration = Duration::from_secs(4);
+
+/// What the database's owner may have set is of no concern to the worker.
+const SETTINGS: [(&CStr, &CStr); 11] = [
+    (c"role", c"none"),
+    (c"search_path", c"pg_catalog, pg_temp"),
+    (c"default_transaction_isolation", c"read committed"),
+    (c"default_transaction_read_only", c"off"),
+    (c"lock_timeout", c"500ms"),
+    (c"statement_timeout", c"0"),
+    (c"synchronous_commit", c"local"),
+    (c"session_replication_role", c"origin"),
+    (c"exit_on_error", c"off"),
+    (c"queue_ext.schedule_clock", c""),
+    (c"application_name", c"queue_ext"),
+];
+
+export_worker!(queue_ext_visit);
+
+fn queue_ext_visit(oid: u32) {
+    let started = now();
+    bgworker::connect(Some(oid));
+    let installed = xact::transaction(|| {
+        SETTINGS.iter().for_each(|(name, value)| bgworker::force_setting(name, value));
+        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+        bgworker::force_setting(c"transaction_timeout", c"0");
+        tables::find().is_some()
+    });
+    if installed == Ok(false) {
+        // Unless a CREATE EXTENSION has called for another visit meanwhile.
+        let now = now();
+        shared::with(|memory| {
+            memory.databases.remove_where(|database| database.oid == oid && database.due > now)
+        });
+        return;
+    }
+
+    let mut due = Chore::ALL.map(|chore| {
+        with_database(oid, |database| rests_until(chore, database).copied())
+            .flatten()
+            .unwrap_or(Time::DAWN)
+    });
+    let end = started.max(now()) + VISIT;
+    while due.iter().any(|&due| due <= now()) && now() < end {
+        for (chore, due) in Chore::ALL.into_iter().zip(&mut due) {
+            if *due <= now() && now() < end {
+                *due = run_batch(oid, chore);
+            }
+        }
+    }
+    let now = now();
+    with_database(oid, |database| database.visited_at = Some(now));
+    // The sweep can wait for the next round.
+    let next = Chore::ALL
+        .into_iter()
+        .zip(due)
+        .filter(|&(chore, due)| chore != Chore::Sweep || due <= now)
+        .map(|(_, due)| due)
+        .min();
+    shared::with(|memory| memory.databases.call_worker(oid, next.unwrap_or(Time::NEVER).max(now)));
+}
+
+fn with_database<T>(oid: u32, work: impl FnOnce(&mut Database) -> T) -> Option<T> {
+    shared::with(|memory| memory.databases.get(oid).map(work))?
+}
+
+/// For the chores that walk dead index entries, which take long while VACUUM is held back.
+fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Time> {
+    match chore {
+        Chore::Sweep => Some(&mut database.paces.sweep_at),
+        Chore::Retention => Some(&mut database.paces.retention_at),
+        _ => None,
+    }
+}
+
+/// Runs one batch in a transaction of its own, and returns when the chore is due again.
+fn run_batch(oid: u32, chore: Chore) -> Time {
+    bgworker::show_activity(chore.name());
+    let started = now();
+    let outcome = xact::transaction(|| {
+        bgworker::with_timeout(LONGEST_BATCH, || {
+            tables::find().map_or(Progress::NOTHING, |_| chore.run(BATCH))
+        })
+    });
+    let ended = now();
+    if let Err(message) = &outcome {
+        pgrx::warning!("queue_ext's chore {:?} failed: {message}", chore.name());
+    }
+
+    let next = outcome.as_ref().map_or(ended + RETRY_AFTER, |progress| progress.next);
+    let took = ended.since(started);
+    let rest = match chore {
+        Chore::Sweep if next > ended => (took * PACE).max(SWEEP_EVERY),
+        _ if took > QUICK_BATCH && outcome.is_ok() => took * PACE,
+        _ if took > QUICK_BATCH => took * 4,
+        _ => Duration::ZERO,
+    };
+    let rests = with_database(oid, |database| {
+        match &outcome {
+            Ok(_) => _ = database.failure.take_if(|(failed, _)| *failed == chore.name()),
+            Err(message) => {
+                database.failure = Some((chore.name(), InlineText::new(message.as_bytes())))
+            }
+        }
+        rests_until(chore, database).map(|until| *until = ended + rest)
+    });
+    if rests.flatten().is_some() { next.max(ended + rest) } else { next }
+}
