@@ -1,0 +1,111 @@
+"""Runs the examples as their users would: as processes, against a web server on loopback."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any, Self
+
+from harness import ROOT, Connection, wait_until
+
+EXAMPLES = ROOT / "examples"
+
+
+class Program:
+    """A running command. Leaving `with` kills it and shows pytest what it printed."""
+
+    def __init__(self, env: Mapping[str, str], *command: str | Path) -> None:
+        self._output = NamedTemporaryFile()  # noqa: SIM115 (closed in __exit__)
+        self.process = subprocess.Popen(
+            [sys.executable if word == "python" else word for word in command],
+            cwd=EXAMPLES,
+            env={**env, "PYTHONUNBUFFERED": "1"},
+            stdin=subprocess.PIPE,
+            stdout=self._output,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        print(self.process.args, self.output(), sep="\n")
+        self._output.close()
+
+    def output(self) -> str:
+        return Path(self._output.name).read_text(errors="replace")
+
+    def expect(self, text: str) -> None:
+        wait_until(lambda: text in self.output(), message=f"the output {text!r}")
+
+    def press_enter(self) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(b"\n")
+
+    def finish(self) -> str:
+        """Waits for a clean exit, and returns the output."""
+        assert self.process.wait(timeout=60) == 0, self.output()
+        return self.output()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+@dataclass
+class Request:
+    path: str
+    body: bytes
+    idempotency_key: str | None
+
+
+class WebServer(ThreadingHTTPServer):
+    """Answers /STATUS/anything with that status; /STATUS/slow only once `hurry` is set."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.requests: list[Request] = []
+        self.hurry = threading.Event()
+
+    def url(self, path: str) -> str:
+        return f"http://127.0.0.1:{self.server_port}{path}"
+
+    def paths(self) -> list[str]:
+        return [request.path for request in self.requests]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: WebServer
+
+    def do_GET(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append(Request(self.path, body, self.headers["Idempotency-Key"]))
+        _, status, name = self.path.split("/")
+        if name == "slow":
+            self.server.hurry.wait()
+        self.send_response(int(status))
+        self.end_headers()
+        self.wfile.write(b"a\0b\xff" if name == "binary" else name.encode())
+
+    do_POST = do_GET
+
+
+def value(db: Connection, query: str, *arguments: object) -> Any:
+    """The one value that a query returns."""
+    [(only,)] = db.execute(query, arguments or None).fetchall()
+    return only
+
+
+def count(db: Connection, *states: str) -> int:
+    return int(value(db, "SELECT count(*) FROM queue_jobs WHERE state = ANY(%s)", list(states)))
+
+
+def wait_for_drain(db: Connection) -> None:
+    unfinished = ("scheduled", "blocked", "ready", "running")
+    wait_until(lambda: count(db, *unfinished) == 0, timeout=60, message="every job to finish")
