@@ -1,0 +1,117 @@
+"""examples/worker.py: waiting, lease renewal, reconnection and SIGTERM."""
+
+import pytest
+
+from harness import Cluster, wait_until
+from pg_test.examples.support import Program, count, value, wait_for_drain
+
+# The example's Worker, with a handler that holds each job until the test presses Enter.
+GATED = """
+from datetime import timedelta
+from worker import Worker
+
+def handle(job):
+    print("started", job.payload)
+    input()
+    return job.payload
+
+Worker("gated", handle, lease=timedelta(seconds=3)).run()
+"""
+
+MISBEHAVING = r"""
+from worker import PermanentError, Worker
+
+def handle(job):
+    if job.payload == "bad text":
+        raise ValueError("a\0b\udcff")
+    if job.payload == "hopeless":
+        raise PermanentError("no")
+    return {"not JSON": {1}, "not jsonb": "\0"}.get(job.payload, "fine")
+
+Worker("q", handle).run()
+"""
+
+JOBS = "SELECT payload, state, attempt FROM queue_jobs ORDER BY id"
+PUSH_THREE = "SELECT queue_push_many('[1, 2, 3]', queue => 'gated')"
+
+
+def test_it_sleeps_in_the_claim_and_stops_when_idle(db, start):
+    worker = start("python", "worker.py")
+    claiming = """SELECT FROM pg_stat_activity
+                  WHERE datname = current_database() AND pid <> pg_backend_pid()
+                    AND wait_event_type = 'Extension' AND query LIKE '%queue_claim%'"""
+    wait_until(lambda: db.execute(claiming).rowcount, message="a waiting claim")
+
+    job = value(db, """SELECT queue_push('{"name": "world"}', queue => 'greetings')""")
+    result = value(db, "SELECT result FROM queue_result(%s, wait => '30 s')", job)
+    assert result == {"greeting": "Hello, world"}
+
+    worker.process.terminate()
+    assert worker.finish() == ""
+
+
+def test_a_long_job_and_those_behind_it_keep_their_leases(db, start):
+    db.execute(PUSH_THREE)
+    worker = start("python", "-c", GATED)
+    worker.expect("started 1")
+    first_lease_end = value(db, "SELECT max(lease_until) FROM queue_jobs")
+
+    def rival_tried_past_the_first_lease():
+        past = value(db, "SELECT clock_timestamp() > %s + interval '1.1 s'", first_lease_end)
+        assert value(db, "SELECT count(*) FROM queue_claim('rival', 3, queue => 'gated')") == 0
+        return past
+
+    wait_until(rival_tried_past_the_first_lease, interval=0.1)
+    for _ in range(3):
+        worker.press_enter()
+    wait_for_drain(db)
+    assert db.execute(JOBS).fetchall() == [(1, "done", 1), (2, "done", 1), (3, "done", 1)]
+
+
+def test_sigterm_releases_unstarted_jobs_at_once_and_finishes_the_one_in_hand(db, start):
+    db.execute(PUSH_THREE)
+    worker = start("python", "-c", GATED)
+    worker.expect("started 1")
+    assert count(db, "running") == 3
+
+    worker.process.terminate()
+    wait_until(lambda: count(db, "ready") == 2, message="the release")
+    worker.press_enter()
+    assert worker.finish() == "started 1\n"
+    assert db.execute(JOBS).fetchall() == [(1, "done", 1), (2, "ready", 0), (3, "ready", 0)]
+
+
+def test_it_rides_out_a_server_restart_in_mid_job():
+    with Cluster() as cluster:
+        dbname = cluster.create_database()
+        with cluster.connect(dbname) as db:
+            db.execute("SELECT queue_push('1', queue => 'gated')")
+        patient = GATED.replace("seconds=3", "seconds=300")
+        with Program(cluster.env(dbname), "python", "-c", patient) as worker:
+            worker.expect("started 1")
+            cluster.stop()
+            worker.press_enter()
+            worker.expect("no connection")
+            cluster.start()
+            with cluster.connect(dbname) as db:
+                db.execute("SELECT queue_push('2', queue => 'gated')")
+                worker.press_enter()
+                wait_for_drain(db)
+                assert db.execute(JOBS).fetchall() == [(1, "done", 1), (2, "done", 1)]
+
+
+@pytest.mark.preload_only
+def test_a_bad_job_fails_and_the_worker_lives_on(db, start):
+    db.execute("SELECT queue_configure('q', max_attempts => 2, backoff => '1 ms')")
+    payloads = '["bad text", "hopeless", "not JSON", "not jsonb", "good"]'
+    db.execute("SELECT queue_push_many(%s, queue => 'q')", [payloads])
+    start("python", "-c", MISBEHAVING)
+    wait_for_drain(db)
+    assert db.execute(JOBS).fetchall() == [
+        ("bad text", "dead", 2),
+        ("hopeless", "dead", 1),
+        ("not JSON", "dead", 2),
+        ("not jsonb", "dead", 2),
+        ("good", "done", 1),
+    ]
+    assert value(db, "SELECT error FROM queue_jobs ORDER BY id LIMIT 1") == "ValueError: ab?"
