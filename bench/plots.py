@@ -68,7 +68,7 @@ def _timelines(result: Result) -> tuple[int, list[str]]:
     columns = [column for column in next(iter(series.values())) if column != "seconds"]
     top, height = 60, 240 if len(columns) == 1 else 130
     shapes = [
-        _text(WIDTH - 165, top + 10 + place * 20, case, f'fill="{colour}" font-weight="bold"')
+        _text(WIDTH - 185, top + 10 + place * 20, case, f'fill="{colour}" font-weight="bold"')
         for place, (case, colour) in enumerate(zip(series, COLOURS, strict=False))
     ]
     for column in columns:
@@ -80,7 +80,7 @@ def _timelines(result: Result) -> tuple[int, list[str]]:
 def _panel(
     series: dict[str, dict[str, list[float]]], column: str, top: int, bottom: int
 ) -> list[str]:
-    left, right = 70, WIDTH - 180
+    left, right = 70, WIDTH - 200
     end = max(each["seconds"][-1] for each in series.values())
     levels = _ticks(max(max(each[column]) for each in series.values()))
 
