@@ -118,7 +118,12 @@ def fail(session: Session, claim: Claimed, give_up: bool, retry_in: float | None
 
 def extend(session: Session, claim: Claimed, lease: float) -> None:
     [(held,)] = session.call("SELECT queue_extend(%s, %s)", claim.receipt, interval(lease))
-    _use(session, held, Extended(claim.job, claim.receipt, lease))
+    queue = QUEUES[claim.queue]
+    if not held and (queue.concurrency or queue.retuned):
+        # The receipt may still hold, while a limit leaves no room to run the job again.
+        session.learn([Missed(claim.job)])
+    else:
+        _use(session, held, Extended(claim.job, claim.receipt, lease))
 
 
 def release(session: Session, claim: Claimed, delay: float) -> None:

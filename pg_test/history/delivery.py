@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 from pg_test.history.job import Job, Span
 from pg_test.history.queues import QUEUES, REPLIES
@@ -127,17 +126,13 @@ def each_ending_has_one_reply(replay: Replay) -> None:
 
 def ready_jobs_are_claimable(replay: Replay) -> None:
     """No claim comes back short while a job of its queue is due and nobody can have it locked."""
-    # A call that failed can have locked any job, for as long as its transaction lasted.
-    failures = [Span(t.began, t.settled) for t in replay.history.transactions if t.error]
-    clear = list(_without(Span(0, math.inf), failures))
-
     for queue, claims in replay.short_claims.items():
-        claims = [claim for claim in claims if _is_within(claim, clear)]
+        claims = [claim for claim in claims if replay.is_undisturbed(claim)]
         claims.sort(key=lambda claim: claim.view)
         views = [claim.view for claim in claims]
         for job in replay.by_queue[queue]:
             touches = [_locked(call) for call in replay.touches.get(job.id, ())]
-            for free in (free for wait in job.waits for free in _without(wait, touches)):
+            for free in (free for wait in job.waits for free in wait.without(touches)):
                 first = bisect_right(views, free.start)
                 if first < len(claims) and claims[first].returned < free.end:
                     job.complain("hidden", f"was ready, yet a claim at {views[first]} missed it")
@@ -147,18 +142,3 @@ def ready_jobs_are_claimable(replay: Replay) -> None:
 def _locked(call: Call) -> Span:
     """What a prepared transaction had locked may have to wait for the next sweep."""
     return Span(call.called, math.inf if call.transaction.prepared else call.transaction.settled)
-
-
-def _is_within(call: Call, spans: list[Span]) -> bool:
-    latest = bisect_right(spans, call.view, key=lambda span: span.start) - 1
-    return call.returned < spans[latest].end
-
-
-def _without(span: Span, holes: list[Span]) -> Iterator[Span]:
-    start = span.start
-    for hole in sorted(holes):
-        if start < min(hole.start, span.end):
-            yield Span(start, min(hole.start, span.end))
-        start = max(start, hole.end)
-    if start < span.end:
-        yield Span(start, span.end)

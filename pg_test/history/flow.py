@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from pg_test.history.job import SLACK, Hold, Job
 from pg_test.history.queues import QUEUES, RATE_PERIOD
-from pg_test.history.record import Acked, Call, Cancelled, Deleted, Failed, Retried
+from pg_test.history.record import Acked, Call, Cancelled, Claimed, Deleted, Failed, Retried
 from pg_test.history.replay import Replay
 
 
@@ -87,7 +87,7 @@ def keys_have_one_holder(replay: Replay) -> None:
         for jobs in _by_key(replay.by_queue[queue.name], lambda job: job.pushed.dedupe_key):
             for old, new in pairwise(jobs):
                 # A retry can give the key back to an older job, but only if nobody holds it.
-                if new.push.returned < _holds_key_until(old):
+                if new.push.returned < _holds_key_until(old) and not _replaces(replay, new, old):
                     replay.complain("dedupe", f"job {new.id} duplicates {old.id}", old.id, new.id)
 
 
@@ -96,9 +96,17 @@ def _holds_key_until(job: Job) -> float:
     until = job.first_ending
     if job.endings and job.endings[0][0] == "done":
         until += queue.dedupe_for - SLACK
-    if queue.on_duplicate == "replace" and job.holds:
-        until = min(until, job.holds[0].call.called)
     return min([until, *(call.called for call in job.calls(Deleted))])
+
+
+def _replaces(replay: Replay, new: Job, old: Job) -> bool:
+    """Whether `new` can have found `old` running, if only under a claim that was rolled back."""
+    calls = old.calls(Claimed) + replay.touches.get(old.id, [])
+    claims = (call for call in calls if isinstance(call.facts[0], Claimed))
+    return QUEUES[new.pushed.queue].on_duplicate == "replace" and (
+        any(claim.called < new.push.returned for claim in claims)
+        or not replay.is_undisturbed(new.push)
+    )
 
 
 def _had_let_go(job: Job, push: Call) -> bool:

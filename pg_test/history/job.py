@@ -9,7 +9,7 @@ that a client was told, and asks at the next change whether such a silent step c
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pg_test.history.queues import MAX_ATTEMPTS, MAX_BACKOFF, QUEUES
@@ -43,6 +43,15 @@ class Violation(NamedTuple):
 class Span(NamedTuple):
     start: float
     end: float
+
+    def without(self, holes: Iterable["Span"]) -> Iterator["Span"]:
+        start = self.start
+        for hole in sorted(holes):
+            if start < min(hole.start, self.end):
+                yield Span(start, min(hole.start, self.end))
+            start = max(start, hole.end)
+        if start < self.end:
+            yield Span(start, self.end)
 
 
 class Hold:

@@ -1,8 +1,10 @@
 """Sorts a history by job and by kind of fact, for the rules to read."""
 
+import math
+from bisect import bisect_right
 from collections import defaultdict
 
-from pg_test.history.job import Job, Violation
+from pg_test.history.job import Job, Span, Violation
 from pg_test.history.queues import QUEUES, REPLIES
 from pg_test.history.record import (
     Call,
@@ -36,6 +38,8 @@ class Replay:
         self.short_claims: dict[str, list[Call]] = defaultdict(list)
         #: Calls that may have locked a job without changing it in the end.
         self.touches: dict[int, list[Call]] = defaultdict(list)
+        failures = (Span(t.began, t.settled) for t in history.transactions if t.error)
+        self._calm = list(Span(0, math.inf).without(failures))
 
         calls = sorted(history.calls, key=lambda call: call.returned)
         self._expiries: dict[str, list[Call]] = defaultdict(list)
@@ -56,6 +60,11 @@ class Replay:
 
     def complain(self, rule: str, message: str, *jobs: int) -> None:
         self.violations.append(Violation(rule, message, jobs))
+
+    def is_undisturbed(self, call: Call) -> bool:
+        """False if it overlaps a transaction with a failed call, which can have locked any job."""
+        latest = bisect_right(self._calm, call.view, key=lambda span: span.start) - 1
+        return call.returned < self._calm[latest].end
 
     def _apply(self, call: Call) -> None:
         for fact in call.facts:
