@@ -1,0 +1,21 @@
+-- How refusals read. Each names the argument and the rule, and the remedy if there is one.
+SELECT queue_push(NULL);
+SELECT queue_push('1', queue => '');
+SELECT queue_push('1', queue => repeat('x', 256));
+SELECT queue_push('1', priority => 40000);
+SELECT queue_push('1', run_at => now(), delay => '1 s');
+SELECT queue_push('1', delay => '-1 s');
+SELECT queue_push('1', on_duplicate => 'replace');
+SELECT queue_push(to_jsonb(repeat('x', 17000000)));
+SELECT queue_push_many('{"a": 1}');
+SELECT queue_claim('w', lease => '0');
+SELECT queue_claim('w', wait => '5 min');
+SELECT queue_ack('17');
+SELECT queue_purge('default', 'failed');
+SELECT queue_configure('default', reset => '{leash}');
+SELECT queue_schedule('s', '0 25 * * *', '1');
+SELECT queue_schedule('s', '0 0 30 feb *', '1');
+SELECT queue_schedule('s', '@daily', '1', timezone => 'Mars/Olympus');
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+SELECT queue_claim('w', wait => '1 s');
+ROLLBACK;
