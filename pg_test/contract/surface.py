@@ -1,0 +1,103 @@
+"""Everything public, with a valid way to use it, for tests that must leave nothing out."""
+
+from typing import Any
+
+from pg_test.contract.client import Queue
+
+VIEWS = ["jobs", "stats", "counters", "workers", "settings", "schedules"]
+
+# Valid values for exactly those arguments whose default is not NULL.
+# None stands for a value that only exists at run time: see `Arguments`.
+FUNCTIONS: dict[str, dict[str, Any]] = {
+    "push": {"payload": "1", "queue": "default", "priority": 0, "on_duplicate": "keep"},
+    "push_many": {"payloads": "[1]", "queue": "default", "priority": 0},
+    "claim": {"worker": "w", "n": 1, "queue": "default"},
+    "ack": {"receipt": None, "if_stale": "ignore"},
+    "ack_many": {"receipts": None, "if_stale": "ignore"},
+    "fail": {"receipt": None, "outcome": "retry"},
+    "extend": {"receipt": None, "lease": "1 min"},
+    "release": {"receipt": None},
+    "expire_worker": {"worker": "w"},
+    "result": {"id": None},
+    "depth": {"queue": "default"},
+    "configure": {"queue": "default"},
+    "pause": {"queue": "other"},
+    "resume": {"queue": "other"},
+    "retry": {"id": None},
+    "cancel": {"id": None},
+    "delete": {"id": None},
+    "purge": {"queue": "default", "state": "all"},
+    "schedule": {
+        "name": "yearly",
+        "cron": "@yearly",
+        "payload": "1",
+        "queue": "default",
+        "timezone": "UTC",
+        "priority": 0,
+        "overlap": False,
+    },
+    "unschedule": {"name": "yearly"},
+    "maintain": {},
+    "health": {},
+    "grant": {"role": "pg_monitor", "rights": "work"},
+    "revoke": {"role": "pg_monitor"},
+}
+
+
+class Arguments:
+    """Valid arguments for any function; ids and receipts are those of one new running job."""
+
+    def __init__(self, q: Queue) -> None:
+        q.push(queue="held")
+        self.job = q.take(queue="held")
+
+    def of(self, function: str, /, **changes: object) -> dict[str, Any]:
+        live = {"id": self.job.id, "receipt": self.job.receipt, "receipts": [self.job.receipt]}
+        valid = {name: live.get(name, value) for name, value in FUNCTIONS[function].items()}
+        return valid | changes
+
+
+def use_every_feature(q: Queue, text: str = "tour") -> None:
+    """Use each feature once and check the outcome, with `text` in every name, key and error.
+
+    It uses no operator, cast or function but the extension's, and leaves no job behind.
+    """
+    replies = f"{text} replies"
+    q.configure(text, concurrency=9, worker_concurrency=9, rate_limit=999, buckets=2)
+    q.configure(text, backoff="1 h", dedupe_for="1 h", reset=["buckets"])
+    first = q.push({text: text}, queue=text, group_key=text, dedupe_key=text, reply_to=replies)
+    assert q.push({text: 2}, queue=text, dedupe_key=text, on_duplicate="replace") == first
+    second, third = q.push_many(2, queue=text, group_key=text, parent_id=first)
+    last = q.push(queue=text, depends_on=[second, third])
+    assert q.depth(text) == 1
+
+    def take(expected: int) -> Any:
+        (job,) = q.claim(9, text, queue=replies + "?", then_queues=[text], wait="10 s")
+        assert (job.id, job.queue) == (expected, text)
+        return job.receipt
+
+    assert q.release(take(first))
+    assert q.extend(take(first), "1 min")
+    assert q.expire_worker(text) == 1
+    assert q.fail(take(first), text) == "retry"
+    assert q.outcome(first) == ("scheduled", None, text)
+    assert q.retry(first)
+    assert q.ack(take(first), "[1]")
+    assert q.ack_many([take(second)]) == 1
+    assert q.fail(take(third), text, outcome="dead") == "dead"
+    assert q.delete(third)
+    assert q.states(first, second, third, last) == ["done", "gone", "gone", "cancelled"]
+    reply = q.take(queue=replies)
+    assert (reply.payload["queue"], reply.payload["payload"]) == (text, {text: 2})
+    assert q.cancel(reply.id)
+
+    q.pause(text)
+    q.resume(text)
+    assert q.schedule(text, "30 2 29 2 *", "1", text, "Europe/Berlin") is not None
+    q.maintain()
+    assert q.call("health").fetchall()
+    views = {view: q.view(view) for view in VIEWS}
+    assert [row.name for row in views["schedules"]] == [text]
+    assert {row.queue for row in views["jobs"]} == {text, replies}
+    assert q.unschedule(text)
+    assert (q.purge(text, "all"), q.purge(replies, "cancelled")) == (2, 1)
