@@ -123,8 +123,10 @@ class Worker:
                     self.connection = psycopg.connect(self.dsn, autocommit=True, connect_timeout=5)
                 return self.connection.execute(query, arguments).fetchall()
             except psycopg.OperationalError as error:
-                if self.stopping or (self.connection and not self.connection.closed):
-                    raise
+                if self.connection and not self.connection.closed:
+                    raise  # The statement is at fault, not the connection.
+                if self.stopping and pause == 5:
+                    raise  # An outage must not hold up a shutdown for long.
                 log.warning("no connection, trying again in %.1f s: %s", pause, error)
                 time.sleep(pause)
                 pause = min(pause * 2, 5)

@@ -18,6 +18,8 @@ def handle(job):
 Worker("gated", handle, lease=timedelta(seconds=3)).run()
 """
 
+PATIENT = GATED.replace("seconds=3", "seconds=300")
+
 MISBEHAVING = r"""
 from worker import PermanentError, Worker
 
@@ -32,14 +34,17 @@ Worker("q", handle).run()
 """
 
 JOBS = "SELECT payload, state, attempt FROM queue_jobs ORDER BY id"
+ITS_CONNECTION = """
+    FROM pg_stat_activity
+    WHERE datname = current_database() AND backend_type = 'client backend'
+      AND pid <> pg_backend_pid()
+"""
 PUSH_THREE = "SELECT queue_push_many('[1, 2, 3]', queue => 'gated')"
 
 
 def test_it_sleeps_in_the_claim_and_stops_when_idle(db, start):
     worker = start("python", "worker.py")
-    claiming = """SELECT FROM pg_stat_activity
-                  WHERE datname = current_database() AND pid <> pg_backend_pid()
-                    AND wait_event_type = 'Extension' AND query LIKE '%queue_claim%'"""
+    claiming = f"SELECT {ITS_CONNECTION} AND wait_event_type = 'Extension'"
     wait_until(lambda: db.execute(claiming).rowcount, message="a waiting claim")
 
     job = value(db, """SELECT queue_push('{"name": "world"}', queue => 'greetings')""")
@@ -68,16 +73,19 @@ def test_a_long_job_and_those_behind_it_keep_their_leases(db, start):
     assert db.execute(JOBS).fetchall() == [(1, "done", 1), (2, "done", 1), (3, "done", 1)]
 
 
-def test_sigterm_releases_unstarted_jobs_at_once_and_finishes_the_one_in_hand(db, start):
+@pytest.mark.parametrize("disconnected", [False, True])
+def test_sigterm_releases_unstarted_jobs_and_finishes_the_one_in_hand(db, start, disconnected):
     db.execute(PUSH_THREE)
-    worker = start("python", "-c", GATED)
+    worker = start("python", "-c", PATIENT)
     worker.expect("started 1")
     assert count(db, "running") == 3
+    if disconnected:
+        assert value(db, f"SELECT pg_terminate_backend(pid, 30000) {ITS_CONNECTION}")
 
     worker.process.terminate()
     wait_until(lambda: count(db, "ready") == 2, message="the release")
     worker.press_enter()
-    assert worker.finish() == "started 1\n"
+    assert worker.finish().count("started") == 1
     assert db.execute(JOBS).fetchall() == [(1, "done", 1), (2, "ready", 0), (3, "ready", 0)]
 
 
@@ -86,8 +94,7 @@ def test_it_rides_out_a_server_restart_in_mid_job():
         dbname = cluster.create_database()
         with cluster.connect(dbname) as db:
             db.execute("SELECT queue_push('1', queue => 'gated')")
-        patient = GATED.replace("seconds=3", "seconds=300")
-        with Program(cluster.env(dbname), "python", "-c", patient) as worker:
+        with Program(cluster.env(dbname), "python", "-c", PATIENT) as worker:
             worker.expect("started 1")
             cluster.stop()
             worker.press_enter()
