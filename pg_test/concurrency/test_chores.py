@@ -1,0 +1,187 @@
+"""The chores, done by the background worker with preload and by queue_maintain() without."""
+
+import pytest
+from psycopg.types.json import Jsonb
+
+from harness import wait_until
+from pg_test.concurrency.client import PATIENCE, ids, together
+
+
+@pytest.fixture
+def eventually(cluster, clients):
+    """Waits for the chores to bring something about."""
+    [janitor] = clients(1)
+
+    def after_chores(condition):
+        if not cluster.preload:
+            janitor.call("maintain")
+        return condition()
+
+    return lambda condition: wait_until(lambda: after_chores(condition), PATIENCE)
+
+
+def prepare(client):
+    client.run("PREPARE TRANSACTION 'chores'")
+
+
+def test_leases_expire_though_nobody_claims_and_one_job_is_locked(clients, eventually):
+    worker, holder = clients(2)
+    locked = worker.start_job()
+    worker.call("extend", locked.receipt, "1 microsecond")
+    holder.begin()
+    assert holder.call("extend", locked.receipt, "1 hour")
+
+    # Only a chore can make these dead; a job with attempts left reads as ready by itself.
+    worker.push_many(3, max_attempts=1)
+    assert len(worker.claim(10, lease="100 ms")) == 3
+    eventually(lambda: worker.count("dead") == 3)
+
+    holder.rollback()
+    [job] = eventually(worker.claim)
+    assert (job.id, job.attempt) == (locked.id, 2)
+
+
+def test_waiting_jobs_move_to_their_new_buckets_and_a_held_one_follows(clients, eventually):
+    admin, holder = clients(2)
+    admin.configure(buckets=16)
+    pushed = admin.push_many(200)
+    admin.push_many(20, delay="1 day")
+    held = next(id for id in pushed if id % 16 >= 3)
+    holder.begin()
+    holder.call("cancel", held)
+    admin.configure(buckets=3)
+
+    misplaced = "SELECT id FROM queue_jobs WHERE bucket <> mod(id, 3)"
+    eventually(lambda: admin.run(misplaced) == [(held,)])
+    holder.rollback()
+    eventually(lambda: admin.run(misplaced) == [])
+    assert sorted(ids(admin.claim(1000))) == pushed
+
+
+@pytest.mark.parametrize("verdict", ["COMMIT", "ROLLBACK"])
+def test_the_next_claim_gets_a_job_that_a_prepared_transaction_frees(clients, verdict):
+    preparer, worker = clients(2)
+    if verdict == "COMMIT":
+        preparer.begin()
+        id = preparer.push()
+    else:
+        id = preparer.push()
+        preparer.begin()
+        preparer.claim()
+    prepare(preparer)
+    assert [worker.push()] == ids(worker.claim(10))
+
+    preparer.run(f"{verdict} PREPARED 'chores'")
+    assert ids(worker.claim(10)) == [id]
+
+
+@pytest.mark.preload_only
+def test_the_sweep_finds_a_prepared_push_that_shared_memory_had_no_room_to_note(clients):
+    preparer, worker = clients(2)
+    preparer.begin()
+    preparer.run("SELECT queue_push('0', 'filler', lane) FROM generate_series(1, 2100) AS lane")
+    id = preparer.push(queue="last")
+    prepare(preparer)
+    assert [worker.push(queue="last")] == ids(worker.claim(10, queue="last"))
+
+    preparer.run("COMMIT PREPARED 'chores'")
+    worker.call("purge", "filler", "all")
+    assert ids(worker.claim(10, queue="last", wait=f"{PATIENCE} s")) == [id]
+
+
+@pytest.mark.parametrize("link", ["group", "dependency"])
+@pytest.mark.parametrize("prepared", ["ack", "push"])
+def test_a_successor_is_freed_after_commit_prepared(clients, eventually, link, prepared):
+    worker, producer = clients(2)
+    job = worker.start_job(group_key="g")
+    behind = {"group_key": "g"} if link == "group" else {"depends_on": [job.id]}
+
+    # While one side is prepared the other commits, without waiting for it.
+    if prepared == "ack":
+        worker.begin()
+        worker.ack(job)
+        prepare(worker)
+        successor = producer.push(**behind)
+    else:
+        producer.begin()
+        successor = producer.push(**behind)
+        prepare(producer)
+        worker.ack(job)
+    worker.call("maintain")
+    assert worker.claim() == []
+
+    worker.run("COMMIT PREPARED 'chores'")
+    assert ids(eventually(lambda: worker.claim(10))) == [successor]
+
+
+def test_a_turn_is_passed_to_a_successor_that_was_locked(clients, eventually):
+    worker, holder = clients(2)
+    job = worker.start_job(group_key="g")
+    successor, _ = worker.push_many(2, group_key="g")
+    holder.begin()
+    holder.call("cancel", successor)
+    worker.ack(job)
+    worker.call("maintain")
+    holder.rollback()
+    assert ids(eventually(lambda: worker.claim(10))) == [successor]
+
+
+def test_retention_passes_over_a_job_that_is_being_revived(clients, eventually):
+    admin, reviver = clients(2)
+    revived, *_ = pushed = admin.push_many(3)
+    for id in pushed:
+        admin.call("cancel", id)
+    reviver.begin()
+    reviver.call("retry", revived)
+    admin.configure(keep_results="0")
+
+    eventually(lambda: admin.count("cancelled") == 1)
+    reviver.commit()
+    admin.call("maintain")
+    assert ids(admin.claim(10)) == [revived]
+
+
+def test_retention_finds_a_job_whose_ack_committed_late(clients, eventually):
+    slow, fast = clients(2)
+    fast.configure(keep_results="1 ms")
+    early, later = fast.start_job(), fast.start_job()
+    slow.begin()
+    slow.call("ack", early.receipt, Jsonb(1))
+    fast.call("ack", later.receipt, Jsonb(2))
+    eventually(lambda: fast.state(later.id) == "gone")
+
+    slow.commit()
+    eventually(lambda: fast.state(early.id) == "gone")
+
+
+def test_no_tick_pushes_twice_beside_several_passes_by_hand(clients):
+    admin, *janitors = clients(4)
+    for number in range(20):
+        admin.call("schedule", f"every second {number}", "* * * * * *", Jsonb(number), overlap=True)
+    first_tick = admin.value("SELECT min(next_run_at) FROM queue_schedules")
+
+    def maintain_for_two_ticks(janitor):
+        while janitor.count("ready") < 40:
+            janitor.call("maintain")
+
+    together(janitors, maintain_for_two_ticks)
+    # By now each schedule has had one tick for each whole second since the first, at most.
+    surplus = """SELECT payload FROM queue_jobs GROUP BY payload
+                 HAVING count(*) > 1 + extract(epoch FROM max(pushed_at) - %s)"""
+    assert admin.run(surplus, first_tick) == []
+
+
+@pytest.mark.preload_only
+def test_the_worker_ticks_a_schedule_whose_tick_by_hand_rolled_back(clients):
+    admin, janitor = clients(2)
+    admin.run("SET queue_ext.schedule_clock = '2001-06-01 00:00+00'")
+    admin.begin()
+    admin.call("schedule", "yearly", "@yearly", Jsonb(None))
+    janitor.begin()
+    admin.commit()
+    janitor.call("maintain")
+    janitor.rollback()
+
+    wait_until(lambda: admin.count("ready"), PATIENCE)
+    janitor.call("maintain")
+    assert admin.count("ready") == 1

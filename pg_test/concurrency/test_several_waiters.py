@@ -1,0 +1,178 @@
+"""Among several waiting claims, as many wake as there are jobs, and no wake-up is lost."""
+
+import time
+from concurrent.futures import FIRST_COMPLETED, wait
+
+import psycopg
+import pytest
+
+from pg_test.concurrency.client import PATIENCE, ids
+from pg_test.concurrency.waiters import (
+    NAP,
+    assert_woken,
+    frozen,
+    in_fresh_queues,
+    once_asleep,
+    sleeping_claim,
+    times_slept,
+)
+
+# Which of two waiters a job wakes is the server's choice, so each takes the part in turn.
+either_waiter = pytest.mark.parametrize("which", [0, 1], ids=["first", "second"])
+
+
+def claimed_by(claims):
+    return sorted(id for claim in claims for id in ids(claim.result(PATIENCE)))
+
+
+def test_a_batch_of_20_wakes_20_waiters(clients):
+    producer, *waiters = everyone = clients(21)
+
+    def scenario():
+        claims = [sleeping_claim(producer, waiter) for waiter in waiters]
+        assert producer.push_many(20) == claimed_by(claims)
+
+    assert_woken(everyone, scenario)
+
+
+@pytest.mark.preload_only
+def test_the_wake_ups_of_a_batch_do_not_queue_behind_one_waiter(clients):
+    producer, *waiters = everyone = clients(4)
+
+    def scenario():
+        first, second, third = [sleeping_claim(producer, waiter) for waiter in waiters]
+        with frozen(waiters[0]), frozen(waiters[2]):
+            pushed = producer.push_many(3)
+            second.result(PATIENCE)
+        assert claimed_by([first, second, third]) == pushed
+
+    assert_woken(everyone, scenario)
+
+
+@pytest.mark.parametrize("obstacle", ["pause", "delay", "limit"])
+def test_jobs_that_are_freed_together_wake_as_many_waiters(clients, obstacle):
+    other, *waiters = everyone = clients(6)
+
+    def scenario():
+        if obstacle == "pause":
+            other.call("pause", other.queue)
+        if obstacle == "limit":
+            other.configure(concurrency=5)
+            other.push_many(5)
+            running = other.claim(5)
+        pushed = other.push_many(5, delay="300 ms" if obstacle == "delay" else None)
+        claims = [sleeping_claim(other, waiter) for waiter in waiters]
+        if obstacle == "pause":
+            other.call("resume", other.queue)
+        if obstacle == "limit":
+            other.ack(*running)
+        assert claimed_by(claims) == pushed
+
+    assert_woken(everyone, scenario)
+
+
+@pytest.mark.preload_only
+def test_one_job_leaves_most_of_20_waiters_asleep(clients):
+    """A loop of short sleeps would fail this too."""
+    producer, *waiters = everyone = clients(21)
+
+    def few_stir():
+        claims = [sleeping_claim(producer, waiter) for waiter in waiters]
+        before = [times_slept(waiter) for waiter in waiters]
+        producer.push()
+        wait(claims, PATIENCE, FIRST_COMPLETED)
+        time.sleep(NAP / 4)  # The time in which the others are watched.
+        stirred = sum(times_slept(w) > slept for w, slept in zip(waiters, before, strict=True))
+        producer.push_many(19)
+        assert len(claimed_by(claims)) == 20
+        return stirred <= 3
+
+    in_fresh_queues(everyone, few_stir, "more than 3 waiters woke")
+
+
+@pytest.mark.preload_only
+@either_waiter
+def test_a_woken_waiter_that_is_cancelled_wakes_the_next(clients, which):
+    producer, *waiters = everyone = clients(3)
+
+    def scenario():
+        claims = [sleeping_claim(producer, waiter) for waiter in waiters]
+        with frozen(waiters[which]):
+            id = producer.push()
+            producer.run("SELECT pg_cancel_backend(%s)", waiters[which].pid)
+        assert isinstance(claims[which].exception(PATIENCE), psycopg.errors.QueryCanceled)
+        assert ids(claims[1 - which].result(PATIENCE)) == [id]
+
+    assert_woken(everyone, scenario)
+
+
+@pytest.mark.preload_only
+@either_waiter
+def test_a_woken_waiter_that_is_terminated_wakes_the_next(clients, which):
+    [producer] = clients(1)
+
+    def scenario():
+        waiters = clients(2)
+        claims = [sleeping_claim(producer, waiter, queue=producer.queue) for waiter in waiters]
+        with frozen(waiters[which]):
+            id = producer.push()
+            producer.run("SELECT pg_terminate_backend(%s)", waiters[which].pid)
+        assert ids(claims[1 - which].result(PATIENCE)) == [id]
+
+    assert_woken([producer], scenario)
+
+
+def test_a_woken_waiter_that_rolls_back_wakes_the_next(clients):
+    producer, *waiters = everyone = clients(3)
+
+    def scenario():
+        for waiter in waiters:
+            waiter.begin()
+        claims = {sleeping_claim(producer, waiter): waiter for waiter in waiters}
+        id = producer.push()
+        [winner], [loser] = wait(claims, PATIENCE, FIRST_COMPLETED)
+        once_asleep(producer, claims[loser], loser)
+        claims[winner].rollback()
+        assert ids(winner.result()) == ids(loser.result(PATIENCE)) == [id]
+        claims[loser].commit()
+
+    assert_woken(everyone, scenario)
+
+
+@either_waiter
+def test_a_waiter_at_its_own_limit_does_not_swallow_the_wake_up(clients, which):
+    producer, *waiters = everyone = clients(3)
+    names = ["idle", "idle"]
+    names[which] = "busy"
+
+    def scenario():
+        producer.configure(worker_concurrency=1)
+        producer.push()
+        [running] = producer.claim(worker="busy")
+        claims = [
+            sleeping_claim(producer, waiter, worker=name)
+            for waiter, name in zip(waiters, names, strict=True)
+        ]
+        id = producer.push()
+        assert ids(claims[1 - which].result(PATIENCE)) == [id]
+        id = producer.push()
+        producer.ack(running)
+        assert ids(claims[which].result(PATIENCE)) == [id]
+
+    assert_woken(everyone, scenario)
+
+
+@pytest.mark.preload_only
+@either_waiter
+def test_a_waiter_that_is_served_by_another_queue_wakes_the_next(clients, which):
+    producer, *waiters = everyone = clients(3)
+    options = [{}, {}]
+
+    def scenario():
+        options[which] = {"queue": "preferred", "then_queues": [producer.queue]}
+        claims = [sleeping_claim(producer, waiters[i], **options[i]) for i in range(2)]
+        with frozen(waiters[which]):
+            shared, preferred = producer.push(), producer.push(queue="preferred")
+        assert claimed_by(claims) == [shared, preferred]
+
+    assert_woken(everyone, scenario)
