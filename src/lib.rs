@@ -53,6 +53,7 @@ pub extern "C-unwind" fn _PG_init() {
     config::define();
     pg::xact::on_event(transaction::on_event);
     pg::catalog::on_change(store::tables::on_change);
+    pg::spi::before_each_statement(store::tables::lock);
     if pg::shmem::is_preloading() {
         shared::request();
         worker::register();

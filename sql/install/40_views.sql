@@ -1,4 +1,7 @@
 -- The public views.
+--
+-- In `WHERE <condition> AND queue_cancel(id)` the condition must run first. So a view has either no
+-- join and no subquery for each row, or a fence that no condition is pushed through.
 
 -- Every job with its state. `Job::state` in src/store/job.rs is the same rule in Rust.
 -- A job whose lease has lapsed can be claimed before anyone has put it back, so it is ready.
@@ -7,10 +10,7 @@ SELECT j.*,
        CASE
            WHEN j.lease_until IS NOT NULL THEN
                CASE WHEN j.lease_until > (SELECT queue_ext.clock()) THEN 'running'
-                    WHEN j.attempt >= coalesce(j.max_attempts, (
-                        SELECT s.max_attempts FROM queue_ext.setting s
-                        WHERE s.queue IN (j.queue, '') ORDER BY s.queue DESC LIMIT 1
-                    )) THEN 'running'
+                    WHEN j.attempt >= j.attempts_allowed THEN 'running'
                     ELSE 'ready'
                END
            WHEN j.shelf = 'q' THEN
@@ -21,7 +21,15 @@ SELECT j.*,
            WHEN j.shelf = 'c' THEN 'cancelled'
            ELSE 'done'
        END AS state
-FROM queue_ext.job j;
+FROM (
+    SELECT *,
+           coalesce(
+               max_attempts,
+               ((SELECT jsonb_object_agg(s.queue, s.max_attempts) FROM queue_ext.setting s) -> queue)::integer,
+               (SELECT s.max_attempts FROM queue_ext.setting s WHERE s.queue = '')
+           ) AS attempts_allowed
+    FROM queue_ext.job
+) j;
 
 CREATE VIEW @extschema@.queue_jobs AS
 SELECT j.id,
@@ -30,33 +38,29 @@ SELECT j.id,
        j.priority::integer AS priority,
        j.payload,
        j.attempt,
-       coalesce(j.max_attempts, own.max_attempts, defaults.max_attempts) AS max_attempts,
+       j.attempts_allowed AS max_attempts,
        j.run_at,
        j.pushed_at,
        CASE WHEN j.state = 'running' THEN j.worker END AS worker,
        CASE WHEN j.state = 'running' THEN j.lease_until END AS lease_until,
        CASE WHEN j.shelf NOT IN ('q', 'r', 's', 'p', 'b') THEN j.due_at END AS finished_at,
        j.result,
-       e.errors -> -1 ->> 'error' AS error,
-       e.errors,
+       j.errors_now -> -1 ->> 'error' AS error,
+       j.errors_now AS errors,
        j.bucket::integer AS bucket,
        j.reply_to,
        j.parent_id,
-       CASE WHEN j.dedupe_key IS NOT NULL THEN (
-           SELECT d.key FROM queue_ext.dedupe d
-           WHERE d.queue = j.queue AND d.key = j.dedupe_key AND d.job = j.id
-       ) END AS dedupe_key,
+       CASE WHEN queue_ext.holds_key(j.id, j.queue, j.dedupe_key) THEN j.dedupe_key END AS dedupe_key,
        j.group_key,
        j.depends_on
-FROM queue_ext.job_state j
-CROSS JOIN LATERAL (
-    SELECT CASE WHEN j.lease_until IS NOT NULL AND j.state = 'ready'
-                THEN queue_ext.add_error(j.errors, j.attempt, j.worker, j.lease_until, 'lease expired')
-                ELSE coalesce(j.errors, '[]')
-           END AS errors
-) e
-LEFT JOIN queue_ext.setting own ON own.queue = j.queue
-LEFT JOIN queue_ext.setting defaults ON defaults.queue = '';
+FROM (
+    SELECT *,
+           CASE WHEN lease_until IS NOT NULL AND state = 'ready'
+                THEN queue_ext.add_error(errors, attempt, worker, lease_until, 'lease expired')
+                ELSE coalesce(errors, '[]')
+           END AS errors_now
+    FROM queue_ext.job_state
+) j;
 COMMENT ON VIEW @extschema@.queue_jobs IS 'Every stored job.';
 
 CREATE VIEW @extschema@.queue_stats AS
@@ -106,7 +110,8 @@ FROM (
 ) q
 CROSS JOIN LATERAL (
     SELECT * FROM queue_ext.setting WHERE queue IN (q.queue, '') ORDER BY queue DESC LIMIT 1
-) s;
+) s
+OFFSET 0;
 COMMENT ON VIEW @extschema@.queue_settings IS
     'The settings in force for each queue that has jobs or settings.';
 

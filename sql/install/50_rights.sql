@@ -5,7 +5,7 @@ CREATE VIEW queue_ext.privilege (rights, privilege, object) AS
 SELECT r.rights, p.privilege, p.object
 FROM (VALUES
     ('{watch,work,admin}'::text[], '{queue_jobs,queue_stats,queue_counters,queue_workers,
-        queue_settings,queue_schedules,queue_health,clock,add_error,counters}'::name[]),
+        queue_settings,queue_schedules,queue_health,clock,add_error,holds_key,counters}'::name[]),
     ('{watch,push,work,admin}', '{queue_depth,queue_result}'),
     ('{push,work,admin}', '{queue_push,queue_push_many}'),
     ('{work,admin}', '{queue_claim,queue_ack,queue_ack_many,queue_fail,queue_extend,queue_release,

@@ -7,10 +7,10 @@ use super::args::{self, Arg};
 use crate::error::{Error, Result};
 use crate::pg::latch::{self, WaitEvent};
 use crate::pg::xact;
-use crate::shared::waiting::Wait;
+use crate::shared::waiting::{self, Wait};
 use crate::store::claim::{self, Claimed, Request};
 use crate::store::result::{self, Standing};
-use crate::store::settings;
+
 use crate::time::Interval;
 
 pub fn duration(arg: Arg<Interval>) -> Result<Option<Duration>> {
@@ -25,23 +25,28 @@ pub fn duration(arg: Arg<Interval>) -> Result<Option<Duration>> {
 
 pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnMut(Claimed)) {
     let wait = Wait::new(duration, WaitEvent::Claim);
+    let (mut picky, mut has_slept) = (false, false);
     while !latch::client_has_gone() {
         request.will_wait = !wait.is_over();
+        wait.listen_for_jobs(&request.queues, picky);
         let look = xact::tentatively(|| {
-            let picky =
-                request.queues.iter().any(|queue| settings::of(queue).worker_concurrency.is_some());
-            wait.listen_for_jobs(&request.queues, picky);
             let outcome = claim::claim(&request, hand_out);
-            if outcome.claimed > 0 || outcome.buried || !request.will_wait {
+            let must_commit = outcome.buried || (outcome.adopts_leftovers && has_slept);
+            if outcome.claimed > 0 || must_commit || !request.will_wait {
                 Ok(())
             } else {
-                Err(outcome.due_times)
+                Err(outcome)
             }
         });
-        match look {
-            Ok(()) => return,
-            Err(due_times) => wait.sleep(&request.queues.iter().zip(due_times).collect::<Vec<_>>()),
+        let Err(outcome) = look else { return };
+        if outcome.is_at_own_limit && !picky {
+            // It may have been woken for a job that only another worker can take.
+            waiting::leave();
+        } else {
+            wait.sleep(&request.queues.iter().zip(outcome.due_times).collect::<Vec<_>>());
+            has_slept = true;
         }
+        picky = outcome.is_at_own_limit;
     }
 }
 

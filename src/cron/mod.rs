@@ -79,7 +79,10 @@ impl Expression {
             [_, _, _, _, _] => fields.insert(0, "0"),
             [_, _, _, _, _, _] => {}
             _ => {
-                return Err(invalid(&format!("must have five or six fields, not {}", fields.len())));
+                return Err(invalid(&format!(
+                    "must have five or six fields, not {}",
+                    fields.len()
+                )));
             }
         }
         for (place, field) in fields.iter().enumerate() {

@@ -38,6 +38,12 @@ impl Relation {
         self.0.to_u32()
     }
 
+    /// Keeps the table from being dropped until the transaction ends, if it has not been already.
+    pub fn lock(self) {
+        // SAFETY: in a transaction. The OID need not exist.
+        unsafe { pg_sys::LockRelationOid(self.0, pg_sys::AccessShareLock as _) }
+    }
+
     /// Whether the table has no page at all: then it has no row, committed or not.
     pub fn is_bare(self) -> bool {
         // SAFETY: the relation is open while it is measured.

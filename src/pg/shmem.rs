@@ -45,11 +45,12 @@ pub struct Shared<T> {
     lock: AtomicPtr<pg_sys::LWLock>,
 }
 
+type Layout = &'static dyn Fn(&mut Arena);
 type Hook = Option<unsafe extern "C-unwind" fn()>;
 
 thread_local! {
     static EARLIER_HOOKS: Cell<(Hook, Hook)> = const { Cell::new((None, None)) };
-    static LAYOUT: Cell<Option<&'static dyn Fn(&mut Arena)>> = const { Cell::new(None) };
+    static LAYOUT: Cell<Option<Layout>> = const { Cell::new(None) };
 }
 
 /// Whether the library is being loaded through `shared_preload_libraries`.

@@ -3,6 +3,7 @@
 //! Unlike pgrx's wrapper, this takes no transaction id for a read, lets a statement choose its
 //! snapshot, frees each result at once, and can stop a scan early.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::ops::ControlFlow;
 use std::ptr::null_mut;
@@ -43,6 +44,14 @@ macro_rules! statements {
     )*};
 }
 pub(crate) use statements;
+
+thread_local! {
+    static BEFORE_EACH: Cell<fn()> = const { Cell::new(|| ()) };
+}
+
+pub fn before_each_statement(check: fn()) {
+    BEFORE_EACH.set(check);
+}
 
 impl Statement {
     pub const fn new(sql: &'static str) -> Self {
@@ -90,6 +99,15 @@ impl Statement {
 
     /// Runs the statement to its end, then visits its rows.
     pub fn each(&self, snapshot: Snapshot, params: Params, mut visit: impl FnMut(&Row)) -> u64 {
+        if snapshot == Snapshot::Dirty {
+            let mut count = 0;
+            self.scan(snapshot, params, |row| {
+                visit(row);
+                count += 1;
+                ControlFlow::Continue(())
+            });
+            return count;
+        }
         self.connected(params, |plan| {
             let (mut values, nulls): (Vec<Datum>, Vec<u8>) = params
                 .iter()
@@ -100,11 +118,10 @@ impl Statement {
             // lives until SPI_finish; it is read from the globals before `visit` can run another
             // statement.
             unsafe {
-                let mut dirty = dirty_snapshot();
-                let snapshot = match snapshot {
-                    Snapshot::Transaction => null_mut(),
-                    Snapshot::Latest => pg_sys::GetLatestSnapshot(),
-                    Snapshot::Dirty => &raw mut dirty,
+                let snapshot = if snapshot == Snapshot::Latest {
+                    pg_sys::GetLatestSnapshot()
+                } else {
+                    null_mut()
                 };
                 check(pg_sys::SPI_execute_snapshot(
                     plan,
@@ -159,13 +176,20 @@ impl Statement {
                         ptype: param.type_oid(),
                     });
                 }
-                let mut dirty = dirty_snapshot();
+                let mut dirty = pg_sys::SnapshotData {
+                    snapshot_type: pg_sys::SnapshotType::SNAPSHOT_DIRTY,
+                    ..Default::default()
+                };
                 pg_sys::CommandCounterIncrement();
                 pg_sys::PushCopiedSnapshot(match snapshot {
                     Snapshot::Transaction => pg_sys::GetTransactionSnapshot(),
                     Snapshot::Latest => pg_sys::GetLatestSnapshot(),
                     Snapshot::Dirty => &raw mut dirty,
                 });
+                // A dirty snapshot's xmin changes with each row. Counting it as registered already keeps
+                // it out of the heap of snapshots, which is ordered by xmin.
+                let registrations = &raw mut (*pg_sys::GetActiveSnapshot()).regd_count;
+                *registrations += u32::from(snapshot == Snapshot::Dirty);
                 let options = pg_sys::SPIExecuteOptions {
                     params: list,
                     read_only: true,
@@ -173,6 +197,7 @@ impl Statement {
                     ..Default::default()
                 };
                 check(pg_sys::SPI_execute_plan_extended(plan, &options));
+                *registrations -= u32::from(snapshot == Snapshot::Dirty);
                 pg_sys::PopActiveSnapshot();
             }
         });
@@ -180,6 +205,7 @@ impl Statement {
 
     /// Runs `work` with the plan, in an SPI connection whose memory is freed afterwards.
     fn connected<T>(&self, params: Params, work: impl FnOnce(pg_sys::SPIPlanPtr) -> T) -> T {
+        BEFORE_EACH.get()();
         let _planner = Planner::fixed(self.whole_table);
         // SAFETY: after an error the abort closes the connection. A kept plan is never freed, and
         // PostgreSQL plans it again by itself when a table that it uses changes.
@@ -217,17 +243,13 @@ fn check(status: c_int) {
     assert!(status >= 0, "SPI failed with status {status}");
 }
 
-fn dirty_snapshot() -> pg_sys::SnapshotData {
-    pg_sys::SnapshotData {
-        snapshot_type: pg_sys::SnapshotType::SNAPSHOT_DIRTY,
-        ..Default::default()
-    }
-}
-
 /// Holds the planner's switches where no plan depends on statistics, and puts them back when
 /// dropped. A `SET` clause on each function would do the same at several times the cost.
 struct Planner {
     seqscan: bool,
+    indexscan: bool,
+    indexonlyscan: bool,
+    tidscan: bool,
     bitmapscan: bool,
     jit: bool,
     cache_mode: c_int,
@@ -236,7 +258,15 @@ struct Planner {
 impl Planner {
     fn fixed(seqscan: bool) -> Self {
         let cache_mode = pg_sys::PlanCacheMode::PLAN_CACHE_MODE_FORCE_GENERIC_PLAN as c_int;
-        let mut planner = Self { seqscan, bitmapscan: false, jit: false, cache_mode };
+        let mut planner = Self {
+            seqscan,
+            indexscan: true,
+            indexonlyscan: true,
+            tidscan: true,
+            bitmapscan: false,
+            jit: false,
+            cache_mode,
+        };
         planner.swap();
         planner
     }
@@ -245,6 +275,9 @@ impl Planner {
         // SAFETY: these settings are plain globals without assign hooks.
         unsafe {
             std::ptr::swap(&mut self.seqscan, &raw mut pg_sys::enable_seqscan);
+            std::ptr::swap(&mut self.indexscan, &raw mut pg_sys::enable_indexscan);
+            std::ptr::swap(&mut self.indexonlyscan, &raw mut pg_sys::enable_indexonlyscan);
+            std::ptr::swap(&mut self.tidscan, &raw mut pg_sys::enable_tidscan);
             std::ptr::swap(&mut self.bitmapscan, &raw mut pg_sys::enable_bitmapscan);
             std::ptr::swap(&mut self.jit, &raw mut pg_sys::jit_enabled);
             std::ptr::swap(&mut self.cache_mode, &raw mut pg_sys::plan_cache_mode);

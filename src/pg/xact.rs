@@ -107,6 +107,17 @@ pub fn with_snapshot<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// Lets `work` write, though the transaction may have been set read-only after its own writes.
+pub fn writable<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: a plain global, which each transaction sets anew, so an error leaves nothing wrong.
+    unsafe {
+        let was_read_only = (&raw mut pg_sys::XactReadOnly).replace(false);
+        let result = work();
+        pg_sys::XactReadOnly = was_read_only;
+        result
+    }
+}
+
 /// Runs `work` in a savepoint, which is rolled back, locks and all, unless it returns `Ok`.
 pub fn tentatively<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     // SAFETY: this is PL/pgSQL's protocol for a block with an exception clause: the savepoint ends

@@ -65,8 +65,7 @@ pub fn begin(queue: &QueueKey, lane: LaneId, now: Time) -> (Route, bool) {
     (own.map_or(route, |own| Route::from(own.min(route.start()))), ticket.is_some())
 }
 
-/// Call before trying to lock a job.
-pub fn about_to_lock(key: Key) {
+pub fn note_locked(key: Key) {
     SCAN.with_borrow_mut(|scan| {
         if let Some(scan) = scan {
             Span::of(key).add_to(&mut scan.locked);

@@ -15,8 +15,8 @@ const MAX_QUEUES: usize = 8;
 
 #[derive(Clone, Copy)]
 pub enum Interest {
-    /// Jobs of these queues, by their hashes. A `picky` waiter may be unable to take a job that
-    /// another could, so it is woken besides the others and never in their place.
+    /// Jobs of these queues, by their hashes. A `picky` waiter is at its own limit, and may be unable to
+    /// take a job that another could, so it is woken besides the others and never in their place.
     Queues { hashes: [u64; MAX_QUEUES], picky: bool },
     /// As `picky`, for more queues than fit.
     AnyQueue,
@@ -98,6 +98,7 @@ impl<L: Copy + PartialEq> Waiters<L> {
     /// The queue may have up to `jobs` new jobs, the first of them due at `due`.
     pub fn ring(&mut self, queue: u64, due: Time, jobs: usize, now: Time) {
         let mut needed = match due <= now {
+            true if jobs == 0 => return,
             true => jobs,
             false if due < now + LONGEST_SLEEP && !self.has_alarm(queue, due) => 1,
             false => return,

@@ -68,7 +68,7 @@ fn listen(interest: Interest, queues: &[QueueKey]) {
     super::with(|memory| memory.waiters.listen(Latch::mine(), interest));
 }
 
-/// Stops waiting. If a ring was meant for a job that is still there, it goes to the next waiter.
+/// Stops waiting, or waiting in the same way. If a ring was meant for a job that is still there, it goes to the next waiter.
 pub fn leave() {
     if let Some(queues) = WAITING_FOR.take() {
         let now = now();

@@ -13,10 +13,12 @@ statements! {
     DELETE_ONE = "
         DELETE FROM queue_ext.job WHERE id = $1 AND token = $2 AND queue <> ALL ($3)
         RETURNING", columns!();
-    /// The ids are sorted, so `width_bucket` finds a job's place among them.
+    /// The ids are sorted, so `width_bucket` finds a job's place among them. If any job is to be
+    /// kept, none is deleted here: all are then locked in one pass, and so in order.
     DELETE_MANY = "
         DELETE FROM queue_ext.job
-        WHERE id = ANY ($1) AND token = ($2)[width_bucket(id, $1)] AND queue <> ALL ($3)
+        WHERE id = ANY ($1) AND token = ($2)[width_bucket(id, $1)]
+          AND ($3 = '{}' OR NOT EXISTS (SELECT FROM queue_ext.job WHERE id = ANY ($1) AND queue = ANY ($3)))
         RETURNING", columns!();
 }
 

@@ -66,6 +66,10 @@ impl Admission {
         admission
     }
 
+    pub fn is_at_own_limit(&self) -> bool {
+        self.slots.as_ref().is_some_and(|slots| slots.own_room() == 0)
+    }
+
     /// Records what was taken, and lets the next claim in.
     pub fn close(self, receipts: &[Receipt]) {
         if !receipts.is_empty() {

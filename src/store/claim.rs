@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::admission::Admission;
 use super::job::{Shelf, in_a_lane};
-use super::settle::groups;
+use super::settle::{groups, leftovers};
 use super::{lanes, leases, lock, tables};
 use crate::pg::lock::RowLocker;
 use crate::pg::row::Row;
@@ -66,6 +66,10 @@ pub struct Outcome {
     pub claimed: usize,
     /// Whether it marked a job dead, which others hear of only when the transaction commits.
     pub buried: bool,
+    /// Whether its commit will settle dependencies that no background worker is there for.
+    pub adopts_leftovers: bool,
+    /// Whether `worker_concurrency` stood in its way.
+    pub is_at_own_limit: bool,
     /// For each queue that it looked at, when that may have more.
     pub due_times: Vec<Time>,
 }
@@ -96,8 +100,12 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
         }
         outcome.claimed += receipts.len();
         outcome.buried |= buried || admission.buried;
+        outcome.is_at_own_limit |= admission.is_at_own_limit();
         outcome.due_times.push(due);
         admission.close(&receipts);
+    }
+    if outcome.claimed < request.n && !shared::exists() && leftovers::adopt_at_commit() > 0 {
+        outcome.adopts_leftovers = leftovers::has_dependencies();
     }
     outcome
 }
@@ -245,10 +253,10 @@ impl<'a> Batch<'a> {
             self.awake_groups.insert(row.get());
             return Continue(());
         }
-        scan::about_to_lock(key);
         if !locker.try_lock(tid) {
             return Continue(());
         }
+        scan::note_locked(key);
 
         if lease_until.is_some() {
             self.lapsed.push(key.id);

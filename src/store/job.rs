@@ -199,7 +199,7 @@ impl Job {
         Self { shelf: Shelf::Queued, run_at, lease_until: None, token: None, ..self.clone() }
     }
 
-    /// Call once this version is locked, or before: claims pass it over, so an abort must say so.
+    /// Call once this version is locked: claims pass it over, so an abort must say so.
     pub fn note_held(&self) {
         if self.shelf.is_in_a_lane() {
             news::held(&self.queue, self.lane, self.span(), usize::from(!self.has_lease()));

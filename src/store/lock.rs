@@ -25,10 +25,10 @@ pub enum Kind {
     EarlyTurn,
 }
 
-/// Locks a job that a running scan just found, unless another transaction holds or has changed it.
+/// Locks the version of a job that was just read, unless another transaction holds or has changed it.
 pub fn try_lock(job: &Job) -> bool {
-    job.note_held();
-    RowLocker::with(tables::get().job, |locker| locker.try_lock(job.tid))
+    RowLocker::with(tables::get().job, |locker| locker.try_lock(job.tid).then(|| job.note_held()))
+        .is_some()
 }
 
 /// Those of the jobs that are `wanted` and could be locked at once, and the ids of the other wanted ones.

@@ -44,8 +44,17 @@ pub fn purge(queue: &QueueKey, state: Option<&str>) -> usize {
     removed
 }
 
+/// Removes locked jobs that have been kept long enough. For a dependent that was being pushed
+/// meanwhile they are no longer stored, which counts as done.
+pub fn forget(jobs: &[Job]) {
+    for job in jobs.iter().filter(|job| !job.shelf.is_done()) {
+        todo::note(|todo| todo.done.add(job.id));
+    }
+    delete_rows(jobs);
+}
+
 /// Removes locked jobs. For their groups and dependents, those that are not done count as cancelled.
-pub fn remove(jobs: &[Job]) {
+fn remove(jobs: &[Job]) {
     for job in jobs.iter().filter(|job| !job.shelf.is_done()) {
         finish::note_ended(job, &Ending::Cancelled);
     }

@@ -148,12 +148,14 @@ impl Slots {
     }
 
     pub fn room(&self) -> usize {
-        let left = |limit: Option<usize>, used: usize| {
-            limit.map_or(usize::MAX, |limit| limit.saturating_sub(used))
-        };
-        let mine = self.held.iter().filter(|slot| slot.worker == self.worker).count();
-        left(self.settings.concurrency, self.held.len())
-            .min(left(self.settings.worker_concurrency, mine))
+        let left = self.settings.concurrency.map(|limit| limit.saturating_sub(self.held.len()));
+        self.own_room().min(left.unwrap_or(usize::MAX))
+    }
+
+    /// What `worker_concurrency` alone allows.
+    pub fn own_room(&self) -> usize {
+        let mine = || self.held.iter().filter(|slot| slot.worker == self.worker).count();
+        self.settings.worker_concurrency.map_or(usize::MAX, |limit| limit.saturating_sub(mine()))
     }
 
     /// The jobs whose leases have ended and whose slots are in this worker's way, its own first.
@@ -182,8 +184,10 @@ impl Slots {
     pub fn take(&self, receipts: &[Receipt]) {
         let queue = &self.queue.name;
         let mut spent = self.spent.clone();
-        // Until its commit, other connections may still claim without slots.
-        if let Some(first_slot) = self.missing_marker.filter(|_| !settings::changed_here()) {
+        // The adoption is incomplete while others may still claim without slots, or if a rollback
+        // could bring back jobs that this transaction no longer sees running.
+        let is_complete = !settings::changed_here() && !FREED_UNCOMMITTED.get();
+        if let Some(first_slot) = self.missing_marker.filter(|_| is_complete) {
             INSERT_MARKER.run(Latest, &[queue, &first_slot]);
             BEFORE_SEQ.each(Latest, &[queue, &first_slot], |row| spent.push(row.get()));
         }

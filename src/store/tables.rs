@@ -48,7 +48,21 @@ pub fn find() -> Option<Tables> {
 }
 
 pub fn get() -> Tables {
-    find().unwrap_or_else(|| Error::wrong_state("the extension queue_ext has been dropped").raise())
+    find().unwrap_or_else(|| dropped())
+}
+
+/// Makes sure that the names in a statement mean the extension's tables. Whoever owns its schema
+/// can drop it, and could put objects of the same names in its place for us to run as the owner.
+pub fn lock() {
+    let job = get().job;
+    job.lock();
+    if get().job != job {
+        dropped();
+    }
+}
+
+fn dropped() -> ! {
+    Error::wrong_state("the extension queue_ext has been dropped").raise()
 }
 
 pub fn queue(name: Text) -> QueueKey {

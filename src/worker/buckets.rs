@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::Progress;
+use super::{Budget, Progress};
 use crate::pg::lock::RowLocker;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::value::Tid;
@@ -40,13 +40,13 @@ pub fn ask_for_resize_once(queue: &QueueKey) {
     }
 }
 
-pub fn move_jobs(limit: usize) -> Progress {
+pub fn move_jobs(budget: Budget) -> Progress {
     let mut progress = Progress::NOTHING;
     for (tid, queue, after_id) in resizes() {
         if progress.next != Time::DAWN
             && RowLocker::with(tables::get().resize, |locker| locker.try_lock(tid))
         {
-            let (moved, stopped_after) = move_after(&queue, after_id, limit);
+            let (moved, stopped_after) = move_after(&queue, after_id, budget);
             match stopped_after {
                 Some(id) => ADVANCE.run(Latest, &[&tid, &id]),
                 None => END.run(Latest, &[&tid]),
@@ -61,7 +61,7 @@ pub fn move_jobs(limit: usize) -> Progress {
 }
 
 /// Returns how many jobs it moved, and the last id it looked at unless that was the end.
-fn move_after(queue: &QueueKey, after_id: i64, limit: usize) -> (usize, Option<i64>) {
+fn move_after(queue: &QueueKey, after_id: i64, budget: Budget) -> (usize, Option<i64>) {
     let (mut moved, mut looks, mut stopped_after) = (0, 0, None);
     JOBS_AFTER.scan(Latest, &[&after_id], |row| {
         let job = Job::read(row);
@@ -70,7 +70,7 @@ fn move_after(queue: &QueueKey, after_id: i64, limit: usize) -> (usize, Option<i
             moved += 1;
         }
         looks += 1;
-        stopped_after = (moved + looks / LOOKS_PER_MOVE >= limit).then_some(job.id);
+        stopped_after = budget.is_spent(moved + looks / LOOKS_PER_MOVE).then_some(job.id);
         if stopped_after.is_some() { Break(()) } else { Continue(()) }
     });
     (moved, stopped_after)

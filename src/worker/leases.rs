@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Progress, timers};
+use super::{Budget, Progress, timers};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::lane::{LaneId, Span, Watch};
@@ -25,29 +25,35 @@ statements! {
     ALL_LAPSED: whole_table = "SELECT", columns!(), "FROM queue_ext.job WHERE lease_until <= $1";
 }
 
-pub fn file_and_expire(limit: usize) -> Progress {
+pub fn file_and_expire(budget: Budget) -> Progress {
     let expired = timers::act(
         Shelf::Leased,
         timers::no_delay,
-        limit,
+        budget,
         |_| true,
         |job| expire(&job, Cause::Lapsed),
     );
 
     let (home, mut filed) = (tables::get().home, Progress::NOTHING);
-    let watches = shared::with(|memory| memory.board.take_watches(home, limit)).unwrap_or_default();
-    if watches.len() == limit {
+    let watches =
+        shared::with(|memory| memory.board.take_watches(home, budget.rows)).unwrap_or_default();
+    if watches.len() == budget.rows {
         filed.next = Time::DAWN;
     }
     // If this transaction aborts, the scans that pass these jobs again put them back under watch.
     watches.iter().for_each(|(queue, lane, span)| news::held(queue, *lane, *span, 0));
     for (queue, lane, span) in watches {
-        filed = filed.and(file(&queue, lane, span, limit - filed.count));
+        filed = filed.and(file(
+            &queue,
+            lane,
+            span,
+            Budget { rows: budget.rows - filed.count, ..budget },
+        ));
     }
     expired.and(filed)
 }
 
-fn file(queue: &QueueKey, lane: LaneId, span: Span, limit: usize) -> Progress {
+fn file(queue: &QueueKey, lane: LaneId, span: Span, budget: Budget) -> Progress {
     let mut progress = Progress::NOTHING;
     let Span { first, last } = span;
     UNFILED.scan(
@@ -55,7 +61,7 @@ fn file(queue: &QueueKey, lane: LaneId, span: Span, limit: usize) -> Progress {
         &[&queue.name, &lane.priority, &lane.bucket, &first.at, &first.id, &last],
         |row| {
             let (job, now) = (Job::read(row), clock::now());
-            if progress.count == limit {
+            if budget.is_spent(progress.count) {
                 // The worker is back for the rest at once; should it not be, claims take over.
                 let rest =
                     Watch { span: Span { last, ..job.span() }, until: now + timers::WHEN_LOCKED };

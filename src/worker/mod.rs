@@ -14,9 +14,26 @@ use std::ffi::CStr;
 
 use serde::Serialize;
 
-use crate::pg::bgworker;
+use crate::pg::{bgworker, clock};
 use crate::store::settle::leftovers;
 use crate::time::Time;
+
+/// How much one batch of a chore may do.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    rows: usize,
+    until: Time,
+}
+
+impl Budget {
+    const UNLIMITED: Self = Self { rows: usize::MAX, until: Time::NEVER };
+
+    /// However late it is, a batch changes a few rows, so that it gets somewhere.
+    fn is_spent(self, rows: usize) -> bool {
+        const FEWEST_ROWS: usize = 10;
+        rows >= self.rows || (rows >= FEWEST_ROWS && clock::now() >= self.until)
+    }
+}
 
 /// What one batch of a chore did.
 #[derive(Clone, Copy)]
@@ -69,16 +86,15 @@ impl Chore {
         }
     }
 
-    /// Changes about `limit` rows at most.
-    fn run(self, limit: usize) -> Progress {
+    fn run(self, budget: Budget) -> Progress {
         match self {
-            Self::Schedules => schedules::tick(limit),
-            Self::Leases => leases::file_and_expire(limit),
-            Self::Sleepers => sleepers::wake(limit),
+            Self::Schedules => schedules::tick(budget),
+            Self::Leases => leases::file_and_expire(budget),
+            Self::Sleepers => sleepers::wake(budget),
             Self::Leftovers => Progress { count: leftovers::adopt_at_commit(), next: Time::NEVER },
-            Self::Buckets => buckets::move_jobs(limit),
-            Self::Sweep => sweep::next_lanes(limit),
-            Self::Retention => retention::remove_old(limit),
+            Self::Buckets => buckets::move_jobs(budget),
+            Self::Sweep => sweep::next_lanes(budget),
+            Self::Retention => retention::remove_old(budget),
         }
     }
 }
@@ -102,7 +118,7 @@ pub struct Report {
 /// Does every chore to its end in the caller's transaction. Running jobs are not filed, since
 /// their acks would have to wait for that transaction.
 pub fn maintain() -> Report {
-    let run = |chore: Chore| chore.run(usize::MAX).count;
+    let run = |chore: Chore| chore.run(Budget::UNLIMITED).count;
     Report {
         schedules_ticked: run(Chore::Schedules),
         leases_expired: leases::expire_all(),

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Progress, timers};
+use super::{Budget, Progress, timers};
 use crate::store::job::{Job, Shelf};
 use crate::store::settle::dependencies;
 use crate::store::{remove, settings};
@@ -19,23 +19,23 @@ fn may_go(job: &Job) -> bool {
     job.shelf.is_done() || !dependencies::has_dependents(job.id)
 }
 
-pub(super) fn remove_old(limit: usize) -> Progress {
+pub(super) fn remove_old(budget: Budget) -> Progress {
     let (mut progress, mut old) = (Progress::NOTHING, Vec::new());
     for shelf in shelves() {
         progress = progress.and(timers::act(
             shelf,
             |queue| shelf.retention(&settings::of(queue)),
-            limit,
+            budget,
             may_go,
             |job| {
                 old.push(job);
                 if old.len() == CHUNK {
-                    remove::remove(&std::mem::take(&mut old));
+                    remove::forget(&std::mem::take(&mut old));
                 }
             },
         ));
     }
-    remove::remove(&old);
+    remove::forget(&old);
     progress
 }
 

@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Progress, timers};
+use super::{Budget, Progress, timers};
 use crate::config;
 use crate::pg::clock;
 use crate::pg::lock::RowLocker;
@@ -28,11 +28,11 @@ statements! {
 }
 
 /// Counts the jobs that it pushed.
-pub fn tick(limit: usize) -> Progress {
+pub fn tick(budget: Budget) -> Progress {
     let (now, mut progress, mut ticks) = (config::schedule_clock(), Progress::NOTHING, 0);
     SOONEST_FIRST.scan(Latest, &[], |row| {
         let (due, tid, last_job): (Time, Tid, Option<i64>) = (row.get(), row.get(), row.get());
-        if due > now || ticks == limit {
+        if due > now || budget.is_spent(ticks) {
             progress.next = progress.next.min(due);
             return Break(());
         }

@@ -6,7 +6,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Progress, buckets};
+use super::{Budget, Progress, buckets};
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{catalog, clock};
 use crate::shared;
@@ -31,30 +31,30 @@ const ROWS_PER_LANE: usize = 4;
 type Place = (Text, LaneId);
 
 /// Goes on from where the last batch stopped.
-pub fn next_lanes(limit: usize) -> Progress {
+pub fn next_lanes(budget: Budget) -> Progress {
     let oid = catalog::current_database();
     let swept = shared::with(|memory| memory.databases.get(oid)?.paces.swept).flatten();
-    let (count, last) =
-        sweep(swept.map(|(queue, lane)| (queue.as_bytes().into(), lane)), limit / ROWS_PER_LANE);
+    let (count, last) = sweep(swept.map(|(queue, lane)| (queue.as_bytes().into(), lane)), budget);
     let swept = last.map(|(queue, lane)| (InlineText::new(&queue), lane));
     shared::with(|memory| memory.databases.get(oid).map(|database| database.paces.swept = swept));
     Progress { count, next: if swept.is_some() { Time::DAWN } else { Time::NEVER } }
 }
 
 pub fn all_lanes() -> usize {
-    sweep(None, usize::MAX).0
+    sweep(None, Budget::UNLIMITED).0
 }
 
 /// Returns how many lanes it swept, and the last of them unless that was the end.
-fn sweep(after: Option<Place>, limit: usize) -> (usize, Option<Place>) {
+fn sweep(after: Option<Place>, budget: Budget) -> (usize, Option<Place>) {
     let mut place = after.unwrap_or((Text::default(), LaneId::BEFORE_ALL));
-    for count in 0..limit {
-        match sweep_lane_after(&place) {
-            Some(next) => place = next,
-            None => return (count, None),
-        }
+    let mut count = 0;
+    while !budget.is_spent(count * ROWS_PER_LANE) {
+        let Some(next) = sweep_lane_after(&place) else {
+            return (count, None);
+        };
+        (place, count) = (next, count + 1);
     }
-    (limit, Some(place))
+    (count, Some(place))
 }
 
 fn sweep_lane_after((queue, lane): &Place) -> Option<Place> {

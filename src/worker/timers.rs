@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
-use super::Progress;
+use super::{Budget, Progress};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::queue_key::QueueKey;
@@ -46,17 +46,17 @@ pub fn walk(
     next
 }
 
-/// Locks up to `limit` of the jobs that `walk` finds and that are `wanted`, and acts on each.
+/// Locks as many as the budget allows of the jobs that `walk` finds and that are `wanted`, and acts on each.
 pub fn act(
     shelf: Shelf,
     delay: impl Fn(&QueueKey) -> Option<Duration>,
-    limit: usize,
+    budget: Budget,
     wanted: impl Fn(&Job) -> bool,
     mut action: impl FnMut(Job),
 ) -> Progress {
     let mut progress = Progress::NOTHING;
     let next = walk(shelf, delay, |job, _| {
-        if progress.count == limit {
+        if budget.is_spent(progress.count) {
             return Break(());
         }
         if wanted(&job) {

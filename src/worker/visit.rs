@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::time::Duration;
 
-use super::{Chore, Progress};
+use super::{Budget, Chore, Progress};
 use crate::pg::bgworker::{self, export_worker};
 use crate::pg::clock::now;
 use crate::pg::xact;
@@ -13,12 +13,14 @@ use crate::store::tables;
 use crate::text::InlineText;
 use crate::time::Time;
 
-const BATCH: usize = 1000;
-/// No batch starts later than this into a visit, and none takes longer than `LONGEST_BATCH`.
-const VISIT: Duration = Duration::from_millis(500);
+const BATCH_ROWS: usize = 1000;
+const BATCH_TIME: Duration = Duration::from_millis(50);
+/// No round of the chores starts later than this into a visit.
+const VISIT: Duration = Duration::from_millis(300);
+/// A batch that walks dead index entries for this long is cancelled.
 const LONGEST_BATCH: Duration = Duration::from_millis(1500);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// A slow batch of a paced chore is followed by a pause this many times as long.
+/// After a slow batch a paced chore rests this many times as long, unless retention is behind.
 const PACE: u32 = 50;
 const QUICK_BATCH: Duration = Duration::from_millis(100);
 const SWEEP_EVERY: Duration = Duration::from_secs(4);
@@ -43,13 +45,12 @@ export_worker!(queue_ext_visit);
 fn queue_ext_visit(oid: u32) {
     let started = now();
     bgworker::connect(Some(oid));
-    let installed = xact::transaction(|| {
-        SETTINGS.iter().for_each(|(name, value)| bgworker::force_setting(name, value));
-        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
-        bgworker::force_setting(c"transaction_timeout", c"0");
-        tables::find().is_some()
-    });
-    if installed == Ok(false) {
+    for (name, value) in SETTINGS {
+        bgworker::force_setting(name, value);
+    }
+    #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+    bgworker::force_setting(c"transaction_timeout", c"0");
+    if xact::transaction(|| tables::find().is_some()) == Ok(false) {
         // Unless a CREATE EXTENSION has called for another visit meanwhile.
         let now = now();
         shared::with(|memory| {
@@ -66,7 +67,7 @@ fn queue_ext_visit(oid: u32) {
     let end = started.max(now()) + VISIT;
     while due.iter().any(|&due| due <= now()) && now() < end {
         for (chore, due) in Chore::ALL.into_iter().zip(&mut due) {
-            if *due <= now() && now() < end {
+            if *due <= now() {
                 *due = run_batch(oid, chore);
             }
         }
@@ -100,9 +101,10 @@ fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Time> {
 fn run_batch(oid: u32, chore: Chore) -> Time {
     bgworker::show_activity(chore.name());
     let started = now();
+    let budget = Budget { rows: BATCH_ROWS, until: started + BATCH_TIME };
     let outcome = xact::transaction(|| {
         bgworker::with_timeout(LONGEST_BATCH, || {
-            tables::find().map_or(Progress::NOTHING, |_| chore.run(BATCH))
+            tables::find().map_or(Progress::NOTHING, |_| chore.run(budget))
         })
     });
     let ended = now();
@@ -114,9 +116,9 @@ fn run_batch(oid: u32, chore: Chore) -> Time {
     let took = ended.since(started);
     let rest = match chore {
         Chore::Sweep if next > ended => (took * PACE).max(SWEEP_EVERY),
-        _ if took > QUICK_BATCH && outcome.is_ok() => took * PACE,
-        _ if took > QUICK_BATCH => took * 4,
-        _ => Duration::ZERO,
+        _ if took <= QUICK_BATCH => Duration::ZERO,
+        Chore::Retention if next <= ended => took,
+        _ => took * PACE,
     };
     let rests = with_database(oid, |database| {
         match &outcome {

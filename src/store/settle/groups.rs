@@ -32,7 +32,7 @@ statements! {
 
 const STRIPES: u64 = 512;
 /// Each group that a claim settles early takes a place in the lock table until its transaction ends.
-const MOST_EARLY_GROUPS: usize = 32;
+const MOST_EARLY_GROUPS: usize = 256;
 
 fn stripe(number: u64) -> Lock {
     Lock::new(Kind::Stripe as u8, number % STRIPES, Mode::Exclusive)
@@ -79,7 +79,7 @@ pub fn settle(todo: &mut Todo, left: &mut Todo) {
                 waiting: floor.waiting.min(lowest_joined),
                 ..floor
             });
-        let group = Group::settle(queue, key, floor, clock::now());
+        let group = Group::settle(queue, key, floor, usize::MAX, clock::now());
         news::group_floor(id, group.floor);
         if !group.is_complete {
             left.rescan_group(queue, key);
@@ -98,15 +98,12 @@ pub fn give_turns_early(
     let awake = keys.clone();
     if room > 0 && leftovers::are_possible() {
         keys.extend(leftovers::groups_of(queue));
-        if !shared::exists() {
-            leftovers::adopt_at_commit();
-        }
     }
     let (mut turns, mut changed_groups) = (0, 0);
     for key in &keys {
         let id = GroupId::new(queue, key);
         let group = (turns < room && changed_groups < MOST_EARLY_GROUPS && try_lock_early(id))
-            .then(|| Group::settle(queue, key, GroupFloor::UNKNOWN, now));
+            .then(|| Group::settle(queue, key, GroupFloor::UNKNOWN, room - turns, now));
         match group {
             Some(group) if group.has_changed => {
                 (turns, changed_groups) = (turns + group.turns_given, changed_groups + 1);
@@ -144,7 +141,13 @@ struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn settle(queue: &'a QueueKey, key: &'a Text, floor: GroupFloor, now: Time) -> Self {
+    fn settle(
+        queue: &'a QueueKey,
+        key: &'a Text,
+        floor: GroupFloor,
+        most_turns: usize,
+        now: Time,
+    ) -> Self {
         let settings = settings::of(queue);
         let mut group = Self {
             queue,
@@ -158,7 +161,7 @@ impl<'a> Group<'a> {
         };
         let taken = group.take_back_turns(settings.group_concurrency);
         if taken < settings.group_concurrency {
-            group.give_turns(settings.group_concurrency - taken);
+            group.give_turns(most_turns.min(settings.group_concurrency - taken));
         }
         group
     }
@@ -183,17 +186,16 @@ impl<'a> Group<'a> {
             holders.push(job);
             Continue(())
         });
-        let mut entitled = holders.iter().filter(|job| job.has_lease()).count();
-        holders.retain(|job| {
-            if job.has_lease() {
-                return true;
+        holders.retain(|job| job.has_lease() || self.is_due_for_turn(job) || !self.step_back(job));
+        // After `group_concurrency` was lowered. One that is locked may be running: park another.
+        for place in (0..holders.len()).rev() {
+            if holders.len() > concurrency
+                && !holders[place].has_lease()
+                && self.step_back(&holders[place])
+            {
+                holders.remove(place);
             }
-            if entitled < concurrency && self.is_due_for_turn(job) {
-                entitled += 1;
-                return true;
-            }
-            !self.step_back(job)
-        });
+        }
         self.floor.holding = holders.first().map_or(i64::MAX, |job| job.id);
         holders.len()
     }

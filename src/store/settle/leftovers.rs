@@ -19,6 +19,7 @@ statements! {
             SELECT ctid FROM queue_ext.leftover FOR UPDATE SKIP LOCKED))
         RETURNING task, queue, key, ids";
     COUNT: whole_table = "SELECT count(*) FROM queue_ext.leftover";
+    OF_DEPENDENCIES: whole_table = "SELECT FROM queue_ext.leftover WHERE ids IS NOT NULL LIMIT 1";
     GROUPS_OF_QUEUE = "SELECT key FROM queue_ext.leftover WHERE queue = $1 AND task = 'group'";
     OF_GROUP = "SELECT FROM queue_ext.leftover WHERE queue = $1 AND key = $2 AND task = 'group' LIMIT 1";
 }
@@ -82,6 +83,10 @@ pub fn adopt_at_commit() -> usize {
 /// A cheap test that spares the statements below on most databases.
 pub fn are_possible() -> bool {
     !tables::get().leftover.is_bare()
+}
+
+pub fn has_dependencies() -> bool {
+    OF_DEPENDENCIES.run(Latest, &[]) > 0
 }
 
 pub fn groups_of(queue: &QueueKey) -> Vec<Text> {

@@ -49,7 +49,7 @@ pub fn before_prepare() {
 /// By now the caller's own rights and search path apply again, so go through a SECURITY DEFINER function.
 fn run_as_owner(is_preparing: bool) {
     IS_PREPARING.set(is_preparing);
-    xact::with_snapshot(|| catalog::call_private(c"settle"));
+    xact::with_snapshot(|| xact::writable(|| catalog::call_private(c"settle")));
 }
 
 /// The body of `queue_ext.settle()`.
