@@ -28,8 +28,13 @@ WITH_PRELOAD: list[Fault] = [
     resources.take_worker_slots,
 ]
 
-#: Frequent checkpoints keep crash recovery short, and a new standby finds the WAL that it needs.
-SETTINGS = {"max_wal_size": "128MB", "wal_keep_size": "64MB"}
+SETTINGS = {
+    # These two keep crash recovery short.
+    "max_wal_size": "128MB",
+    "recovery_init_sync_method": "syncfs",
+    # A new standby must find the WAL that was written since its base backup.
+    "wal_keep_size": "64MB",
+}
 
 
 def is_possible(fault: Fault) -> bool:

@@ -134,9 +134,20 @@ def ready_jobs_are_claimable(replay: Replay) -> None:
             touches = [_locked(call) for call in replay.touches.get(job.id, ())]
             for free in (free for wait in job.waits for free in wait.without(touches)):
                 first = bisect_right(views, free.start)
-                if first < len(claims) and claims[first].returned < free.end:
+                missed = first < len(claims) and claims[first].returned < free.end
+                if missed and not _expiry_may_hold(replay, job, claims[first]):
                     job.complain("hidden", f"was ready, yet a claim at {views[first]} missed it")
                     break
+
+
+def _expiry_may_hold(replay: Replay, job: Job, claim: Call) -> bool:
+    """An expiry that waited for a job keeps it locked, as UPDATE does, even if it had changed."""
+    return any(
+        expiry.called < claim.returned and claim.view < expiry.transaction.settled
+        for hold in job.holds
+        if hold.call.returned < claim.returned
+        for expiry in replay.expiries[hold.claim.worker]
+    )
 
 
 def _locked(call: Call) -> Span:

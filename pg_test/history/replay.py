@@ -22,7 +22,7 @@ from pg_test.history.record import (
 
 
 class Replay:
-    """Holds what took effect. Only `touches` also knows of what was rolled back."""
+    """Holds what took effect. Only `touches` and `expiries` know of what was rolled back."""
 
     def __init__(self, history: History) -> None:
         self.history = history
@@ -42,10 +42,15 @@ class Replay:
         self._calm = list(Span(0, math.inf).without(failures))
 
         calls = sorted(history.calls, key=lambda call: call.returned)
-        self._expiries: dict[str, list[Call]] = defaultdict(list)
+        #: Each worker's calls of `queue_expire_worker`, whatever became of them.
+        self.expiries: dict[str, list[Call]] = defaultdict(list)
         for call in calls:
-            if call.took_effect and call.facts and isinstance(call.facts[0], WorkerExpired):
-                self._expiries[call.facts[0].worker].append(call)
+            if call.facts and isinstance(call.facts[0], WorkerExpired):
+                self.expiries[call.facts[0].worker].append(call)
+        self._expiries = {
+            worker: [call for call in expiries if call.took_effect]
+            for worker, expiries in self.expiries.items()
+        }
         for call in calls:
             if call.took_effect:
                 self._apply(call)

@@ -1,6 +1,7 @@
 """Runs the random clients under random faults on a durable server, and checks the history."""
 
 import argparse
+import gc
 import random
 import sys
 import time
@@ -44,8 +45,10 @@ def run_round(seed: int, preload: bool, seconds: float, jobs: int, faults: int) 
                 progress = f"{elapsed:5.0f} s {load.jobs:10,} jobs  fault {struck.total()}"
                 print(f"{progress}: {fault.__name__}", flush=True)
                 fault(load)
-        print("draining and checking", flush=True)
-        verdict = check(load.finish())
+        print("draining the queues", flush=True)
+        history = load.finish()
+    print(f"{time.monotonic() - started:5.0f} s checking the history", flush=True)
+    verdict = check(history)
     report(verdict, struck, time.monotonic() - started)
     return not verdict.violations
 
@@ -83,7 +86,10 @@ def main() -> None:
 
     deadline = time.monotonic() + 60 * options.minutes
     seed, jobs, faults = options.seed, options.jobs, options.faults
+    # The collector would walk the growing history over and over, so it runs between rounds only.
+    gc.disable()
     while True:
+        gc.collect()
         passed = False
         try:
             seconds = min(deadline - time.monotonic(), ROUND_SECONDS)
