@@ -98,6 +98,14 @@ class Client:
     def begin(self) -> None:
         self.run("BEGIN")
 
+    def begin_lingering(self) -> None:
+        """Begins a transaction that takes a moment between settling its work and showing it.
+
+        That is when PostgreSQL empties such a table. Races with a commit are then much likelier.
+        """
+        table = "CREATE TEMP TABLE IF NOT EXISTS linger (x text PRIMARY KEY) ON COMMIT DELETE ROWS"
+        self.run(f"BEGIN; {table}; TABLE linger")
+
     def commit(self) -> None:
         self.run("COMMIT")
 

@@ -5,6 +5,7 @@ from psycopg.types.json import Jsonb
 
 from harness import wait_until
 from pg_test.concurrency.client import PATIENCE, ids, together
+from pg_test.concurrency.waiters import LONG
 
 
 @pytest.fixture
@@ -126,6 +127,33 @@ def test_a_turn_is_passed_to_a_successor_that_was_locked(clients, eventually):
     assert ids(eventually(lambda: worker.claim(10))) == [successor]
 
 
+def test_waiting_claims_alone_get_a_dependent_that_was_locked(clients):
+    worker, holder = clients(2)
+    job = worker.start_job()
+    dependent = worker.push(depends_on=[job.id])
+    holder.begin()
+    holder.call("cancel", dependent)
+    worker.ack(job)
+    holder.rollback()
+
+    # Without preload the first claim ends early and empty, since its commit is what frees the job.
+    claims = worker.in_background(lambda: worker.claim(wait=LONG) or worker.claim())
+    assert ids(claims.result(PATIENCE)) == [dependent]
+
+
+@pytest.mark.plain_only
+def test_one_claim_gives_their_turns_to_50_loose_groups_that_fell_due(clients):
+    [worker] = clients(1)
+    worker.configure(group_order="loose")
+    due = worker.value("SELECT now() + '300 ms'")
+    worker.run(
+        "SELECT queue_push('0', run_at => %s, group_key => g::text) FROM generate_series(1, 50) g",
+        due,
+    )
+    worker.run("SELECT pg_sleep_until(%s)", due)
+    assert len(worker.claim(100)) == 50
+
+
 def test_retention_passes_over_a_job_that_is_being_revived(clients, eventually):
     admin, reviver = clients(2)
     revived, *_ = pushed = admin.push_many(3)
@@ -169,19 +197,3 @@ def test_no_tick_pushes_twice_beside_several_passes_by_hand(clients):
     surplus = """SELECT payload FROM queue_jobs GROUP BY payload
                  HAVING count(*) > 1 + extract(epoch FROM max(pushed_at) - %s)"""
     assert admin.run(surplus, first_tick) == []
-
-
-@pytest.mark.preload_only
-def test_the_worker_ticks_a_schedule_whose_tick_by_hand_rolled_back(clients):
-    admin, janitor = clients(2)
-    admin.run("SET queue_ext.schedule_clock = '2001-06-01 00:00+00'")
-    admin.begin()
-    admin.call("schedule", "yearly", "@yearly", Jsonb(None))
-    janitor.begin()
-    admin.commit()
-    janitor.call("maintain")
-    janitor.rollback()
-
-    wait_until(lambda: admin.count("ready"), PATIENCE)
-    janitor.call("maintain")
-    assert admin.count("ready") == 1

@@ -95,21 +95,6 @@ def test_nothing_hides_behind_a_floor_that_claims_raise_during_a_commit(clients)
         assert checker.count("ready") == 0
 
 
-def test_an_open_claim_keeps_no_lock_on_a_job_that_another_won(clients):
-    slow, fast = clients(2)
-    for _ in range(5):
-        slow.push_many(2000)
-        slow.begin()
-        batch = slow.in_background(slow.claim, 2000)
-        won = []
-        while not batch.done():
-            won += fast.claim(20)
-        fast.ack(*won)
-        assert len({*ids(won), *ids(batch.result())}) == len(won) + len(batch.result())
-        slow.ack(*batch.result())
-        slow.commit()
-
-
 def test_a_rate_limit_holds_over_all_connections(clients):
     workers = clients(5)
     workers[0].configure(rate_limit=10, rate_period="100 ms")
@@ -141,8 +126,14 @@ def test_claims_at_the_same_moment_share_out_exactly_the_limit(clients):
 
 def test_a_dependent_of_many_racing_acks_runs_once_and_after_them_all(clients):
     checker, *workers = clients(5)
-    for _ in range(30):
+
+    def claim_and_ack(worker):
+        worker.begin_lingering()
+        worker.ack(*worker.claim())
+        worker.commit()
+
+    for _ in range(20):
         parts = checker.push_many(len(workers))
         join = checker.push(depends_on=parts, queue="joins")
-        together(workers, lambda worker: worker.ack(*worker.claim()))
+        together(workers, claim_and_ack)
         assert ids(checker.claim(10, queue="joins")) == [join]

@@ -30,6 +30,8 @@ def test_a_batch_ack_that_dies_half_way_gives_back_the_jobs_that_it_had_reached(
     victim, holder, survivor = clients(3)
     lapsed, held = victim.start_job(), victim.start_job()
     victim.call("extend", lapsed.receipt, "1 microsecond")
+    put_back = "SELECT lease_until IS NULL FROM queue_ext.job WHERE id = %s"
+    wait_until(lambda: survivor.call("maintain") and survivor.value(put_back, lapsed.id))
     holder.begin()
     holder.call("extend", held.receipt, "1 hour")
     victim.in_background(victim.ack, lapsed, held)
@@ -37,8 +39,7 @@ def test_a_batch_ack_that_dies_half_way_gives_back_the_jobs_that_it_had_reached(
     assert [survivor.push()] == ids(survivor.claim(10))
 
     survivor.terminate(victim)
-    # The background worker may be putting the job back just then; its sweep would take longer.
-    assert ids(survivor.claim(10, wait="2 s")) == [lapsed.id]
+    assert ids(survivor.claim(10)) == [lapsed.id]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ import pytest
 from harness import wait_until
 from pg_test.concurrency.client import PATIENCE, Client, Job, together
 
-STEPS = 150
+ROUNDS = 20
+STEPS = 6
 GROUPS = ["a", "b", "c", None]
 WORKERS = ["w1", "w2", "w3"]
 UNFINISHED = ("scheduled", "blocked", "ready", "running")
@@ -101,13 +102,13 @@ class Actor:
         needs = self.recent_job() + self.recent_job() if self.chance(0.15) else []
         with ledger.lock:
             ahead = set(ledger.in_group[client.queue, group])
-        client.begin()
+        client.begin_lingering()
         pushed = client.push_many(
             self.rng.randint(1, 2),
             group_key=group,
             priority=self.rng.randint(0, 2),
             depends_on=needs or None,
-            delay="5 ms" if self.chance(0.1) else None,
+            delay="100 ms" if self.chance(0.1) else None,
         )
         if self.chance(0.15):
             client.rollback()
@@ -124,7 +125,7 @@ class Actor:
     def work(self) -> None:
         client, ledger = self.client, self.ledger
         worker = self.rng.choice(WORKERS)
-        client.begin()
+        client.begin_lingering()
         jobs = client.claim(self.rng.randint(1, 4), worker)
         ledger.start(jobs, client.queue, worker)
         if self.chance(0.2):
@@ -133,7 +134,7 @@ class Actor:
             return
         if self.chance(0.5):
             client.commit()
-            client.begin()
+            client.begin_lingering()
         if self.chance(0.2):
             client.run("SAVEPOINT undone")
             client.call("ack_many", [job.receipt for job in jobs])
@@ -152,7 +153,7 @@ class Actor:
             return held
         self.rng.choice(
             [
-                lambda: self.client.call("fail", job.receipt, retry_in="2 ms"),
+                lambda: self.client.call("fail", job.receipt, retry_in="50 ms"),
                 lambda: self.client.call("release", job.receipt),
                 lambda: self.client.call("extend", job.receipt, "1 ms"),
             ]
@@ -179,6 +180,23 @@ class Actor:
         self.client.call("maintain")
 
 
+def turns_are_right(client: Client) -> bool:
+    """Whether no strict group has too many turns out, or leaves a job blocked behind nothing.
+
+    Ask while no client acts, since a group's next commit would mend it. The chores mend only what a
+    commit knowingly left to them.
+    """
+    client.call("maintain")
+    wrong = """
+        SELECT FROM queue_jobs JOIN queue_settings USING (queue)
+        WHERE group_key IS NOT NULL AND group_order = 'strict' AND state = ANY(%s)
+        GROUP BY queue, group_key, group_concurrency
+        HAVING count(*) FILTER (WHERE state <> 'blocked') > group_concurrency
+            OR count(*) FILTER (WHERE state <> 'blocked' OR depends_on IS NOT NULL)
+               < least(count(*), group_concurrency)"""
+    return not client.run(wrong, list(UNFINISHED))
+
+
 def drain(client: Client, ledger: Ledger) -> bool:
     """Acks whatever can be claimed, and tells whether every job is finished."""
     for client.queue in QUEUES:
@@ -198,7 +216,9 @@ def test_order_and_limits_hold_and_nothing_is_stranded_or_leaked(clients, seed):
         admin.call("configure", queue, max_attempts=1000, **limits)
     ledger = Ledger()
     actors = {client: Actor(client, ledger, f"{seed}.{n}") for n, client in enumerate(others)}
-    together(others, lambda client: actors[client].act())
+    for _ in range(ROUNDS):
+        together(others, lambda client: actors[client].act())
+        wait_until(lambda: turns_are_right(admin), PATIENCE, message="every group's right turns")
 
     wait_until(lambda: drain(admin, ledger), PATIENCE, message="every job to finish")
     assert set(ledger.acked.values()) == {1}

@@ -72,11 +72,13 @@ def test_jobs_that_are_freed_together_wake_as_many_waiters(clients, obstacle):
 
 
 @pytest.mark.preload_only
-def test_one_job_leaves_most_of_20_waiters_asleep(clients):
+@pytest.mark.parametrize("worker_concurrency", [None, 100])
+def test_one_job_leaves_most_of_20_waiters_asleep(clients, worker_concurrency):
     """A loop of short sleeps would fail this too."""
     producer, *waiters = everyone = clients(21)
 
     def few_stir():
+        producer.configure(worker_concurrency=worker_concurrency)
         claims = [sleeping_claim(producer, waiter) for waiter in waiters]
         before = [times_slept(waiter) for waiter in waiters]
         producer.push()

@@ -143,7 +143,7 @@ def slot_is_freed_by_an_ack(other):
 @event
 def slot_is_freed_by_a_failure(other):
     job, held_back = at_the_limit(other, concurrency=1)
-    return held_back, lambda: other.call("fail", job.receipt, retry_in="1 day")
+    return held_back, lambda: other.call("fail", job.receipt, outcome="dead")
 
 
 @event

@@ -70,6 +70,6 @@ CREATE PROCEDURE stall_scans() LANGUAGE sql AS $$
 $$;
 
 CREATE PROCEDURE warm_up() LANGUAGE sql AS $$
-    SELECT queue_push('"warm-up"', priority => -1);
+    SELECT queue_push('"warm-up"');
     SELECT queue_ack(receipt) FROM queue_claim('warm-up');
 $$;

@@ -23,6 +23,7 @@ step w_give_up  { SELECT queue_fail(receipt('a'), outcome => 'dead'); }
 step w_cancel   { SELECT queue_cancel(id('a')); }
 step w_delete   { SELECT queue_delete(id('a')); }
 step w_purge    { SELECT queue_purge('upstream', 'all'); }
+step w_tidy_up  { SELECT FROM queue_configure('upstream', keep_dead => '0'); SELECT FROM queue_maintain(); }
 step w_commit   { COMMIT; }
 step w_rollback { ROLLBACK; }
 
@@ -58,3 +59,6 @@ permutation w_begin w_cancel p_push w_rollback jobs
 
 # A delete that commits first comes before the push, for which a is then no longer stored.
 permutation p_begin p_push w_delete p_commit jobs
+
+# Retention is no cancellation: a dead job that it is just removing counts as no longer stored.
+permutation w_give_up w_begin w_tidy_up p_push w_commit jobs

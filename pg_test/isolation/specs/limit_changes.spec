@@ -18,6 +18,7 @@ step a_rollback   { ROLLBACK; }
 
 session busy
 step b_begin     { BEGIN; }
+step b_claim_one { SELECT claim('w', 1); }
 step b_claim_two { SELECT claim('w', 2); }
 step b_ack_a     { SELECT queue_ack(receipt('a')); }
 step b_ack_b     { SELECT queue_ack(receipt('b')); }
@@ -41,6 +42,9 @@ permutation b_claim_two b_begin b_ack_a a_limit_3 b_commit w_claim
 # The first claim under the limit is undone, or is made by the transaction that sets the limit.
 permutation w_claim_one a_limit_3 b_begin b_claim_two b_rollback w_claim
 permutation a_begin a_limit_3 a_claim b_claim_two a_commit w_claim
+
+# That first claim follows acks in its own transaction. Their jobs count until they commit.
+permutation b_claim_two a_limit_3 b_begin b_ack_a b_ack_b b_claim_one w_claim b_rollback w_claim
 
 # Claims and acks go on while the change is open, and it counts what they leave running.
 permutation a_begin a_limit_3 b_claim_two a_commit w_claim
