@@ -81,7 +81,7 @@ def test_leases_end_when_nobody_claims(q):
 
 def test_extend_counts_from_now_and_can_shorten(q):
     q.push_many(2)
-    kept, cut = q.take(lease="50 ms"), q.take(lease="1 h")
+    cut, kept = q.take(lease="1 h"), q.take(lease="50 ms")
     before = q.now()
     assert q.extend(kept.receipt, "60 s")
     assert before <= q.job(kept.id).lease_until - 60 * SECOND <= q.now()
@@ -155,6 +155,17 @@ def test_errors_keeps_the_last_ten(q):
         {"attempt": n, "worker": f"w{n}", "error": f"error {n}"} for n in range(3, 13)
     ]
     assert job.error == "error 12"
+
+
+def test_a_lost_lease_is_recorded_once_and_spoils_no_later_success(q):
+    job_id = q.push(reply_to="replies")
+    take_and_outlive(q)
+    job = q.take(wait="30 s")
+    q.ack(job.receipt, "1")
+    assert [entry["attempt"] for entry in q.job(job_id).errors] == [1]
+    assert q.outcome(job_id) == ("done", 1, q.job(job_id).error)
+    reply = q.take(queue="replies").payload
+    assert (reply["success"], reply["error"]) == (True, None)
 
 
 def test_a_changed_max_attempts_holds_for_queued_jobs_without_their_own(q):

@@ -85,6 +85,18 @@ def test_a_revived_job_has_its_key_unless_another_took_it(q, state):
     assert sorted(q.claim_ids()) == [old, new]
 
 
+@pytest.mark.parametrize("put_back", [False, True])
+def test_a_late_ack_cannot_finish_a_payload_that_its_worker_never_saw(q, put_back):
+    q.push("old", dedupe_key="k")
+    late = q.take(lease="1 ms")
+    q.outlive(late.lease_until)
+    if put_back:
+        q.maintain()
+    q.push("new", dedupe_key="k", on_duplicate="replace")
+    q.ack(late.receipt)
+    assert [job.payload for job in q.claim(9)] == ["new"]
+
+
 def test_a_rolled_back_push_leaves_the_key_free(q):
     with q.db.transaction(force_rollback=True):
         q.push("undone", dedupe_key="k")

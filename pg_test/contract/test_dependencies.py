@@ -26,17 +26,17 @@ def test_removing_a_dependency_cancels_its_dependents_and_theirs(shared_q, remov
     assert q.depth(f"{queue} replies") == removed
 
 
-@pytest.mark.preload_only  # The cascade is the same either way, and this is the slowest test here.
-def test_cancellation_runs_through_a_chain_of_100_000(q):
+@pytest.mark.parametrize("length", [3000, pytest.param(100_000, marks=pytest.mark.slow)])
+def test_cancellation_runs_through_a_long_chain_on_a_small_stack(q, length):
     root = q.push()
     q.db.execute(
-        f"""DO $$ DECLARE last bigint := {root}; BEGIN FOR link IN 2..100000 LOOP
+        f"""DO $$ DECLARE last bigint := {root}; BEGIN FOR link IN 2..{length} LOOP
                 last := queue_push('1', depends_on => ARRAY[last]);
             END LOOP; END $$"""
     )
     q.db.execute("SET max_stack_depth = '200kB'")
     assert q.cancel(root)
-    assert q.view("stats")[0].cancelled == 100_000
+    assert q.view("stats")[0].cancelled == length
 
 
 def test_removing_a_done_dependency_cancels_nothing(q):

@@ -32,9 +32,12 @@ def jobs_after_a_pass_at(q, text):
         (["*/15 * * * *", "45,15 * * * *", "15-20 12 * * *"], "2091-01-10 12:15"),
         (["0 9-17/4 * * *", "@hourly"], "2091-01-10 13:00"),
         (["00 09 * * *", "  0  9\t* *   *\n", "0 9 * * MON-fri"], "2091-01-11 09:00"),
-        (["@daily", "@midnight", "@DAILY", " @daily "], "2091-01-11"),
+        (
+            ["0 0 * * 0-7", "0 0 * * mon-sun", "@daily", "@midnight", "@DAILY", " @daily "],
+            "2091-01-11",
+        ),
         (["0 0 * * 5-7", "0 0 * * fri-sun", "0 0 13 * fri"], "2091-01-12"),
-        (["0 0 * * sat,sun", "0 0 * * 6", "0 0 13 * mon"], "2091-01-13"),
+        (["0 0 * * sat,sun", "0 0 * * sat-sun", "0 0 * * 6", "0 0 13 * mon"], "2091-01-13"),
         (["0 0 * * 0", "0 0 * * 7", "0 0 * * sun", "0 0 * * SUN", "@weekly"], "2091-01-14"),
         (["0 0 * * 1", "0 0 * * Mon", "0 0 * * Monday"], "2091-01-15"),
         (["0 0 31 * *"], "2091-01-31"),
@@ -133,6 +136,15 @@ def test_a_tick_is_skipped_until_the_last_job_is_finished(q):
     q.fail(job.receipt, outcome="dead")
     assert jobs_after_a_pass_at(q, "2091-01-13 12:00") == 1
     assert jobs_after_a_pass_at(q, "2091-01-14") == 2
+
+
+def test_saving_a_schedule_again_does_not_lose_a_tick_that_is_due(q):
+    set_clock(q, WEDNESDAY)
+    q.schedule("s", "@daily", "1")
+    set_clock(q, "2091-01-11 00:00:01")
+    q.schedule("s", "@daily", "2")
+    assert jobs_after_a_pass_at(q, "2091-01-11 00:00:02") == 1
+    assert q.take().payload == 2
 
 
 def test_a_rolled_back_pass_leaves_its_tick_for_the_next(q):

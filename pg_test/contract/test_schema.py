@@ -32,6 +32,13 @@ def test_the_api_and_nothing_else_goes_in_the_chosen_schema(db, schema):
     assert q.retry(lost)
 
 
+def test_installing_leaves_the_transactions_search_path_alone(q):
+    with q.db.transaction():
+        q.db.execute("DROP EXTENSION queue_ext; CREATE EXTENSION queue_ext")
+        q.db.execute("SELECT queue_push('1', group_key => 'g')")
+    assert q.depth() == 1
+
+
 def test_dropping_the_extension_leaves_nothing(q):
     use_every_feature(q)
     q.db.execute("DROP EXTENSION queue_ext")

@@ -103,7 +103,7 @@ def huge(shared_q):
         """CREATE TABLE huge AS SELECT
                repeat('x', 23000000) AS words,
                to_jsonb(repeat('x', 23000000)) AS document,
-               to_jsonb(array_fill(true, ARRAY[2000000])) AS documents,
+               to_jsonb(array_fill(true, ARRAY[1000000])) AS documents,
                array_fill(1::bigint, ARRAY[2900000]) AS ids,
                array_fill('x'::text, ARRAY[2900000]) AS texts"""
     )

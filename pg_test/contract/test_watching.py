@@ -115,6 +115,16 @@ def test_health_names_the_process_with_an_old_transaction(q, connect):
     wait_until(lambda: health(q)["old_transaction"].ok)
 
 
+def test_every_way_to_ask_agrees_about_a_job_whose_lease_has_ended(q):
+    job_id = q.push()
+    q.outlive(q.take(lease="1 ms").lease_until)
+    job, (stats,) = q.job(job_id), q.view("stats")
+    assert (job.state, job.worker, job.lease_until) == ("ready", None, None)
+    assert q.outcome(job_id) == ("ready", None, job.error)
+    assert (stats.ready, stats.running, q.depth(), q.view("workers")) == (1, 0, 1, [])
+    assert (q.purge("default", "running"), q.purge("default", "ready")) == (0, 1)
+
+
 def test_oldest_ready_age_runs_from_the_due_time_of_ready_jobs(q):
     q.push(run_at="2001-01-01")
     q.take()
