@@ -7,6 +7,8 @@ import pytest
 
 from pg_test.contract.surface import FUNCTIONS, Arguments
 
+pytestmark = pytest.mark.preload_only  # Arguments are checked before preload makes a difference.
+
 NULL, INVALID, TOO_BIG = "22004", "22023", "54000"
 
 

@@ -9,6 +9,8 @@ from psycopg.errors import ProgramLimitExceeded
 
 from pg_test.contract.client import Queue
 
+pytestmark = pytest.mark.preload_only  # Sizes are checked before preload makes a difference.
+
 MIB = 1024 * 1024
 JSON_STRING = "to_jsonb(repeat('x', %s))"
 
