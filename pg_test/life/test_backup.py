@@ -15,6 +15,12 @@ FORMATS = {
     "parallel": (["--format=directory", "-j2"], ["pg_restore", "--exit-on-error", "-j2"]),
 }
 
+#: PostgreSQL 15.20 stamps this option on every table's columns, and 18.6 refuses to restore it.
+FORGET_COLUMN_VERSIONS = """
+    UPDATE pg_attribute SET attoptions = NULL
+    WHERE cardinality(attoptions) = 1 AND attoptions[1] LIKE 'pg_attver=%'
+"""
+
 
 def dump_and_restore(cluster, dbname, format):
     dump, restore = FORMATS[format]
@@ -68,6 +74,7 @@ def test_chores_do_no_harm_to_a_restore_that_is_half_done(cluster, dbname, db, o
     cluster.drop_database(copy)
 
 
+@pytest.mark.slow
 def test_pg_upgrade_from_15_to_18():
     for major in (15, 18):
         if not any(postgres_home(major).rglob("queue_ext.control")):
@@ -79,6 +86,9 @@ def test_pg_upgrade_from_15_to_18():
             # Due all the time: the worker must not write while pg_upgrade runs either server.
             with old.connect(old.create_database("busy")) as busy:
                 busy.execute("SELECT queue_schedule('tick', '* * * * * *', '0', overlap => true)")
+        for name in ["app", "busy"]:
+            with old.connect(name) as db:
+                db.execute(FORGET_COLUMN_VERSIONS)
         old.stop()
         new.start()
         new.stop()

@@ -16,16 +16,16 @@ from pg_test.life.helpers import (
 )
 from pg_test.life.specimen import fill
 
-#: Each batch of retention takes 50 ms, and puts back what it removed: the worker is never done.
+#: Each second brings 1.2 s of work, so the worker is never done.
 ENDLESS_CHORE = """
-    CREATE FUNCTION public.slowly() RETURNS trigger LANGUAGE plpgsql AS $$
+    CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
-        PERFORM pg_catalog.pg_sleep(0.05);
-        INSERT INTO queue_ext.job OVERRIDING SYSTEM VALUE SELECT * FROM removed;
+        PERFORM pg_catalog.pg_sleep(0.04);
         RETURN NULL;
     END $$;
-    CREATE TRIGGER slowly AFTER DELETE ON queue_ext.job REFERENCING OLD TABLE AS removed
-    EXECUTE FUNCTION public.slowly()
+    CREATE TRIGGER slowly AFTER INSERT ON queue_ext.job EXECUTE FUNCTION slowly();
+    SELECT queue_schedule(n::text, '* * * * * *', '0', overlap => true)
+    FROM generate_series(1, 30) n
 """
 
 
@@ -34,11 +34,7 @@ def visited(cluster):
     """A database without clients, in which the worker is busy right now."""
     name = cluster.create_database()
     with cluster.connect(name) as db:
-        db.execute("SELECT queue_configure('default', keep_done => '1 h')")
-        push_many(db, 10_000)
-        work(db, n=10_000)
         db.execute(ENDLESS_CHORE)
-        db.execute("SELECT queue_configure('default', keep_done => '1 ms')")
         busy = "SELECT FROM pg_stat_activity WHERE datname = %s AND wait_event = 'PgSleep'"
         wait_until(lambda: db.execute(busy, [name]).rowcount, timeout=60)
     yield name
@@ -112,6 +108,14 @@ def test_drop_and_create_extension_leave_no_stale_floor_plan_or_setting(cluster,
             claim(old)
         db.execute("CREATE EXTENSION queue_ext")
         assert value(old, "SELECT count(*) FROM queue_jobs") == 0
+
+
+def test_a_restore_over_the_live_database_hides_no_job(cluster, dbname, db):
+    push_many(db, 3)
+    cluster.run("pg_dump", "--format=custom", f"--file={dbname}.dump", dbname)
+    for _ in range(2):
+        assert work(db, n=10) == [1, 2, 3]
+        cluster.run("pg_restore", "--clean", "-e", f"--dbname={dbname}", f"{dbname}.dump")
 
 
 def test_drop_extension_in_a_transaction_with_work_left_for_its_commit(db):

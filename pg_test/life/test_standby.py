@@ -62,9 +62,7 @@ def test_no_chore_runs_on_a_standby_until_it_is_promoted():
         with standby.connect("app") as db:
             ticks = value(db, "SELECT count(*) FROM queue_jobs")
             overdue = "SELECT next_run_at < clock_timestamp() - interval '2 s' FROM queue_schedules"
-            workers = (
-                "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'queue_ext worker'"
-            )
+            workers = "SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'queue_ext%'"
             wait_until(lambda: value(db, overdue) or value(db, workers))
             assert value(db, workers) == 0
             assert value(db, "SELECT count(*) FROM queue_jobs") == ticks
