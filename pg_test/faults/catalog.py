@@ -28,6 +28,9 @@ WITH_PRELOAD: list[Fault] = [
     resources.take_worker_slots,
 ]
 
+#: These copy the data directory or take several restarts.
+SLOW: list[Fault] = [processes.fail_over, disk.fill_disk, resources.shrink_shared_memory]
+
 SETTINGS = {
     # These two keep crash recovery short.
     "max_wal_size": "128MB",

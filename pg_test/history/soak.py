@@ -20,8 +20,9 @@ BATCH = 500
 
 
 def shuffled_faults(seed: int, preload: bool) -> Iterator[catalog.Fault]:
-    """Every fault once, in random order, again and again."""
+    """Every fault twice, or once if it is slow, in random order, again and again."""
     faults, shuffler = catalog.faults(preload), random.Random(seed)
+    faults += [fault for fault in faults if fault not in catalog.SLOW]
     while True:
         yield from shuffler.sample(faults, len(faults))
 
