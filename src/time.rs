@@ -65,9 +65,11 @@ pub struct Interval {
 impl Interval {
     pub const CENTURY: Self = Self { months: 1200, days: 0, micros: 0 };
 
-    /// The length in microseconds by which PostgreSQL compares intervals: a month is 30 days.
+    /// In microseconds, as `extract(epoch FROM ...)` counts: a year is 365.25 days, a month 30.
     pub fn length(self) -> i128 {
-        (i128::from(self.months) * 30 + i128::from(self.days)) * MICROS_PER_DAY
+        let (years, months) = (i128::from(self.months / 12), i128::from(self.months % 12));
+        years * (MICROS_PER_DAY * 1461 / 4)
+            + (months * 30 + i128::from(self.days)) * MICROS_PER_DAY
             + i128::from(self.micros)
     }
 

@@ -25,8 +25,8 @@ pub struct Database {
 pub struct Paces {
     pub retention_at: Time,
     pub sweep_at: Time,
-    /// The last lane that the sweep has been through.
-    pub swept: Option<(InlineText, LaneId)>,
+    /// The last lane that the sweep has been through, after the hash of its queue's name.
+    pub swept: Option<(i32, LaneId)>,
 }
 
 pub struct Databases {

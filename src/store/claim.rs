@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use super::admission::Admission;
-use super::job::{Shelf, in_a_lane};
+use super::job::{Shelf, in_span};
 use super::settle::{groups, leftovers};
 use super::{lanes, leases, lock, tables};
 use crate::pg::lock::RowLocker;
@@ -25,9 +25,7 @@ statements! {
     SCAN = "
         SELECT due_at, id, ctid, shelf, lease_until, attempt, max_attempts, group_key,
                reply_to IS NOT NULL, pushed_at, payload
-        FROM queue_ext.job
-        WHERE queue = $1 AND priority = $2 AND bucket = $3
-          AND (due_at, id) >= ($4, $5) AND due_at <= $6 AND", in_a_lane!(), "
+        FROM queue_ext.job WHERE", in_span!(), "
         ORDER BY due_at, id";
     /// Changes no indexed column.
     LEASE = "

@@ -1,6 +1,6 @@
 //! Counting a queue's ready jobs.
 
-use super::job::in_a_lane;
+use super::job::in_its_lanes;
 use super::settings;
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Transaction, statements};
@@ -10,7 +10,7 @@ statements! {
     COUNT = "
         SELECT count(*) FROM (
             SELECT FROM queue_ext.job
-            WHERE queue = $1 AND due_at <= $2 AND", in_a_lane!(), "AND shelf <> 's'
+            WHERE due_at <= $2 AND", in_its_lanes!(), "AND shelf <> 's'
               AND (lease_until IS NULL OR lease_until <= $2 AND attempt < coalesce(max_attempts, $3))
             LIMIT $4
         ) ready";

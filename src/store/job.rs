@@ -28,7 +28,27 @@ macro_rules! in_a_lane {
         " shelf IN ('q', 'r', 's') "
     };
 }
-pub(crate) use {columns, in_a_lane};
+
+/// The jobs in the lanes of the queue `$1`.
+macro_rules! in_its_lanes {
+    () => {
+        concat!(
+            " hashtext(queue) = hashtext($1) AND queue = $1 AND",
+            $crate::store::job::in_a_lane!()
+        )
+    };
+}
+
+/// The jobs of the queue `$1` and the lane `$2, $3`, from the key `$4, $5` to the time `$6`.
+macro_rules! in_span {
+    () => {
+        concat!(
+            $crate::store::job::in_its_lanes!(),
+            "AND priority = $2 AND bucket = $3 AND (due_at, id) >= ($4, $5) AND due_at <= $6 "
+        )
+    };
+}
+pub(crate) use {columns, in_a_lane, in_its_lanes, in_span};
 
 statements! {
     BY_ID = "SELECT", columns!(), "FROM queue_ext.job WHERE id = $1";

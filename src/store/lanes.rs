@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::iter::successors;
 
-use super::job::in_a_lane;
+use super::job::in_its_lanes;
 use crate::pg;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::lane::{Key, LaneId};
@@ -14,7 +14,7 @@ use crate::time::Time;
 statements! {
     NEXT_LANE = "
         SELECT priority, bucket, due_at, id FROM queue_ext.job
-        WHERE queue = $1 AND (priority, bucket) > ($2, $3) AND", in_a_lane!(), "
+        WHERE (priority, bucket) > ($2, $3) AND", in_its_lanes!(), "
         ORDER BY priority, bucket, due_at, id LIMIT 1";
 }
 

@@ -13,6 +13,9 @@ statements! {
     OF_WORKER: whole_table = "SELECT id, token FROM queue_ext.job WHERE worker = $1";
 }
 
+/// The view `queue_jobs` shows the same words until the job is put back.
+pub const LAPSED: &str = "lease expired";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
     /// The time ran out. The receipt holds until the job is claimed again.
@@ -22,7 +25,7 @@ pub enum Cause {
 
 fn failure(job: &Job, cause: Cause) -> Failure {
     let (at, error) = match (cause, job.lease_until) {
-        (Cause::Lapsed, Some(until)) => (until, "lease expired"),
+        (Cause::Lapsed, Some(until)) => (until, LAPSED),
         _ => (clock::now(), "lease expired by queue_expire_worker"),
     };
     Failure { at, error: Some(error.as_bytes().into()) }

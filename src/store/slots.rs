@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::Continue;
 use std::rc::Rc;
 
-use super::job::in_a_lane;
+use super::job::in_its_lanes;
 use super::settings::{self, Settings};
 use crate::pg::row::Row;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
@@ -28,7 +28,7 @@ statements! {
     LEASES = "SELECT id, token, lease_until FROM queue_ext.job WHERE id = ANY ($1) AND lease_until IS NOT NULL";
     ALL_RUNNING = "
         SELECT 0::bigint, id, token, worker FROM queue_ext.job
-        WHERE queue = $1 AND lease_until IS NOT NULL AND", in_a_lane!();
+        WHERE lease_until IS NOT NULL AND", in_its_lanes!();
     INSERT = "
         INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
         SELECT $1, nextval('queue_ext.limit_seq'), unnest($2), unnest($3), unnest($4)";

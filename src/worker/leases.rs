@@ -11,7 +11,7 @@ use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::lane::{LaneId, Span, Watch};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::{self, news};
-use crate::store::job::{self, Job, Shelf, columns, in_a_lane};
+use crate::store::job::{self, Job, Shelf, columns, in_span};
 use crate::store::leases::{Cause, expire};
 use crate::store::{lock, tables};
 use crate::time::Time;
@@ -19,8 +19,7 @@ use crate::time::Time;
 statements! {
     UNFILED = "
         SELECT", columns!(), "FROM queue_ext.job
-        WHERE queue = $1 AND priority = $2 AND bucket = $3 AND (due_at, id) >= ($4, $5) AND due_at <= $6
-          AND", in_a_lane!(), "AND lease_until IS NOT NULL AND shelf <> 'r'
+        WHERE", in_span!(), "AND lease_until IS NOT NULL AND shelf <> 'r'
         ORDER BY due_at, id";
     ALL_LAPSED: whole_table = "SELECT", columns!(), "FROM queue_ext.job WHERE lease_until <= $1";
 }
