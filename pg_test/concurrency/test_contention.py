@@ -4,6 +4,8 @@ import random
 import threading
 import time
 
+import pytest
+
 from pg_test.concurrency.client import PATIENCE, ids, together
 
 
@@ -26,12 +28,18 @@ def produce_and_work(producers, produce, workers):
     return [id for push in pushes for id in push.result()], [id for ack in acks for id in ack]
 
 
-def test_20_connections_push_one_dedupe_key_while_workers_ack_it(clients):
+@pytest.mark.parametrize("on_duplicate", ["keep", "replace"])
+def test_20_connections_push_one_dedupe_key_while_workers_ack_it(clients, on_duplicate):
     producers, workers = clients(20), clients(2)
 
+    def push(producer):
+        id = producer.push(dedupe_key="k", on_duplicate=on_duplicate)
+        # A replacement adds a job beside one that runs.
+        assert on_duplicate == "replace" or producer.count("ready", "running") <= 1
+        return id
+
     def produce(producer):
-        how = "replace" if producer in producers[:4] else "keep"
-        return [producer.push(dedupe_key="k", on_duplicate=how) for _ in range(30)]
+        return [push(producer) for _ in range(15)]
 
     pushed, acked = produce_and_work(producers, produce, workers)
     assert sorted(acked) == sorted(set(pushed))

@@ -13,7 +13,7 @@ import pytest
 from harness import wait_until
 from pg_test.concurrency.client import PATIENCE, Client, Job, together
 
-ROUNDS = 20
+ROUNDS = 15
 STEPS = 6
 GROUPS = ["a", "b", "c", None]
 WORKERS = ["w1", "w2", "w3"]

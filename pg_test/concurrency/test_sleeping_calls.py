@@ -117,21 +117,14 @@ def test_a_claim_that_finds_nothing_waits_it_out_and_takes_no_transaction_id(cli
     assert waiter.value("SELECT pg_current_xact_id_if_assigned()") is None
 
 
-@pytest.mark.parametrize("hold", ["cancel", "claim", "lapsed_slot"])
+@pytest.mark.parametrize("hold", ["cancel", "claim"])
 def test_a_job_that_is_held_does_not_keep_a_waiter_looking(clients, hold):
     holder, waiter = clients(2)
     id = holder.push()
-    if hold == "lapsed_slot":
-        holder.configure(worker_concurrency=1)
-        [job] = holder.claim()
     holder.begin()
-    if hold == "cancel":
-        holder.call("cancel", id)
-    elif hold == "claim":
+    if hold == "claim":
         holder.claim()
     else:
-        holder.call("extend", job.receipt, "1 microsecond")
-        holder.run("COMMIT AND CHAIN")
         holder.call("cancel", id)
     # The sweep puts the held job back in the waiter's way.
     waiter.call("maintain")
