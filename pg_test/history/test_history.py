@@ -1,5 +1,6 @@
 """A short run of the random clients, with no faults."""
 
+from harness import wait_until
 from pg_test.history import record
 from pg_test.history.checker import check
 from pg_test.history.load import Load
@@ -8,18 +9,21 @@ from pg_test.history.site import Site
 SEED = 1
 
 
+def has_every_kind_of_fact(history):
+    calls = [call for call in history.calls if call.transaction.told and not call.undone]
+    return {type(fact) for call in calls for fact in call.facts} == set(record.Fact.__args__)
+
+
 def test_a_random_history_keeps_every_rule(cluster, dbname):
     with Load(Site(cluster, dbname), SEED) as load:
-        load.advance(4000)
+        load.advance(1500)
+        wait_until(lambda: has_every_kind_of_fact(load.history), timeout=120, interval=0.2)
     verdict = check(load.finish())
     assert not verdict.violations, f"seed {SEED}\n{verdict.explain()}"
 
     # A clean history proves little unless the clients really did all of it.
-    calls = verdict.history.calls
-    facts = {type(fact) for call in calls if call.took_effect for fact in call.facts}
-    assert facts == set(record.Fact.__args__)
     assert verdict.jobs.keys() == {"done", "dead", "cancelled", "deleted"}
-    assert any(call.undone for call in calls)
+    assert any(call.undone for call in verdict.history.calls)
     transactions = verdict.history.transactions
     assert len({(t.isolation, t.committed) for t in transactions}) == 3 * 2
     assert len({(t.prepared, t.committed) for t in transactions}) == 2 * 2
