@@ -8,14 +8,19 @@ CREATE FUNCTION queue_ext.clock() RETURNS timestamptz
 CREATE FUNCTION queue_ext.add_error(
     errors jsonb, attempt integer, worker text, at timestamptz, error text
 ) RETURNS jsonb
-    LANGUAGE sql STABLE PARALLEL SAFE
+    LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
     RETURN CASE WHEN jsonb_array_length(errors) >= 10 THEN errors - 0 ELSE coalesce(errors, '[]') END
         || jsonb_build_object('attempt', attempt, 'worker', worker, 'at', at, 'error', error);
+END
+$$;
 
 CREATE FUNCTION queue_ext.holds_key(id bigint, queue text, key text) RETURNS boolean
     LANGUAGE sql STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    RETURN (SELECT d.job = id FROM queue_ext.dedupe d
-            WHERE d.queue = holds_key.queue AND d.key = holds_key.key);
+AS $$
+    SELECT d.job = id FROM queue_ext.dedupe d WHERE d.queue = holds_key.queue AND d.key = holds_key.key
+$$;
 
 CREATE FUNCTION queue_ext.counters() RETURNS TABLE (
     queue text, pushed bigint, claimed bigint, done bigint, retried bigint, dead bigint,
