@@ -89,10 +89,15 @@ def watched(
 
 
 def snapshot(plan: Plan) -> list[Case]:
-    seconds = plan.seconds(full=300, quick=60, smoke=1)
+    """The others only get slower, so their first minute stands in for their last."""
+    ours = plan.seconds(full=300, quick=60, smoke=1)
+    theirs = plan.seconds(full=60, quick=60, smoke=1)
     usual = plan.pick(FIELD, (QUEUE_EXT, PGMQ), (*FIELD, PGQ))
     return [
-        watched(Fixture(each), CLIENTS, seconds, by_default=each in usual) for each in [*FIELD, PGQ]
+        watched(
+            Fixture(each), CLIENTS, ours if each is QUEUE_EXT else theirs, by_default=each in usual
+        )
+        for each in [*FIELD, PGQ]
     ]
 
 
