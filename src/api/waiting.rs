@@ -26,7 +26,7 @@ pub fn duration(arg: Arg<Interval>) -> Result<Option<Duration>> {
 pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnMut(Claimed)) {
     let wait = Wait::new(duration, WaitEvent::Claim);
     let (mut picky, mut has_slept) = (false, false);
-    while !latch::client_has_gone() {
+    while !(has_slept && latch::client_has_gone()) {
         request.will_wait = !wait.is_over();
         wait.listen_for_jobs(&request.queues, picky);
         let look = xact::tentatively(|| {

@@ -9,17 +9,28 @@ use crate::pg::value::Json;
 use crate::receipt::Receipt;
 use crate::shared::news;
 
+/// The ids `$1` are sorted, so `width_bucket` finds a job's place among them. If any job is to be
+/// kept, none is deleted here: all are then locked in one pass, and so in order.
+macro_rules! matching_receipts {
+    () => {
+        concat!(
+            " AND token = ($2)[width_bucket(id, $1)]
+              AND ($3 = '{}' OR NOT EXISTS (SELECT FROM queue_ext.job WHERE id = ANY ($1) AND queue = ANY ($3)))
+            RETURNING",
+            columns!()
+        )
+    };
+}
+
 statements! {
     DELETE_ONE = "
         DELETE FROM queue_ext.job WHERE id = $1 AND token = $2 AND queue <> ALL ($3)
         RETURNING", columns!();
-    /// The ids are sorted, so `width_bucket` finds a job's place among them. If any job is to be
-    /// kept, none is deleted here: all are then locked in one pass, and so in order.
-    DELETE_MANY = "
-        DELETE FROM queue_ext.job
-        WHERE id = ANY ($1) AND token = ($2)[width_bucket(id, $1)]
-          AND ($3 = '{}' OR NOT EXISTS (SELECT FROM queue_ext.job WHERE id = ANY ($1) AND queue = ANY ($3)))
-        RETURNING", columns!();
+    DELETE_MANY = "DELETE FROM queue_ext.job WHERE id = ANY ($1)", matching_receipts!();
+    /// For consecutive ids: one descent of the index instead of one for each.
+    DELETE_RUN = "
+        DELETE FROM queue_ext.job WHERE id BETWEEN ($1)[1] AND ($1)[cardinality($1)]",
+        matching_receipts!();
 }
 
 /// Returns how many of the receipts held.
@@ -64,7 +75,9 @@ fn delete_plain(receipts: &mut Vec<Receipt>) {
             _ => {
                 let (ids, tokens): (Vec<i64>, Vec<i64>) =
                     receipts.iter().map(|it| (it.id, it.token)).unzip();
-                DELETE_MANY.each(Latest, &[&ids, &tokens, &*keepers], note)
+                let is_run = ids.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+                let delete = if is_run { &DELETE_RUN } else { &DELETE_MANY };
+                delete.each(Latest, &[&ids, &tokens, &*keepers], note)
             }
         };
         deleted.sort_unstable();

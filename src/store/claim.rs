@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::admission::Admission;
 use super::job::{Shelf, in_span};
 use super::settle::{groups, leftovers};
-use super::{lanes, leases, lock, tables};
+use super::{lanes, leases, lock, stride, tables};
 use crate::pg::lock::RowLocker;
 use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot, statements};
@@ -195,7 +195,7 @@ impl<'a> Batch<'a> {
         let mut progress = Progress { lane, looks_ahead, taken: None, running: None };
         let mut stopped_at = None;
         RowLocker::with(tables::get().job, |locker| {
-            for Span { first, last } in route.0.into_iter().flatten() {
+            for Span { first, last } in stride::split(route, now).0.into_iter().flatten() {
                 if stopped_at.is_none() {
                     SCAN.scan(
                         Snapshot::Transaction,
@@ -208,7 +208,9 @@ impl<'a> Batch<'a> {
                 }
             }
         });
-        scan::end(stopped_at.unwrap_or(Key::END), progress.running, now);
+        let reached = stopped_at.unwrap_or(Key::END);
+        scan::end(reached, progress.running, now);
+        stride::learn(route.start(), reached, now);
         if let Some(span) = progress.taken {
             news::running(queue, lane, Watch { span, until: self.lease_until });
         }

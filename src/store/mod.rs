@@ -28,4 +28,5 @@ pub mod schedule;
 pub mod settings;
 pub mod settle;
 pub mod slots;
+mod stride;
 pub mod tables;

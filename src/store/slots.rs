@@ -32,6 +32,9 @@ statements! {
     INSERT = "
         INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
         SELECT $1, nextval('queue_ext.limit_seq'), unnest($2), unnest($3), unnest($4)";
+    INSERT_ONE = "
+        INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
+        VALUES ($1, nextval('queue_ext.limit_seq'), $2, $3, $4)";
     INSERT_MARKER = "INSERT INTO queue_ext.slot (queue, seq, job, token, worker) VALUES ($1, $2, 0, 0, '')";
     DELETE = "
         DELETE FROM queue_ext.slot WHERE ctid = ANY (ARRAY(
@@ -61,11 +64,14 @@ struct Bookmark {
     from_seq: i64,
     stragglers: Vec<i64>,
     live: usize,
+    /// Whether the marker is known to have committed.
+    is_adopted: bool,
 }
 
 thread_local! {
     static BOOKMARKS: RefCell<BTreeMap<QueueKey, Bookmark>> = const { RefCell::new(BTreeMap::new()) };
     static FREED_UNCOMMITTED: Cell<bool> = const { Cell::new(false) };
+    static WROTE_MARKER: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn note_freed() {
@@ -74,11 +80,12 @@ pub fn note_freed() {
 
 pub fn on_commit() {
     FREED_UNCOMMITTED.set(false);
+    WROTE_MARKER.set(false);
 }
 
-/// A slot that this transaction freed and skipped since may count again.
+/// A slot that this transaction freed and skipped since may count again, and its marker may vanish.
 pub fn on_doubt() {
-    if FREED_UNCOMMITTED.get() {
+    if FREED_UNCOMMITTED.get() || WROTE_MARKER.get() {
         BOOKMARKS.with_borrow_mut(BTreeMap::clear);
     }
 }
@@ -118,7 +125,10 @@ impl Slots {
                 from_seq: first_slot + 1,
                 stragglers: Vec::new(),
                 live: 0,
+                is_adopted: false,
             });
+        let has_marker = |snapshot| AT_SEQS.run(snapshot, &[&queue.name, &vec![first_slot]]) > 0;
+        bookmark.is_adopted = bookmark.is_adopted || has_marker(Latest);
         let mut slots = Self {
             queue: queue.clone(),
             settings: settings.clone(),
@@ -128,7 +138,7 @@ impl Slots {
             missing_marker: None,
         };
         // Read last: if the marker's transaction aborts, the slots that it adopted vanish too.
-        if AT_SEQS.run(Dirty, &[&queue.name, &vec![first_slot]]) == 0 {
+        if !bookmark.is_adopted && !has_marker(Dirty) {
             slots.adopt(first_slot);
         }
         if slots.room() < wanted
@@ -189,6 +199,7 @@ impl Slots {
         let is_complete = !settings::changed_here() && !FREED_UNCOMMITTED.get();
         if let Some(first_slot) = self.missing_marker.filter(|_| is_complete) {
             INSERT_MARKER.run(Latest, &[queue, &first_slot]);
+            WROTE_MARKER.set(true);
             BEFORE_SEQ.each(Latest, &[queue, &first_slot], |row| spent.push(row.get()));
         }
         if !spent.is_empty() {
@@ -200,7 +211,10 @@ impl Slots {
             .chain(receipts.iter().map(|&receipt| (receipt, &self.worker)))
             .map(|(receipt, worker)| ((receipt.id, receipt.token), worker.clone()))
             .unzip();
-        INSERT.run(Latest, &[queue, &jobs, &tokens, &workers]);
+        match jobs.len() {
+            1 => INSERT_ONE.run(Latest, &[queue, &jobs[0], &tokens[0], &workers[0]]),
+            _ => INSERT.run(Latest, &[queue, &jobs, &tokens, &workers]),
+        };
     }
 
     fn adopt(&mut self, first_slot: i64) {
