@@ -2,7 +2,9 @@
 
 import os
 import pwd
+import shutil
 import socket
+import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,32 @@ def default_major() -> int:
 def postgres_home(major: int) -> Path:
     """Where `make build` put the private PostgreSQL of this major version."""
     return Path(_setting("QUEUE_EXT_HOME")) / f"pg{major}"
+
+
+def copy_postgres(target: Path, with_extension: bool) -> Path:
+    """Copies the private PostgreSQL, and returns the directory of the copy's programs."""
+    home = postgres_home(default_major())
+    from_conda = (home / "conda-meta").exists()
+    if from_conda:
+        # Its programs have their own path built in, which only micromamba can rewrite.
+        clone = ["micromamba", "create", "--quiet", "--yes", "--offline", "--clone", str(home)]
+        subprocess.run([*clone, "--prefix", str(target)], check=True)
+
+    def copy_if_missing(source: str, destination: str) -> None:
+        if not os.path.exists(destination):
+            shutil.copy2(source, destination)
+
+    unwanted = ["initdb-template*", "bitcode", *([] if with_extension else ["queue_ext*"])]
+    shutil.copytree(
+        home,
+        target,
+        symlinks=not from_conda,
+        ignore=shutil.ignore_patterns(*unwanted),
+        copy_function=copy_if_missing,
+        ignore_dangling_symlinks=True,
+        dirs_exist_ok=True,
+    )
+    return target / "bin"
 
 
 def as_server_user() -> dict[str, Any]:

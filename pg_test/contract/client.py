@@ -93,7 +93,9 @@ class Queue:
         def check() -> bool:
             if by_hand:
                 self.maintain()
-            return bool(done())
+            # The views call a lapsed job ready while the worker may still hold it to put it back.
+            lapsed = "SELECT count(*) FROM queue_ext.job WHERE lease_until <= clock_timestamp()"
+            return bool(done()) and not self.value(lapsed)
 
         wait_until(check)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import Cluster, wait_until
-from harness.system import default_major, postgres_home, private_directory
+from harness.system import copy_postgres, private_directory
 
 
 class Installation:
@@ -47,8 +47,7 @@ class Installation:
 def postgres() -> Iterator[Installation]:
     directory = private_directory()
     home = directory / "postgres"
-    ours = shutil.ignore_patterns("queue_ext*", "initdb-template*", "bitcode")
-    shutil.copytree(postgres_home(default_major()), home, symlinks=True, ignore=ours)
+    copy_postgres(home, with_extension=False)
     installation = Installation(home)
     assert installation.directory("--pkglibdir").is_relative_to(home)
     assert installation.files() == []

@@ -9,7 +9,6 @@ import subprocess
 from pathlib import Path
 
 from harness import Cluster
-from harness.system import default_major, postgres_home
 
 
 def git(repo: Path, *args: str | Path) -> str:
@@ -28,12 +27,6 @@ def released_script(repo: Path, upgrade: Path) -> str:
     release = f"{added[-1]}^" if added else "HEAD"
     parts = git(repo, "ls-tree", "--name-only", release, "sql/install/").split()
     return "".join(git(repo, "show", f"{release}:{part}") for part in sorted(parts))
-
-
-def copy_server(target: Path) -> Path:
-    """Copies the private PostgreSQL, and returns the directory of the copy's programs."""
-    shutil.copytree(postgres_home(default_major()), target, symlinks=True)
-    return target / "bin"
 
 
 def install_scripts(cluster: Cluster, repo: Path, version: str) -> None:

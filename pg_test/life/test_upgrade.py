@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, Cluster
-from harness.system import private_directory
+from harness.system import copy_postgres, private_directory
 from pg_test.life import releases
 from pg_test.life.helpers import await_worker, health
 from pg_test.life.specimen import fill
@@ -30,7 +30,7 @@ NEXT_VERSION = [
 def server():
     folder = private_directory()
     try:
-        with Cluster(bin_dir=releases.copy_server(folder / "postgres")) as cluster:
+        with Cluster(bin_dir=copy_postgres(folder / "postgres", with_extension=True)) as cluster:
             yield cluster
     finally:
         shutil.rmtree(folder)

@@ -24,6 +24,9 @@ use crate::time::Time;
 /// A job that is still running after about this long is filed under its lease's end.
 const FILE_AFTER: Duration = Duration::from_secs(2);
 
+/// A lapsed job is left to claims for this long, so that they seldom find the worker holding it.
+const HEAD_START: Duration = Duration::from_millis(250);
+
 #[derive(Default)]
 struct News {
     queues: BTreeMap<QueueKey, QueueNews>,
@@ -201,7 +204,8 @@ impl Memory {
     /// Puts running jobs under watch, and has the worker come and file them.
     pub fn watch(&mut self, queue: &QueueKey, lane: LaneId, watch: Watch, now: Time) {
         self.board.watch(queue, lane, watch, now);
-        self.databases.call_worker(queue.home.database, watch.until.min(now + FILE_AFTER));
+        self.databases
+            .call_worker(queue.home.database, (watch.until + HEAD_START).min(now + FILE_AFTER));
     }
 }
 
