@@ -20,9 +20,13 @@ def spec_database(cluster: Cluster) -> Iterator[str]:
         db.execute((HERE / "helpers.sql").read_bytes())
         # A step that waits where it should not fails the spec in seconds, and not in minutes.
         db.execute(f"ALTER DATABASE {name} SET lock_timeout = '20 s'")
+        # The worker visits no template, so it cannot hold a row between two steps.
+        db.execute(f"ALTER DATABASE {name} IS_TEMPLATE true")
     shutil.copytree(HERE, cluster.dir / name)
     give_to_server_user(cluster.dir / name)
     yield name
+    with cluster.connect() as db:
+        db.execute(f"ALTER DATABASE {name} IS_TEMPLATE false")
     cluster.drop_database(name)
 
 
