@@ -94,7 +94,8 @@ class Queue:
             if by_hand:
                 self.maintain()
             # The views call a lapsed job ready while the worker may still hold it to put it back.
-            lapsed = "SELECT count(*) FROM queue_ext.job WHERE lease_until <= clock_timestamp()"
+            lapsed = """SELECT pg_catalog.count(*) FROM queue_ext.job
+                        WHERE lease_until OPERATOR(pg_catalog.<=) pg_catalog.clock_timestamp()"""
             return bool(done()) and not self.value(lapsed)
 
         wait_until(check)
