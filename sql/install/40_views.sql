@@ -2,18 +2,24 @@
 --
 -- In `WHERE <condition> AND queue_cancel(id)` the condition must run first. So a view has either no
 -- join and no subquery for each row, or a fence that no condition is pushed through.
+--
+-- Users' views depend on these, so an update can replace them but never drop them, and can add
+-- columns only at the end. That is why no view's own columns come from a `*`.
 
--- Every job with its state. `Job::state` in src/store/job.rs is the same rule in Rust.
+-- Every job with its state. `Job::state` is the same rule in Rust, and
+-- pg_test/contract/test_declarations.py compares the two for every case.
 -- A job whose lease has lapsed can be claimed before anyone has put it back, so it is ready.
 CREATE VIEW queue_ext.job_state AS
-SELECT j.*,
+SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.queue, j.attempt,
+       j.lease_until, j.token, j.worker, j.max_attempts, j.turn, j.group_key, j.dedupe_key,
+       j.reply_to, j.parent_id, j.depends_on, j.result, j.errors, j.payload, j.attempts_allowed,
        CASE
            WHEN j.lease_until IS NOT NULL THEN
                CASE WHEN j.lease_until > (SELECT queue_ext.clock()) THEN 'running'
                     WHEN j.attempt >= j.attempts_allowed THEN 'running'
                     ELSE 'ready'
                END
-           WHEN j.shelf = 'q' THEN
+           WHEN j.shelf = 'q' OR j.shelf = 'r' THEN
                CASE WHEN j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled' ELSE 'ready' END
            WHEN j.shelf = 's' AND j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled'
            WHEN j.shelf IN ('s', 'p', 'b') THEN 'blocked'

@@ -1,0 +1,33 @@
+-- ALTER EXTENSION queue_ext UPDATE, from 0.1.0. "Releasing a version" in docs/contributing.md has
+-- the rules for this script, and pg_test/upgrade checks them.
+
+-- Nothing below may resolve to an object in the schema that the extension is installed in.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+CREATE OR REPLACE VIEW queue_ext.job_state AS
+SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.queue, j.attempt,
+       j.lease_until, j.token, j.worker, j.max_attempts, j.turn, j.group_key, j.dedupe_key,
+       j.reply_to, j.parent_id, j.depends_on, j.result, j.errors, j.payload, j.attempts_allowed,
+       CASE
+           WHEN j.lease_until IS NOT NULL THEN
+               CASE WHEN j.lease_until > (SELECT queue_ext.clock()) THEN 'running'
+                    WHEN j.attempt >= j.attempts_allowed THEN 'running'
+                    ELSE 'ready'
+               END
+           WHEN j.shelf = 'q' OR j.shelf = 'r' THEN
+               CASE WHEN j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled' ELSE 'ready' END
+           WHEN j.shelf = 's' AND j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled'
+           WHEN j.shelf IN ('s', 'p', 'b') THEN 'blocked'
+           WHEN j.shelf = 'x' THEN 'dead'
+           WHEN j.shelf = 'c' THEN 'cancelled'
+           ELSE 'done'
+       END AS state
+FROM (
+    SELECT *,
+           coalesce(
+               max_attempts,
+               ((SELECT jsonb_object_agg(s.queue, s.max_attempts) FROM queue_ext.setting s) -> queue)::integer,
+               (SELECT s.max_attempts FROM queue_ext.setting s WHERE s.queue = '')
+           ) AS attempts_allowed
+    FROM queue_ext.job
+) j;
