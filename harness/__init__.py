@@ -1,8 +1,21 @@
-"""Throwaway PostgreSQL servers for the tests, the demo and the benchmark."""
+"""Throwaway PostgreSQL servers for the tests, the demo and the benchmark, and the tests' client."""
 
+from harness.background import together
+from harness.client import Job, Queue, ids
 from harness.cluster import Cluster, Connection
 from harness.pgbouncer import PgBouncer
 from harness.system import ROOT, free_port
 from harness.waiting import wait_until
 
-__all__ = ["ROOT", "Cluster", "Connection", "PgBouncer", "free_port", "wait_until"]
+__all__ = [
+    "ROOT",
+    "Cluster",
+    "Connection",
+    "Job",
+    "PgBouncer",
+    "Queue",
+    "free_port",
+    "ids",
+    "together",
+    "wait_until",
+]

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import Cluster, Connection
+from harness import Cluster, Connection, Queue
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -67,3 +67,8 @@ def connect(cluster: Cluster, dbname: str) -> Iterator[Callable[..., Connection]
 @pytest.fixture
 def db(connect: Callable[..., Connection]) -> Connection:
     return connect()
+
+
+@pytest.fixture
+def q(db: Connection) -> Queue:
+    return Queue(db)

@@ -1,6 +1,6 @@
 import pytest
 
-from pg_test.contract.client import Queue
+from harness import Queue
 
 
 @pytest.fixture(scope="session")
@@ -16,11 +16,6 @@ def dbname(cluster, reused_database):
     with cluster.connect(reused_database) as db:
         db.execute("DROP EXTENSION IF EXISTS queue_ext; CREATE EXTENSION queue_ext")
     return reused_database
-
-
-@pytest.fixture
-def q(db):
-    return Queue(db)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pg_test.contract.client import Queue
+from harness import Queue
 
 VIEWS = ["jobs", "stats", "counters", "workers", "settings", "schedules"]
 

@@ -1,6 +1,6 @@
 """The caller's session does not upset a call, nor a call the caller's session."""
 
-from pg_test.contract.client import Queue
+from harness import Queue
 
 
 def test_planner_settings_at_first_use_bring_no_table_scans(q):

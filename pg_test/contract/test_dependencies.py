@@ -3,7 +3,7 @@
 import pytest
 from psycopg.errors import InvalidParameterValue
 
-from pg_test.contract.client import Queue
+from harness import Queue
 
 
 @pytest.mark.parametrize("removal", ["cancel", "delete", "purge"])

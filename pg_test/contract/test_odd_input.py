@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from pg_test.contract.client import Queue
+from harness import Queue
 from pg_test.contract.surface import FUNCTIONS, VIEWS, Arguments, use_every_feature
 
 DEEP = "[" * 2000 + "]" * 2000

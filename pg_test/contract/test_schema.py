@@ -3,7 +3,7 @@
 import pytest
 from psycopg import sql
 
-from pg_test.contract.client import Queue
+from harness import Queue
 from pg_test.contract.surface import FUNCTIONS, VIEWS, use_every_feature
 
 NAMES_IN_SCHEMA = """

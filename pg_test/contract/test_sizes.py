@@ -7,7 +7,7 @@ from random import Random
 import pytest
 from psycopg.errors import ProgramLimitExceeded
 
-from pg_test.contract.client import Queue
+from harness import Queue
 
 pytestmark = pytest.mark.preload_only  # Sizes are checked before preload makes a difference.
 

@@ -5,8 +5,7 @@ from datetime import timedelta
 import pytest
 from psycopg.errors import ReadOnlySqlTransaction
 
-from harness import wait_until
-from pg_test.contract.client import Queue
+from harness import Queue, wait_until
 
 
 def totals(q, queue="default"):

@@ -4,9 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from harness import Cluster
+from harness import Cluster, Queue
 from harness.system import postgres_home
-from pg_test.life.helpers import await_worker
 from pg_test.life.specimen import fill
 
 FORMATS = {
@@ -31,13 +30,13 @@ def dump_and_restore(cluster, dbname, format):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_dump_and_restore(cluster, dbname, db, format):
-    specimen = fill(db)
+def test_dump_and_restore(cluster, dbname, q, format):
+    specimen = fill(q)
     copy = dump_and_restore(cluster, dbname, format)
     with cluster.connect(copy) as restored:
-        specimen.check(restored)
+        specimen.check(Queue(restored))
         if cluster.preload:
-            await_worker(restored)
+            Queue(restored).await_worker()
     cluster.drop_database(copy)
 
 
@@ -46,19 +45,19 @@ def test_dump_and_restore_from_a_schema_of_its_own(cluster, dbname, db):
     db.execute('DROP EXTENSION queue_ext; CREATE SCHEMA "My Jobs"; SET search_path = "My Jobs"')
     db.execute('GRANT USAGE ON SCHEMA "My Jobs" TO PUBLIC')
     db.execute('CREATE EXTENSION queue_ext SCHEMA "My Jobs"')
-    specimen = fill(db)
+    specimen = fill(Queue(db, "My Jobs"))
     copy = dump_and_restore(cluster, dbname, "custom")
     with cluster.connect(copy) as restored:
         restored.execute('SET search_path = "My Jobs"')
-        specimen.check(restored)
+        specimen.check(Queue(restored, "My Jobs"))
     cluster.drop_database(copy)
 
 
 @pytest.mark.preload_only
 @pytest.mark.parametrize("order", [list, reversed], ids=["forwards", "backwards"])
-def test_chores_do_no_harm_to_a_restore_that_is_half_done(cluster, dbname, db, order):
+def test_chores_do_no_harm_to_a_restore_that_is_half_done(cluster, dbname, q, order):
     """A restore commits table by table, in any order, and the worker may visit in between."""
-    specimen = fill(db)
+    specimen = fill(q)
     copy = cluster.create_database()
     cluster.run("pg_dump", "--format=custom", f"--file={copy}.dump", dbname)
     entries = cluster.run("pg_restore", "--list", f"{copy}.dump").stdout.splitlines()
@@ -69,8 +68,8 @@ def test_chores_do_no_harm_to_a_restore_that_is_half_done(cluster, dbname, db, o
         for part in [*order(tables), "\n".join(rest)]:
             (cluster.dir / f"{copy}.list").write_text(part)
             cluster.run("pg_restore", "-e", f"-L{copy}.list", f"--dbname={copy}", f"{copy}.dump")
-            restored.execute("SELECT queue_maintain()")
-        specimen.check(restored)
+            Queue(restored).maintain()
+        specimen.check(Queue(restored))
     cluster.drop_database(copy)
 
 
@@ -82,10 +81,10 @@ def test_pg_upgrade_from_15_to_18():
 
     with Cluster(major=15) as old, closing(Cluster(major=18)) as new:
         with old.connect(old.create_database("app")) as db:
-            specimen = fill(db)
+            specimen = fill(Queue(db))
             # Due all the time: the worker must not write while pg_upgrade runs either server.
             with old.connect(old.create_database("busy")) as busy:
-                busy.execute("SELECT queue_schedule('tick', '* * * * * *', '0', overlap => true)")
+                Queue(busy).schedule("tick", "* * * * * *", "0", overlap=True)
         for name in ["app", "busy"]:
             with old.connect(name) as db:
                 db.execute(FORGET_COLUMN_VERSIONS)
@@ -101,5 +100,5 @@ def test_pg_upgrade_from_15_to_18():
         new.start()
         with new.connect("app") as db:
             assert db.info.server_version // 10000 == 18
-            specimen.check(db)
-            await_worker(db)
+            specimen.check(Queue(db))
+            Queue(db).await_worker()

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from harness import Cluster, wait_until
+from harness import Cluster, Queue, wait_until
 from pg_test.life.helpers import (
     abandon_last_attempt,
     await_worker,
@@ -66,12 +66,12 @@ def test_a_busy_worker_is_not_in_the_way(cluster, db, visited, command, remainin
 def test_a_copy_of_a_database_shares_nothing_with_it(cluster):
     original = cluster.create_database()
     with cluster.connect(original) as db:
-        specimen = fill(db)
+        specimen = fill(Queue(db))
     with cluster.connect() as admin:
         admin.execute(f"CREATE DATABASE {original}_2 TEMPLATE {original}")
     for name in [original, f"{original}_2"]:
         with cluster.connect(name) as db:
-            specimen.check(db)
+            specimen.check(Queue(db))
         cluster.drop_database(name)
 
 

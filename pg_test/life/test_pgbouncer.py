@@ -4,8 +4,7 @@ from contextlib import ExitStack
 
 from psycopg.pq import ExecStatus
 
-from harness import PgBouncer
-from pg_test.life.helpers import value
+from harness import PgBouncer, Queue
 from pg_test.life.specimen import fill
 
 CLIENTS = 2000
@@ -26,7 +25,7 @@ def all_at_once(clients, query, arguments):
     return list(zip(*rows, strict=True))
 
 
-def test_two_thousand_clients_on_a_pool_of_twenty(cluster, dbname, db):
+def test_two_thousand_clients_on_a_pool_of_twenty(cluster, dbname, q):
     with PgBouncer(cluster, pool_size=POOL) as pooler, ExitStack() as stack:
         clients = [stack.enter_context(pooler.connect(dbname)) for _ in range(CLIENTS)]
         [pushed] = all_at_once(clients, "SELECT queue_push($1)", range(CLIENTS))
@@ -40,7 +39,7 @@ def test_two_thousand_clients_on_a_pool_of_twenty(cluster, dbname, db):
     assert set(acked) == {"t"}
     assert claimers != ackers
     assert len({*claimers, *ackers}) <= POOL
-    assert value(db, "SELECT count(*) FROM queue_jobs") == 0
+    assert q.count() == 0
 
 
 def test_every_feature_with_a_new_backend_for_each_transaction(cluster, dbname):
@@ -48,5 +47,6 @@ def test_every_feature_with_a_new_backend_for_each_transaction(cluster, dbname):
         PgBouncer(cluster, settings={"server_lifetime": 0}) as pooler,
         pooler.connect(dbname, prepare_threshold=None) as db,
     ):
-        assert value(db, "SELECT pg_backend_pid()") != value(db, "SELECT pg_backend_pid()")
-        fill(db).check(db)
+        q = Queue(db)
+        assert q.value("SELECT pg_backend_pid()") != q.value("SELECT pg_backend_pid()")
+        fill(q).check(q)

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from harness import Cluster, wait_until
+from harness import Cluster, Queue, wait_until
 from pg_test.life.helpers import await_worker, claim, health, state, value
 from pg_test.life.specimen import contents, fill
 
@@ -16,10 +16,10 @@ def test_a_standby_can_be_read_and_has_everything_when_promoted(preload):
         primary.create_database("app")
         standby = primary.standby()
         with primary.connect("app") as db:
-            specimen = fill(db)
+            specimen = fill(Queue(db))
 
         with standby.connect("app") as db:
-            assert contents(db) == specimen.contents
+            assert contents(Queue(db)) == specimen.contents
             for view in VIEWS:
                 db.execute(f"SELECT * FROM queue_{view}")
             assert value(db, "SELECT queue_depth()") == 2
@@ -32,7 +32,7 @@ def test_a_standby_can_be_read_and_has_everything_when_promoted(preload):
 
             primary.kill()
             standby.promote()
-            specimen.check(db)
+            specimen.check(Queue(db))
 
 
 def test_what_was_read_on_a_standby_hides_no_job_after_its_promotion():

@@ -1,7 +1,7 @@
 import pytest
 from psycopg import sql
 
-from pg_test.contract.client import Queue
+from harness import Queue
 
 
 @pytest.fixture

@@ -1,0 +1,245 @@
+"""The SQL API as Python calls, so that a test reads like the rule it checks.
+
+Every name in the SQL here is qualified, since some tests lay traps on the search path.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import psycopg
+from psycopg import sql
+from psycopg.rows import namedtuple_row
+
+from harness.background import Background
+from harness.daemon import Connection
+from harness.waiting import wait_until
+
+T = TypeVar("T")
+
+Row = Any  # A named tuple with the columns of whatever was selected.
+
+
+class Job(NamedTuple):
+    """A row of `queue_claim`."""
+
+    id: int
+    receipt: str
+    payload: Any
+    attempt: int
+    max_attempts: int
+    queue: str
+    priority: int
+    group_key: str | None
+    pushed_at: datetime
+    lease_until: datetime
+
+
+def ids(jobs: Iterable[Job]) -> list[int]:
+    return [job.id for job in jobs]
+
+
+class Function(Generic[T]):
+    """A method that passes its arguments to `queue_<its name>`, and returns the one value."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, q: "Queue", _: type) -> Callable[..., T]:
+        def method(*args: object, **named: object) -> T:
+            answer: T
+            [(answer,)] = q.call(self.name, *args, **named)
+            return answer
+
+        return method
+
+
+class Queue:
+    """One connection. `q.ack(receipt, if_stale="error")` returns what `queue_ack` does.
+
+    `schema` is where the extension is installed; None leaves it to the search path.
+    """
+
+    def __init__(self, db: Connection, schema: str | None = "public") -> None:
+        self.db = db
+        self.schema = schema
+        self.pid = db.info.backend_pid
+        #: Where pushes and claims go that name no queue.
+        self.queue = "default"
+        self.background = Background(db)
+
+    # The extension's functions and views.
+
+    ack = Function[bool]()
+    ack_many = Function[int]()
+    fail = Function[str]()
+    extend = Function[bool]()
+    release = Function[bool]()
+    expire_worker = Function[int]()
+    depth = Function[int]()
+    configure = Function[dict[str, Any]]()
+    pause = Function[object]()
+    resume = Function[object]()
+    retry = Function[bool]()
+    cancel = Function[bool]()
+    delete = Function[bool]()
+    purge = Function[int]()
+    schedule = Function[datetime]()
+    unschedule = Function[bool]()
+    maintain = Function[dict[str, Any]]()
+    grant = Function[object]()
+    revoke = Function[object]()
+
+    def push(self, payload: object = "job", **options: object) -> int:
+        document = json.dumps(payload, ensure_ascii=False)  # SQL_ASCII refuses \u escapes.
+        [(job_id,)] = self.call("push", document, **self._with_queue(options))
+        return int(job_id)
+
+    def push_many(self, payloads: int | list[Any], **options: object) -> list[int]:
+        """Pushes these payloads or, given a count, that many numbers from 0 up."""
+        if isinstance(payloads, int):
+            payloads = list(range(payloads))
+        rows = self.call("push_many", json.dumps(payloads), **self._with_queue(options)).fetchall()
+        assert len(rows) == len(payloads), f"{len(rows)} ids for {len(payloads)} payloads"
+        return [job_id for (job_id,) in rows]
+
+    def claim(self, n: int = 1, worker: str = "w", **options: object) -> list[Job]:
+        rows = self.call("claim", worker, n, **self._with_queue(options)).fetchall()
+        return [Job(*row) for row in rows]
+
+    def outcome(self, job_id: int, **options: object) -> tuple[Any, ...]:
+        """The state, result and error that `queue_result` gives."""
+        (row,) = self.call("result", job_id, **options)
+        return tuple(row)
+
+    def health(self) -> dict[str, bool]:
+        return {check.name: check.ok for check in self.call("health")}
+
+    def call(self, function: str, /, *args: object, **named: object) -> psycopg.Cursor[Row]:
+        """Runs `queue_<function>`. A string reaches the server untyped, so it suits any type."""
+        arguments = [sql.Composed([sql.Placeholder()])] * len(args)
+        arguments += [sql.SQL("{} => %s").format(sql.Identifier(name)) for name in named]
+        statement = sql.SQL("SELECT * FROM {}({})").format(
+            self._name(function), sql.SQL(", ").join(arguments)
+        )
+        return self._cursor().execute(statement, [*args, *named.values()])
+
+    def view(self, name: str, /, **where: object) -> list[Row]:
+        """The rows of `queue_<name>` that have the given values, by its first column."""
+        equals = sql.SQL("{} OPERATOR(pg_catalog.=) %s")
+        conditions = [equals.format(sql.Identifier(column)) for column in where]
+        statement = sql.SQL("SELECT * FROM {} WHERE {} ORDER BY 1").format(
+            self._name(name), sql.SQL(" AND ").join([sql.SQL("true"), *conditions])
+        )
+        return self._cursor().execute(statement, list(where.values())).fetchall()
+
+    # Short forms of what tests do most.
+
+    def claim_ids(self, n: int = 100, **options: Any) -> list[int]:
+        return ids(self.claim(n, **options))
+
+    def take(self, **options: Any) -> Job:
+        """Claims the next job, which must be there."""
+        (job,) = self.claim(1, **options)
+        return job
+
+    def start_job(self, **options: object) -> Job:
+        """Pushes a job to an otherwise empty queue, and claims it."""
+        self.push(**options)
+        return self.take()
+
+    def ack_all(self, *jobs: Job) -> None:
+        """Acks jobs whose receipts must all hold."""
+        acked = self.ack_many([job.receipt for job in jobs], if_stale="error")
+        assert acked == len(jobs), f"{acked} of {len(jobs)} jobs were acked"
+
+    def work(self, n: int = 1, **options: Any) -> list[Any]:
+        """Claims and acks, and returns the payloads."""
+        jobs = self.claim(n, **{"lease": "1 h"} | options)
+        self.ack_all(*jobs)
+        return [job.payload for job in jobs]
+
+    def job(self, job_id: int) -> Row:
+        (row,) = self.view("jobs", id=job_id)
+        return row
+
+    def state(self, job_id: int) -> str:
+        return str(self.outcome(job_id)[0])
+
+    def states(self, *job_ids: int) -> list[str]:
+        return [self.state(job_id) for job_id in job_ids]
+
+    def count(self, *states: str) -> int:
+        """How many jobs there are over all queues: in these states, if any are given."""
+        statement = sql.SQL("SELECT pg_catalog.count(*) FROM {}").format(self._name("jobs"))
+        if not states:
+            return int(self.value(statement))
+        statement += sql.SQL(" WHERE state OPERATOR(pg_catalog.=) ANY(%s)")
+        return int(self.value(statement, list(states)))
+
+    # Waiting for time and for the chores.
+
+    def now(self) -> datetime:
+        moment: datetime = self.value("SELECT pg_catalog.clock_timestamp()")
+        return moment
+
+    def outlive(self, moment: datetime) -> None:
+        """Returns once the server's clock has passed `moment`."""
+        wait_until(lambda: self.now() > moment)
+
+    def await_chores(self, done: Callable[[], object]) -> None:
+        """Waits for the background worker to bring `done` about, or stands in if there is none."""
+        by_hand = "queue_ext" not in self.value("SHOW shared_preload_libraries")
+
+        def check() -> bool:
+            if by_hand:
+                self.maintain()
+            # The views call a lapsed job ready while the worker may still hold it to put it back.
+            lapsed = """SELECT pg_catalog.count(*) FROM queue_ext.job
+                        WHERE lease_until OPERATOR(pg_catalog.<=) pg_catalog.clock_timestamp()"""
+            return bool(done()) and not self.value(lapsed)
+
+        wait_until(check)
+
+    def abandon_last_attempt(self) -> int:
+        """Returns a job that only a chore will end, since nobody claims from its queue again."""
+        self.push(queue="abandoned", max_attempts=1)
+        return self.take(queue="abandoned", lease="10 ms").id
+
+    def await_worker(self) -> None:
+        """Returns when the background worker has done a chore in this database."""
+        job_id = self.abandon_last_attempt()
+        wait_until(lambda: self.state(job_id) == "dead", timeout=60, message="the worker")
+
+    # Any other SQL.
+
+    def run(self, statement: str | sql.Composed, *params: object) -> list[tuple[Any, ...]]:
+        cursor = self.db.execute(statement, params or None)
+        return [] if cursor.description is None else cursor.fetchall()
+
+    def column(self, statement: str | sql.Composed, *params: object) -> list[Any]:
+        return [row[0] for row in self.run(statement, *params)]
+
+    def value(self, statement: str | sql.Composed, *params: object) -> Any:
+        [(only,)] = self.run(statement, *params)
+        return only
+
+    def begin(self) -> None:
+        self.run("BEGIN")
+
+    def commit(self) -> None:
+        self.run("COMMIT")
+
+    def rollback(self) -> None:
+        self.run("ROLLBACK")
+
+    def _name(self, name: str) -> sql.Identifier:
+        return sql.Identifier(*filter(None, [self.schema, f"queue_{name}"]))
+
+    def _with_queue(self, options: dict[str, object]) -> dict[str, object]:
+        """The default queue is left unsaid, so that the functions' own default is what is used."""
+        return options if self.queue == "default" else {"queue": self.queue} | options
+
+    def _cursor(self) -> psycopg.Cursor[Row]:
+        return self.db.cursor(row_factory=namedtuple_row)
