@@ -49,5 +49,5 @@ soak: build ## Check random histories under faults (MINUTES, SEED, ARGS)
 	scripts/run python -m pg_test.history.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED)) $(ARGS)
 
 clean: ## Remove what was built, the Python tools and the private servers
-	scripts/run sh -c 'cd "$$QUEUE_EXT_HOME" 2>/dev/null || exit 0; rm -rf pg1[5-8] actionlint tools libraries'
+	scripts/run sh -c 'cd "$$QUEUE_EXT_HOME" 2>/dev/null || exit 0; rm -rf pg1[5-8] releases actionlint tools libraries'
 	rm -rf target dist .venv
