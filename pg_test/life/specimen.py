@@ -1,59 +1,96 @@
-"""A database with a little of everything, to be copied in some way and then compared."""
+"""A database with a little of everything, to be copied in some way and then compared.
 
+The upgrade tests fill it on every release and check it on today's version. So `fill` may use a
+feature only where the installed version has it, and `check` may expect only what was filled.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import md5
-from typing import Any
 
 import psycopg
 import pytest
 
-from harness import Queue
+from harness import Queue, wait_until
 
 #: Roles that every server has, so that a dump needs no globals.
 RIGHTS = {"pg_read_server_files": "push", "pg_signal_backend": "watch"}
 
 STATES = {"scheduled", "blocked", "ready", "running", "done", "dead", "cancelled"}
 
-CONTENTS = {
-    "jobs": "SELECT to_jsonb(j)::text FROM queue_jobs j ORDER BY id",
-    "settings": "SELECT * FROM queue_settings ORDER BY queue",
-    "schedules": "SELECT * FROM queue_schedules ORDER BY name",
-    "workers": "SELECT * FROM queue_workers ORDER BY worker, queue",
-    "rights": """
-        SELECT role, proname FROM pg_proc, unnest(%(roles)s::name[]) role
-        WHERE proname LIKE 'queue\\_%%' AND has_function_privilege(role, oid, 'EXECUTE')
-        UNION ALL
-        SELECT role, relname FROM pg_class, unnest(%(roles)s::name[]) role
-        WHERE relname LIKE 'queue\\_%%' AND has_table_privilege(role, oid, 'SELECT')
-        ORDER BY 1, 2""",
-}
+#: The views and columns that change by themselves, or that a copy starts afresh.
+FLEETING = {"queue_counters", "oldest_ready_age", "log_cnt"}
+
+#: The rows of some relations, with each value as text.
+Contents = dict[str, list[dict[str, str]]]
+
+VIEWS = r"SELECT relname FROM pg_class WHERE relname LIKE 'queue\_%' AND relkind = 'v'"
+
+GRANTED = r"""
+    SELECT role || ' ' || proname, has_function_privilege(role, oid, 'EXECUTE')::text
+    FROM pg_proc, unnest(%(roles)s::name[]) role WHERE proname LIKE 'queue\_%%'
+    UNION ALL
+    SELECT role || ' ' || relname, has_table_privilege(role, oid, 'SELECT')::text
+    FROM pg_class, unnest(%(roles)s::name[]) role WHERE relname LIKE 'queue\_%%'
+"""
 
 
-def contents(q: Queue) -> dict[str, list[tuple[Any, ...]]]:
-    roles = {"roles": list(RIGHTS)}
-    return {name: q.db.execute(query, roles).fetchall() for name, query in CONTENTS.items()}
+def read(q: Queue, relations: Iterable[str]) -> Contents:
+    query = """
+        SELECT (SELECT jsonb_object_agg(key, CASE WHEN length(v) > 999 THEN md5(v) ELSE v END)
+                FROM jsonb_each(to_jsonb(r)), CAST(value AS text) v WHERE key <> ALL(%s))
+        FROM (SELECT * FROM {}) r ORDER BY 1"""
+    lasting = (name for name in relations if name not in FLEETING)
+    return {name: q.column(query.format(name), list(FLEETING)) for name in lasting}
+
+
+def contents(q: Queue) -> Contents:
+    granted: dict[str, str] = dict(q.db.execute(GRANTED, {"roles": list(RIGHTS)}).fetchall())
+    return read(q, q.column(VIEWS)) | {"rights": [granted]}
+
+
+def assert_kept(before: Contents, after: Contents) -> None:
+    """The same rows are there. A later version may have more relations, and more columns."""
+    for name, rows in before.items():
+        assert len(after[name]) == len(rows), f"{name} has {len(after[name])} of {len(rows)} rows"
+        kept = [{column: row[column] for column in rows[0]} for row in after[name]]
+        changed = [row for row in rows if kept.count(row) != rows.count(row)]
+        assert not changed, f"{name} had {changed}, and has {[r for r in kept if r not in rows]}"
 
 
 @dataclass
 class Specimen:
-    contents: dict[str, list[tuple[Any, ...]]]
+    contents: Contents
     receipts: dict[str, str]
     ids: dict[str, int]
 
     def check(self, q: Queue) -> None:
         """The copy behind `q` shows the same, and what no view shows has come along too."""
-        assert contents(q) == self.contents
+        assert_kept(self.contents, contents(q))
         assert q.push(queue="new") > self.ids["last"]
         assert q.work(10) == ["urgent", "ready"]
 
-        for queue, following in [("grouped", 2), ("limited", 2), ("flow", "dependent")]:
+        following = {"grouped": 2, "loose": 2, "limited": 2, "flow": "dependent"}
+        for queue, payload in following.items():
             assert q.claim(queue=queue) == []
             assert q.ack(self.receipts[queue])
-            assert q.work(10, queue=queue) == [following]
+            assert q.work(10, queue=queue) == [payload]
         assert q.claim(queue="metered") == q.claim(queue="paused") == []
         assert q.work(10, queue="sharded") != []
 
+        for queue in ["plain", "lapsed"]:
+            assert q.ack(self.receipts[queue])
+            assert q.state(self.ids[queue]) == "gone"
+        assert not q.ack(self.receipts["claimed again"])
+        assert q.extend(self.receipts["asking"], "2 h")
+        assert q.ack(self.receipts["asking"])
+        assert [reply["id"] for reply in q.work(10, queue="answers")] == [self.ids["asking"]]
+
         assert q.push(queue="cached", dedupe_key="k") == self.ids["done"]
+        assert q.push(queue="flaky", dedupe_key="k") == self.ids["flaky"]
+        assert q.retry(self.ids["flaky"])
+        assert q.take(queue="flaky").attempt == 2
+
         assert q.state(self.ids["behind dead"]) == "blocked"
         assert q.retry(self.ids["dead"])
         assert q.work(10, queue="doomed") == ["dead"]
@@ -68,13 +105,19 @@ class Specimen:
 
 
 def fill(q: Queue) -> Specimen:
-    """Nothing in it changes by itself, so a copy can be compared with it at any later time."""
+    """No view of it changes by itself, so a copy can be compared with it at any later time."""
 
     def hold(queue: str) -> str:
         return q.take(queue=queue, lease="1 h").receipt
 
+    def let_lapse(queue: str) -> str:
+        job = q.take(queue=queue, lease="1 ms")
+        q.outlive(job.lease_until)
+        return job.receipt
+
     q.configure("cached", dedupe_for="1 year", keep_results="2 years")
     q.configure("limited", concurrency=1, worker_concurrency=1)
+    q.configure("loose", group_order="loose")
     q.configure("metered", rate_limit=1, rate_period="1 year")
     q.configure("sharded", buckets=4, lease="7 min", max_attempts=3)
     q.pause("paused")
@@ -89,12 +132,23 @@ def fill(q: Queue) -> Specimen:
     q.cancel(q.push())
     for queue in ["limited", "metered", "sharded", "paused"]:
         q.push_many([1, 2], queue=queue)
-    q.push_many([1, 2], queue="grouped", group_key="g")
+    q.push("asleep", queue="loose", group_key="g", delay="1 year")
+    for queue in ["grouped", "loose"]:
+        q.push_many([1, 2], queue=queue, group_key="g")
     q.push("dependent", queue="flow", depends_on=[q.push(queue="flow")])
-    receipts = {queue: hold(queue) for queue in ["grouped", "limited", "metered", "flow"]}
+    ids = {queue: q.push(queue=queue) for queue in ["plain", "lapsed", "claimed again"]}
+    ids["asking"] = q.push(queue="asking", reply_to="answers")
 
-    ids = {"done": q.push(queue="cached", dedupe_key="k")}
-    q.ack(hold("cached"), '"result"')
+    held = ["grouped", "loose", "limited", "metered", "flow", "plain", "asking"]
+    receipts = {queue: hold(queue) for queue in held}
+    receipts |= {queue: let_lapse(queue) for queue in ["lapsed", "claimed again"]}
+    wait_until(lambda: q.claim(queue="claimed again", lease="1 h"), message="the lapsed job")
+
+    for key in [None, "k"]:
+        ids["done"] = q.push(queue="cached", dedupe_key=key)
+        q.ack(hold("cached"), '"result"')
+    ids["flaky"] = q.push(queue="flaky", dedupe_key="k")
+    q.fail(hold("flaky"), "not now", retry_in="1 year")
     ids["dead"] = q.push("dead", queue="doomed", reply_to="replies")
     ids["behind dead"] = q.push("behind dead", queue="doomed", depends_on=[ids["dead"]])
     q.fail(hold("doomed"), "why", outcome="dead")
