@@ -4,6 +4,29 @@
 -- Nothing below may resolve to an object in the schema that the extension is installed in.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
+-- A server goes on with the library that it has loaded, and an older one would not keep the rules
+-- of the new SQL.
+DO $$
+DECLARE
+    library text;
+BEGIN
+    BEGIN
+        CREATE FUNCTION queue_ext.library_version() RETURNS text
+            LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_library_version';
+        library := queue_ext.library_version();
+        ALTER EXTENSION queue_ext DROP FUNCTION queue_ext.library_version();
+        DROP FUNCTION queue_ext.library_version();
+    EXCEPTION WHEN undefined_function THEN
+        library := '0.1.0';
+    END;
+    IF string_to_array(library, '.')::integer[] < '{0,2,0}' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('queue_ext cannot be updated while its library is still %s', library),
+            HINT = 'Restart the server, and then run ALTER EXTENSION queue_ext UPDATE again.';
+    END IF;
+END
+$$;
+
 CREATE OR REPLACE VIEW queue_ext.job_state AS
 SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.queue, j.attempt,
        j.lease_until, j.token, j.worker, j.max_attempts, j.turn, j.group_key, j.dedupe_key,
@@ -31,3 +54,6 @@ FROM (
            ) AS attempts_allowed
     FROM queue_ext.job
 ) j;
+
+-- The worker may have left chores undone until now.
+SELECT queue_ext.call_worker();

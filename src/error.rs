@@ -1,9 +1,11 @@
 //! The one error type, and its SQLSTATEs.
 
-use pgrx::pg_sys::panic::ErrorReport;
+use pgrx::pg_sys::panic::{CaughtError, ErrorReport};
 use pgrx::{PgLogLevel, PgSqlErrorCode as Code};
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+const VERSION_MISMATCH: &str = "the installed SQL of queue_ext does not match its library";
 
 #[derive(Debug)]
 pub struct Error {
@@ -38,6 +40,19 @@ impl Error {
         Self::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message.into())
     }
 
+    /// 55000, for a table, column or function that is not as this library expects. That is normal
+    /// between installing a new version's files and updating the extension in a database.
+    pub fn version_mismatch(detail: impl Into<String>) -> Self {
+        Self::wrong_state(VERSION_MISMATCH).detail(detail).hint(
+            "Run ALTER EXTENSION queue_ext UPDATE. If the SQL is the newer of the two, \
+             install the files of its version and restart the server.",
+        )
+    }
+
+    pub fn is_version_mismatch(&self) -> bool {
+        self.message == VERSION_MISMATCH
+    }
+
     pub fn detail(self, detail: impl Into<String>) -> Self {
         Self { detail: Some(detail.into()), ..self }
     }
@@ -48,6 +63,16 @@ impl Error {
 
     /// Unwinds to where PostgreSQL called us, and reports the error there.
     pub fn raise(self) -> ! {
+        self.report(PgLogLevel::ERROR);
+        unreachable!("reporting an ERROR does not return")
+    }
+
+    /// Logs the error as a warning, with its SQLSTATE, after the words for what `failed`.
+    pub fn warn(self, failed: &str) {
+        Self { message: format!("{failed}: {}", self.message), ..self }.report(PgLogLevel::WARNING);
+    }
+
+    fn report(self, level: PgLogLevel) {
         let mut report = ErrorReport::new(self.code, self.message, "queue_ext");
         if let Some(detail) = self.detail {
             report = report.set_detail(detail);
@@ -55,7 +80,20 @@ impl Error {
         if let Some(hint) = self.hint {
             report = report.set_hint(hint);
         }
-        report.report(PgLogLevel::ERROR);
-        unreachable!("reporting an ERROR does not return")
+        report.report(level);
+    }
+}
+
+impl From<&CaughtError> for Error {
+    fn from(caught: &CaughtError) -> Self {
+        let (CaughtError::PostgresError(report)
+        | CaughtError::ErrorReport(report)
+        | CaughtError::RustPanic { ereport: report, .. }) = caught;
+        Self {
+            code: report.sql_error_code(),
+            message: report.message().into(),
+            detail: report.detail().map(Into::into),
+            hint: report.hint().map(Into::into),
+        }
     }
 }

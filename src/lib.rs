@@ -1,36 +1,36 @@
-//! queue_ext: a job queue inside PostgreSQL. `docs/design.md` explains how it works.
+//! queue_ext: a job queue inside PostgreSQL. `docs/design.md` explains how it works, and has a
+//! glossary.
 //!
-//! To follow a job, read `store/push.rs`, `store/claim.rs` and `store/ack.rs`.
-//!
-//! Dependencies point one way:
+//! Each layer uses only those below it:
 //!
 //! - `api`: the SQL functions, which check their arguments and shape their results
 //! - `worker`: the background worker and its chores
-//! - `store`: the operations on the tables, one a file, each with its SQL
+//! - `ops`: what a caller does: push, claim, ack, report a failure, and so on
+//! - `flow`: what decides when a job may run: limits, groups, dependencies and dedupe keys
+//! - `job`: the row, its states, and the one way to insert, lock and change jobs
+//! - `txn`: all that this transaction has yet to tell others
 //! - `shared`: hints in shared memory
-//! - `pg`: safe wrappers over PostgreSQL
+//! - `pg`: safe wrappers over PostgreSQL, and the only place with `unsafe`
 //!
-//! The other modules are plain logic.
+//! To follow a failed job, read `fail` in `ops/report.rs`, then `job/change.rs` for what becomes of
+//! the row, and `job/effects.rs` for who is told.
 
 #![deny(unsafe_code)]
 
 mod api;
-mod backoff;
+mod callbacks;
 mod config;
-mod cron;
 mod error;
-mod id_set;
+mod flow;
+mod job;
+mod ops;
 mod pg;
-mod receipt;
-mod savepoints;
 mod shared;
-mod store;
 #[cfg(test)]
 mod test_random;
 mod text;
 mod time;
-mod token_bucket;
-mod transaction;
+mod txn;
 mod worker;
 
 use pgrx::{extension_sql_file, pg_guard};
@@ -51,9 +51,8 @@ extension_sql_file!("../sql/install/50_rights.sql", name = "rights", requires = 
 #[pg_guard]
 pub extern "C-unwind" fn _PG_init() {
     config::define();
-    pg::xact::on_event(transaction::on_event);
-    pg::catalog::on_change(store::tables::on_change);
-    pg::spi::before_each_statement(store::tables::lock);
+    pg::xact::listen::<callbacks::Callbacks>();
+    pg::extension::watch_for_changes();
     if pg::shmem::is_preloading() {
         shared::request();
         worker::register();

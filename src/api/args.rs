@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::job::queue;
+use crate::job::receipt::{self, Receipt};
+use crate::pg::array::Array;
 use crate::pg::call::Call;
-use crate::pg::value::{Array, Decode, Json, LazyText, SqlType};
-use crate::receipt::{self, Receipt};
+use crate::pg::value::{Decode, SqlType};
+use crate::pg::varlena::{Json, LazyText};
 use crate::shared::queue_key::QueueKey;
-use crate::store::tables;
 use crate::text::{MAX_NAME_BYTES, Text, quoted};
 use crate::time::{Interval, Time};
 
@@ -38,7 +40,7 @@ impl Call {
         name: &'static str,
         check: impl FnOnce(Arg<T>) -> Result<U>,
     ) -> Result<Option<U>> {
-        self.next().map(|value| check(Arg { name, value })).transpose()
+        self.next()?.map(|value| check(Arg { name, value })).transpose()
     }
 }
 
@@ -79,11 +81,11 @@ pub fn key(arg: Arg<LazyText>) -> Result<Text> {
 }
 
 pub fn queue(arg: Arg<LazyText>) -> Result<QueueKey> {
-    name(arg).map(tables::queue)
+    name(arg).map(queue::named)
 }
 
 /// One of a few words.
-pub fn word(words: &'static [&'static str]) -> impl Fn(Arg<LazyText>) -> Result<&'static str> {
+pub fn word(words: &[&'static str]) -> impl Fn(Arg<LazyText>) -> Result<&'static str> {
     const LONGER_THAN_ANY: u16 = 100;
     move |arg| {
         let given = arg.value.cut(LONGER_THAN_ANY);

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use crate::config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pg::call::{Call, export};
 use crate::pg::clock::now;
+use crate::pg::extension::{self, LIBRARY_VERSION};
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{catalog, xact};
 use crate::shared;
@@ -15,7 +16,6 @@ use crate::time::Time;
 use crate::worker::retention;
 
 statements! {
-    VERSION = "SELECT extversion FROM pg_extension WHERE extname = 'queue_ext'";
     OVERDUE: whole_table = "
         SELECT (SELECT min(lease_until) FROM queue_ext.job), (SELECT min(next_run_at) FROM queue_ext.schedule)";
     OLDEST_TRANSACTION: whole_table = include_str!("oldest_transaction.sql");
@@ -24,7 +24,7 @@ statements! {
 /// A chore that is later than this is behind.
 const LATE: Duration = Duration::from_secs(5);
 /// For how long shared memory counts as too small after it last was.
-const CROWDED_FOR: Duration = Duration::from_secs(600);
+const TOO_SMALL_FOR: Duration = Duration::from_secs(600);
 
 /// The detail of a check that passes, or of one that fails.
 type Verdict = std::result::Result<String, String>;
@@ -39,7 +39,7 @@ fn queue_health(call: &Call) -> Result<()> {
         ("preload", preload()),
         ("worker", worker(database)),
         ("chores", chores(database)),
-        ("backlog", backlog()),
+        ("backlog", unless_mismatched(backlog)),
         ("old_transaction", old_transaction()),
         ("shared_memory", shared_memory()),
         ("version", version()),
@@ -47,6 +47,12 @@ fn queue_health(call: &Call) -> Result<()> {
         rows.add(&[&name, &verdict.is_ok(), &verdict.unwrap_or_else(|detail| detail)]);
     }
     Ok(())
+}
+
+/// A check that the installed SQL does not allow fails, and the others are still made.
+fn unless_mismatched(check: fn() -> Verdict) -> Verdict {
+    xact::catching(Error::is_version_mismatch, check)
+        .unwrap_or_else(|error| Err(format!("it cannot be checked: {}", error.message)))
 }
 
 fn seconds_since(time: Time) -> u64 {
@@ -97,7 +103,8 @@ fn chores(database: Option<Database>) -> Verdict {
     match database.and_then(|database| database.failure) {
         None => Ok("no chore is failing".into()),
         Some((chore, error)) => Err(format!(
-            "the chore {chore:?} failed with: {}; the worker tries again, and the server's log has each failure",
+            "the chore \"{}\" failed with: {}; the worker tries again, and the server's log has each failure",
+            chore.as_bytes().escape_ascii(),
             String::from_utf8_lossy(error.as_bytes()).replace(|it: char| !it.is_ascii(), "?")
         )),
     }
@@ -137,9 +144,9 @@ fn old_transaction() -> Verdict {
 }
 
 fn shared_memory() -> Verdict {
-    match shared::with(|memory| memory.board.crowded_at) {
+    match shared::with(|memory| memory.registry.overflowed_at) {
         None => Ok("it is not used without preload".into()),
-        Some(at) if at + CROWDED_FOR > now() => Err(format!(
+        Some(at) if at + TOO_SMALL_FOR > now() => Err(format!(
             "a queue found no room for its floors {} s ago, and is slower: \
              raise queue_ext.max_queues or queue_ext.max_lanes and restart the server",
             seconds_since(at)
@@ -149,13 +156,12 @@ fn shared_memory() -> Verdict {
 }
 
 fn version() -> Verdict {
-    const LIBRARY: &str = env!("CARGO_PKG_VERSION");
-    let installed: Text = VERSION.one(Latest, &[], |row| row.get());
-    if &*installed == LIBRARY.as_bytes() {
-        return Ok(format!("the library and the installed SQL are both {LIBRARY}"));
+    let installed = extension::sql_version().unwrap_or_default();
+    if &*installed == LIBRARY_VERSION.as_bytes() {
+        return Ok(format!("the library and the installed SQL are both {LIBRARY_VERSION}"));
     }
     Err(format!(
-        "the library is {LIBRARY} and the installed SQL is {}: \
+        "the library is {LIBRARY_VERSION} and the installed SQL is {}: \
          restart the server if its files are newer, and run ALTER EXTENSION queue_ext UPDATE",
         installed.escape_ascii()
     ))

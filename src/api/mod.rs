@@ -1,4 +1,4 @@
-//! The functions that `sql/install/` declares: each checks its arguments, calls `store`, and
+//! The functions that `sql/install/` declares: each checks its arguments, calls `ops`, and
 //! shapes its result.
 
 mod args;

@@ -2,37 +2,17 @@
 
 use super::args::{self, Arg};
 use crate::error::{Error, Result};
+use crate::job::State;
+use crate::job::settings::{Accepts, CONFIGURABLE};
+use crate::ops::schedule::{self, Schedule};
+use crate::ops::{admin, configure};
 use crate::pg::call::{Call, export};
 use crate::pg::clock;
-use crate::pg::value::{Json, LazyText, Value};
-use crate::store::schedule::{self, Schedule};
-use crate::store::{cancel, configure, remove, retry};
+use crate::pg::value::Value;
+use crate::pg::varlena::{Json, LazyText};
 use crate::text::{Text, quoted};
 use crate::time::Time;
 use crate::worker;
-
-const MAX_BUCKETS: usize = 256;
-
-/// In the order of `queue_configure`'s arguments.
-const SETTINGS: &[&str] = &[
-    "lease",
-    "max_attempts",
-    "backoff",
-    "max_backoff",
-    "buckets",
-    "keep_done",
-    "keep_results",
-    "keep_dead",
-    "dedupe_for",
-    "concurrency",
-    "worker_concurrency",
-    "group_concurrency",
-    "group_order",
-    "rate_limit",
-    "rate_period",
-];
-const STATES: &[&str] =
-    &["scheduled", "blocked", "ready", "running", "done", "dead", "cancelled", "all"];
 
 export!(
     queue_configure,
@@ -48,76 +28,72 @@ export!(
 );
 
 fn queue_configure(call: &Call) -> Result<Json<'_>> {
-    call.needs_to_write(c"queue_configure()");
+    call.needs_to_write(c"queue_configure()")?;
     let queue = call.required("queue", args::queue)?;
-    let values: [&dyn Value; SETTINGS.len()] = [
-        &call.optional("lease", args::positive_duration)?,
-        &call.optional("max_attempts", args::positive)?,
-        &call.optional("backoff", args::duration)?,
-        &call.optional("max_backoff", args::duration)?,
-        &call.optional("buckets", buckets)?,
-        &call.optional("keep_done", args::duration)?,
-        &call.optional("keep_results", args::duration)?,
-        &call.optional("keep_dead", args::duration)?,
-        &call.optional("dedupe_for", args::duration)?,
-        &call.optional("concurrency", args::positive)?,
-        &call.optional("worker_concurrency", args::positive)?,
-        &call.optional("group_concurrency", args::positive)?,
-        &call.optional("group_order", args::word(&["strict", "loose"]))?,
-        &call.optional("rate_limit", args::positive)?,
-        &call.optional("rate_period", args::positive_duration)?,
-    ];
-    let reset = call.optional("reset", args::array(args::word(SETTINGS)))?.unwrap_or_default();
-    if let Some((name, _)) = SETTINGS
-        .iter()
-        .zip(values)
-        .find(|(name, value)| reset.contains(name) && value.datum().is_some())
-    {
+    let values = CONFIGURABLE.iter().map(|&(name, accepts)| setting(call, name, accepts));
+    let values = values.collect::<Result<Vec<_>>>()?;
+    let values: Vec<&dyn Value> = values.iter().map(Box::as_ref).collect();
+
+    let names: Vec<&str> = CONFIGURABLE.iter().map(|&(name, _)| name).collect();
+    let reset = call.optional("reset", args::array(args::word(&names)))?.unwrap_or_default();
+    let mut given = names.iter().zip(&values).filter(|(_, value)| value.datum().is_some());
+    if let Some((name, _)) = given.find(|(name, _)| reset.contains(name)) {
         return Err(Error::invalid(format!("{name} must not be both given and named in reset")));
     }
     let reset = reset.iter().map(|name| name.as_bytes().into()).collect();
-    Ok(configure::configure(&queue, &values, reset, |settings| call.keep(settings)))
+    Ok(configure::configure(&queue, &values, reset, call.context()))
 }
 
-fn buckets(arg: Arg<i32>) -> Result<i32> {
-    arg.limit(arg.value.max(0) as usize, MAX_BUCKETS, "")?;
-    args::positive(arg)
+/// Reads the next argument as a setting, which is NULL if it is not given.
+fn setting(call: &Call, name: &'static str, accepts: Accepts) -> Result<Box<dyn Value>> {
+    Ok(match accepts {
+        Accepts::AnyDuration => Box::new(call.optional(name, args::duration)?),
+        Accepts::PositiveDuration => Box::new(call.optional(name, args::positive_duration)?),
+        Accepts::Positive => Box::new(call.optional(name, args::positive)?),
+        Accepts::PositiveUpTo(limit) => Box::new(call.optional(name, |arg: Arg<i32>| {
+            arg.limit(arg.value.max(0) as usize, limit, "")?;
+            args::positive(arg)
+        })?),
+        Accepts::OneOf(words) => Box::new(call.optional(name, args::word(words))?),
+    })
 }
 
 fn queue_pause(call: &Call) -> Result<()> {
-    call.needs_to_write(c"queue_pause()");
+    call.needs_to_write(c"queue_pause()")?;
     call.required("queue", args::queue).map(|queue| configure::set_paused(&queue, true))
 }
 
 fn queue_resume(call: &Call) -> Result<()> {
-    call.needs_to_write(c"queue_resume()");
+    call.needs_to_write(c"queue_resume()")?;
     call.required("queue", args::queue).map(|queue| configure::set_paused(&queue, false))
 }
 
 fn queue_retry(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_retry()");
-    call.required("id", args::any).map(retry::retry)
+    call.needs_to_write(c"queue_retry()")?;
+    call.required("id", args::any).map(admin::retry)
 }
 
 fn queue_cancel(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_cancel()");
-    call.required("id", args::any).map(cancel::cancel)
+    call.needs_to_write(c"queue_cancel()")?;
+    call.required("id", args::any).map(admin::cancel)
 }
 
 fn queue_delete(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_delete()");
-    call.required("id", args::any).map(remove::delete)
+    call.needs_to_write(c"queue_delete()")?;
+    call.required("id", args::any).map(admin::delete)
 }
 
 fn queue_purge(call: &Call) -> Result<i64> {
-    call.needs_to_write(c"queue_purge()");
+    call.needs_to_write(c"queue_purge()")?;
     let queue = call.required("queue", args::queue)?;
-    let state = call.required("state", args::word(STATES))?;
-    Ok(remove::purge(&queue, Some(state).filter(|&state| state != "all")) as i64)
+    let words = [&State::ALL.map(State::name)[..], &["all"]].concat();
+    let word = call.required("state", args::word(&words))?;
+    let state = State::ALL.into_iter().find(|state| state.name() == word);
+    Ok(admin::purge(&queue, state) as i64)
 }
 
 fn queue_schedule(call: &Call) -> Result<Time> {
-    call.needs_to_write(c"queue_schedule()");
+    call.needs_to_write(c"queue_schedule()")?;
     schedule::save(&Schedule {
         name: call.required("name", args::name)?,
         cron: call.required("cron", short_text)?,
@@ -146,11 +122,11 @@ fn timezone(arg: Arg<LazyText>) -> Result<Text> {
 }
 
 fn queue_unschedule(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_unschedule()");
+    call.needs_to_write(c"queue_unschedule()")?;
     Ok(schedule::remove(&call.required("name", args::name)?))
 }
 
 fn queue_maintain(call: &Call) -> Result<serde_json::Value> {
-    call.needs_to_write(c"queue_maintain()");
+    call.needs_to_write(c"queue_maintain()")?;
     Ok(serde_json::to_value(worker::maintain()).expect("a report is plain numbers"))
 }

@@ -1,18 +1,28 @@
 //! The functions of `sql/install/20_private_functions.sql`.
 
 use crate::error::Result;
+use crate::flow::commit;
+use crate::job::{queue, settings};
 use crate::pg::call::{Call, export};
 use crate::pg::clock;
-use crate::shared::{self, news};
-use crate::store::{settings, settle, tables};
+use crate::pg::extension::LIBRARY_VERSION;
+use crate::txn::prepared;
+use crate::{shared, txn};
 
-export!(queue_ext_counters, queue_ext_settle, queue_ext_setting_changed, queue_ext_call_worker);
+export!(
+    queue_ext_counters,
+    queue_ext_settle,
+    queue_ext_setting_changed,
+    queue_ext_call_worker,
+    queue_ext_library_version,
+);
 
 fn queue_ext_counters(call: &Call) -> Result<()> {
-    shared::resolve_prepared();
-    let (home, mut rows) = (tables::get().home, call.rows());
+    prepared::resolve();
+    let (installation, mut rows) = (queue::installation(), call.rows());
     let queues: Vec<_> =
-        shared::with(|memory| memory.board.queues_in(home).copied().collect()).unwrap_or_default();
+        shared::with(|memory| memory.registry.queues_in(installation).copied().collect())
+            .unwrap_or_default();
     for queue in queues {
         let counts = queue.counts;
         rows.add(&[
@@ -29,7 +39,7 @@ fn queue_ext_counters(call: &Call) -> Result<()> {
 }
 
 fn queue_ext_settle(_: &Call) -> Result<()> {
-    settle::settle();
+    commit::settle();
     Ok(())
 }
 
@@ -40,6 +50,12 @@ fn queue_ext_setting_changed(_: &Call) -> Result<()> {
 }
 
 fn queue_ext_call_worker(_: &Call) -> Result<()> {
-    news::call_worker(clock::now());
+    let now = clock::now();
+    txn::with(|txn| txn.hints().call_worker(now));
     Ok(())
+}
+
+/// An upgrade script declares this for a moment, to see that the server has been restarted.
+fn queue_ext_library_version(_: &Call) -> Result<&'static str> {
+    Ok(LIBRARY_VERSION)
 }

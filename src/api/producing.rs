@@ -2,18 +2,20 @@
 
 use super::args::{self, Arg, MAX_JSON_BYTES};
 use crate::error::{Error, Result};
+use crate::flow::dedupe::OnDuplicate;
+use crate::flow::dependencies;
+use crate::job::insert::NewJob;
+use crate::ops::push;
 use crate::pg::call::{Call, export};
 use crate::pg::clock;
-use crate::pg::value::Json;
-use crate::store::push::{self, NewJob, OnDuplicate};
-use crate::store::settle::dependencies;
+use crate::pg::varlena::Json;
 
 const MAX_PAYLOADS: usize = 100_000;
 
 export!(queue_push, queue_push_many);
 
 fn queue_push(call: &Call) -> Result<i64> {
-    call.needs_to_write(c"queue_push()");
+    call.needs_to_write(c"queue_push()")?;
     let payload = call.required("payload", args::json)?;
     let mut job = leading_options(call)?;
     job.dedupe_key = call.optional("dedupe_key", args::key)?;
@@ -27,7 +29,7 @@ fn queue_push(call: &Call) -> Result<i64> {
 }
 
 fn queue_push_many(call: &Call) -> Result<()> {
-    call.needs_to_write(c"queue_push_many()");
+    call.needs_to_write(c"queue_push_many()")?;
     let (payloads, count) = call.required("payloads", payloads)?;
     let mut job = leading_options(call)?;
     trailing_options(call, &mut job)?;

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use super::args::{self, Arg};
 use crate::error::{Error, Result};
+use crate::ops::claim::{self, Claimed, Request};
+use crate::ops::inspect::{self, Outcome};
 use crate::pg::latch::{self, WaitEvent};
 use crate::pg::xact;
-use crate::shared::waiting::{self, Wait};
-use crate::store::claim::{self, Claimed, Request};
-use crate::store::result::{self, Standing};
-
 use crate::time::Interval;
+use crate::txn::wait::{self, Wait};
 
 pub fn duration(arg: Arg<Interval>) -> Result<Option<Duration>> {
     let wait = args::wait(arg)?;
@@ -25,13 +24,13 @@ pub fn duration(arg: Arg<Interval>) -> Result<Option<Duration>> {
 
 pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnMut(Claimed)) {
     let wait = Wait::new(duration, WaitEvent::Claim);
-    let (mut picky, mut has_slept) = (false, false);
+    let (mut was_at_own_limit, mut has_slept) = (false, false);
     while !(has_slept && latch::client_has_gone()) {
         request.will_wait = !wait.is_over();
-        wait.listen_for_jobs(&request.queues, picky);
+        wait.listen_for_jobs(&request.queues, was_at_own_limit);
         let look = xact::tentatively(|| {
             let outcome = claim::claim(&request, hand_out);
-            let must_commit = outcome.buried || (outcome.adopts_leftovers && has_slept);
+            let must_commit = outcome.marked_dead || (outcome.adopts_leftovers && has_slept);
             if outcome.claimed > 0 || must_commit || !request.will_wait {
                 Ok(())
             } else {
@@ -39,24 +38,24 @@ pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnM
             }
         });
         let Err(outcome) = look else { return };
-        if outcome.is_at_own_limit && !picky {
+        if outcome.is_at_own_limit && !was_at_own_limit {
             // It may have been woken for a job that only another worker can take.
-            waiting::leave();
+            wait::leave();
         } else {
             wait.sleep(&request.queues.iter().zip(outcome.due_times).collect::<Vec<_>>());
             has_slept = true;
         }
-        picky = outcome.is_at_own_limit;
+        was_at_own_limit = outcome.is_at_own_limit;
     }
 }
 
-pub fn for_result(id: i64, duration: Duration, mut report: impl FnMut(Standing)) {
+pub fn for_result(id: i64, duration: Duration, mut report: impl FnMut(Outcome)) {
     let wait = Wait::new(duration, WaitEvent::Result);
     loop {
-        wait.listen_for_end(id);
+        wait.listen_for_result(id);
         let is_last_look = wait.is_over() || latch::client_has_gone();
-        let look = |job: Standing| (job.is_final || is_last_look).then(|| report(job)).ok_or(());
-        if xact::tentatively(|| result::read(id, look)).is_ok() {
+        let look = |job: Outcome| (job.is_final || is_last_look).then(|| report(job)).ok_or(());
+        if xact::tentatively(|| inspect::outcome(id, look)).is_ok() {
             return;
         }
         wait.sleep(&[]);

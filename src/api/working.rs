@@ -2,14 +2,13 @@
 
 use super::{args, waiting};
 use crate::error::{Error, Result};
+use crate::job::receipt::Receipt;
+use crate::ops::ack;
+use crate::ops::claim::{self, Claimed, Request};
+use crate::ops::inspect::{self, Outcome};
+use crate::ops::report::{self, Retry};
 use crate::pg::call::{Call, export};
-use crate::pg::value::Json;
-use crate::pg::value::LazyText;
-use crate::receipt::Receipt;
-use crate::store::claim::{self, Claimed, Request};
-use crate::store::fail::{self, Retry};
-use crate::store::result::{self, Standing};
-use crate::store::{ack, depth, extend, leases, release};
+use crate::pg::varlena::{Json, LazyText};
 
 const MAX_CLAIM: i64 = 10_000;
 const MAX_ERROR_BYTES: u16 = 8192;
@@ -27,7 +26,7 @@ export!(
 );
 
 fn queue_claim(call: &Call) -> Result<()> {
-    call.needs_to_write(c"queue_claim()");
+    call.needs_to_write(c"queue_claim()")?;
     let worker = call.required("worker", args::name)?;
     let n = call.required("n", args::count)?.min(MAX_CLAIM) as usize;
     let mut queues = vec![call.required("queue", args::queue)?];
@@ -64,14 +63,14 @@ fn queue_claim(call: &Call) -> Result<()> {
 }
 
 fn queue_ack(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_ack()");
+    call.needs_to_write(c"queue_ack()")?;
     let receipt = call.required("receipt", args::receipt)?;
     let result = call.optional("result", args::json)?;
     Ok(ack_unless_stale(call, vec![receipt], result)? == 1)
 }
 
 fn queue_ack_many(call: &Call) -> Result<i32> {
-    call.needs_to_write(c"queue_ack_many()");
+    call.needs_to_write(c"queue_ack_many()")?;
     let receipts = call.optional("receipts", args::array(args::receipt))?.unwrap_or_default();
     Ok(ack_unless_stale(call, receipts, None)? as i32)
 }
@@ -94,7 +93,7 @@ fn ack_unless_stale(call: &Call, receipts: Vec<Receipt>, result: Option<Json>) -
 }
 
 fn queue_fail(call: &Call) -> Result<&'static str> {
-    call.needs_to_write(c"queue_fail()");
+    call.needs_to_write(c"queue_fail()")?;
     let receipt = call.required("receipt", args::receipt)?;
     let error =
         call.optional("error", args::any::<LazyText>)?.map(|error| error.cut(MAX_ERROR_BYTES));
@@ -106,42 +105,45 @@ fn queue_fail(call: &Call) -> Result<&'static str> {
             return Err(Error::invalid("retry_in must not be given with outcome => 'dead'"));
         }
     };
-    Ok(fail::fail(receipt, error, retry))
+    Ok(report::fail(receipt, error, retry))
 }
 
 fn queue_extend(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_extend()");
-    Ok(extend::extend(
+    call.needs_to_write(c"queue_extend()")?;
+    Ok(report::extend(
         call.required("receipt", args::receipt)?,
         call.required("lease", args::positive_duration)?,
     ))
 }
 
 fn queue_release(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_release()");
-    Ok(release::release(
+    call.needs_to_write(c"queue_release()")?;
+    Ok(report::release(
         call.required("receipt", args::receipt)?,
         call.optional("delay", args::duration)?,
     ))
 }
 
 fn queue_expire_worker(call: &Call) -> Result<i32> {
-    call.needs_to_write(c"queue_expire_worker()");
-    Ok(leases::expire_worker(&call.required("worker", args::name)?).try_into().unwrap_or(i32::MAX))
+    call.needs_to_write(c"queue_expire_worker()")?;
+    Ok(report::expire_worker(&call.required("worker", args::name)?).try_into().unwrap_or(i32::MAX))
 }
 
 fn queue_result(call: &Call) -> Result<()> {
     let id = call.required("id", args::any)?;
     let wait = call.optional("wait", waiting::duration)?.flatten();
     let mut rows = call.rows();
-    let mut report = |job: Standing| rows.add(&[&job.state, &job.result, &job.error]);
+    let mut add_row = |job: Outcome| rows.add(&[&job.state, &job.result, &job.error]);
     match wait {
-        Some(wait) => waiting::for_result(id, wait, report),
-        None => result::read(id, &mut report),
+        Some(wait) => waiting::for_result(id, wait, add_row),
+        None => inspect::outcome(id, &mut add_row),
     }
     Ok(())
 }
 
 fn queue_depth(call: &Call) -> Result<i64> {
-    Ok(depth::depth(&call.required("queue", args::queue)?, call.optional("at_most", args::count)?))
+    Ok(inspect::depth(
+        &call.required("queue", args::queue)?,
+        call.optional("at_most", args::count)?,
+    ))
 }

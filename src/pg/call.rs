@@ -1,4 +1,7 @@
 //! A call from SQL: its arguments in, its value or rows out.
+//!
+//! The SQL that declares a function may be another version's than this library's. So each argument
+//! and the result are checked against the declared types before a datum is trusted.
 
 use std::cell::Cell;
 use std::ffi::CStr;
@@ -6,15 +9,13 @@ use std::marker::PhantomData;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::context::Context;
+use super::extension;
 use super::row::column_types;
-use super::spi::Params;
-use super::value::{Decode, Encode, Json};
+use super::value::{Decode, Encode, Params};
 use crate::error::{Error, Result};
 
 /// Makes each `fn(&Call) -> Result<impl Encode>` the C function of that name.
-///
-/// The function must read its arguments in the order and with the types that its
-/// `CREATE FUNCTION` declares.
 macro_rules! export {
     ($($name:ident),+ $(,)?) => {$(
         #[allow(unsafe_code)]
@@ -38,57 +39,74 @@ pub(crate) use export;
 
 pub struct Call {
     info: pg_sys::FunctionCallInfo,
+    /// As `CREATE FUNCTION` declared them. They lie in `context`.
+    argument_types: *const [Oid],
+    result_type: Oid,
     next: Cell<usize>,
+    returns_rows: Cell<bool>,
     /// The memory context that the caller reads the result from.
-    context: pg_sys::MemoryContext,
+    context: Context<'static>,
 }
 
 /// # Safety
-/// `info` is the running call's.
+/// `info` is the running call's, made by the function manager for a function in `pg_proc`.
 pub unsafe fn enter(
     info: pg_sys::FunctionCallInfo,
     function: impl FnOnce(&Call) -> Result<Datum>,
 ) -> Datum {
-    // SAFETY: this is the boundary to PostgreSQL, with nothing left to drop.
+    // SAFETY: this is the boundary to PostgreSQL, with nothing left to drop. The current memory
+    // context outlives the call, and `Call` lends it out for no longer than itself.
     unsafe {
         pg_sys::panic::pgrx_extern_c_guard(|| {
-            let call = Call { info, next: Cell::new(0), context: pg_sys::CurrentMemoryContext };
+            let (mut types, mut count) = (std::ptr::null_mut(), 0);
+            let result_type =
+                pg_sys::get_func_signature((*(*info).flinfo).fn_oid, &mut types, &mut count);
+            let count = count.min((*info).nargs.into()) as usize;
+            let call = Call {
+                info,
+                argument_types: std::ptr::slice_from_raw_parts(types, count),
+                result_type,
+                next: Cell::new(0),
+                returns_rows: Cell::new(false),
+                context: Context::current(),
+            };
             function(&call).unwrap_or_else(|error| error.raise())
         })
     }
 }
 
 impl Call {
-    /// The next argument. One that the installed SQL does not declare yet reads as NULL.
-    pub fn next<'a, T: Decode<'a>>(&'a self) -> Option<T> {
+    /// The next argument, or `None` if it is NULL.
+    pub fn next<'a, T: Decode<'a>>(&'a self) -> Result<Option<T>> {
         let index = self.next.replace(self.next.get() + 1);
-        // SAFETY: there are `nargs` arguments, which live as long as the call, and `export!`
-        // demands that they are read with their declared types.
+        // SAFETY: the types live as long as the call.
+        if unsafe { &*self.argument_types }.get(index) != Some(&T::OID) {
+            let number = index + 1;
+            let detail = format!("A function's argument {number} is missing or has another type.");
+            return Err(Error::version_mismatch(detail));
+        }
+        // SAFETY: the argument exists and is a T, as just checked, and lives as long as the call.
         unsafe {
-            let argument = (*self.info).args.as_slice((*self.info).nargs as usize).get(index)?;
-            (!argument.isnull).then(|| T::decode(argument.value))
+            let argument = (*self.info).args.as_slice(index + 1)[index];
+            Ok((!argument.isnull).then(|| T::decode(argument.value, self.context())))
         }
     }
 
-    /// Raises 25006 in a read-only transaction, and so on a standby.
-    pub fn needs_to_write(&self, function: &CStr) {
+    /// Where to copy a value that is to be returned.
+    pub fn context(&self) -> Context<'_> {
+        self.context
+    }
+
+    /// Refuses to go on in a read-only transaction, and so on a standby, or with newer SQL.
+    pub fn needs_to_write(&self, function: &CStr) -> Result<()> {
         // SAFETY: takes a C string.
-        unsafe { pg_sys::PreventCommandIfReadOnly(function.as_ptr()) }
-    }
-
-    /// A copy that outlives the row it was read from, to be returned.
-    pub fn keep<'a>(&'a self, json: Json) -> Json<'a> {
-        // SAFETY: the copy is made in a context that outlives the call.
-        unsafe {
-            let previous = pg_sys::MemoryContextSwitchTo(self.context);
-            let copy = pg_sys::pg_detoast_datum_copy(json.0.cast_mut_ptr());
-            pg_sys::MemoryContextSwitchTo(previous);
-            Json(copy.into(), PhantomData)
-        }
+        unsafe { pg_sys::PreventCommandIfReadOnly(function.as_ptr()) };
+        extension::check_may_write()
     }
 
     /// Makes this a call that returns the rows added to the result.
     pub fn rows(&self) -> Rows<'_> {
+        self.returns_rows.set(true);
         // SAFETY: the function raises an error unless the caller accepts a set, and otherwise
         // fills in these two fields, which outlive the call.
         unsafe {
@@ -106,7 +124,13 @@ impl Call {
     }
 
     #[doc(hidden)]
-    pub fn answer(&self, value: &impl Encode) -> Datum {
+    pub fn answer<T: Encode>(&self, value: &T) -> Datum {
+        // Nobody reads the value of a function that returns rows, nor that of an AFTER trigger.
+        let is_ignored = T::OID == pg_sys::VOIDOID
+            && (self.returns_rows.get() || self.result_type == pg_sys::TRIGGEROID);
+        if T::OID != self.result_type && !is_ignored {
+            Error::version_mismatch("A function is declared with another result type.").raise();
+        }
         let datum = value.encode();
         // SAFETY: `info` is the running call's.
         unsafe { (*self.info).isnull = datum.is_none() };
@@ -127,9 +151,7 @@ pub struct Rows<'a> {
 impl Rows<'_> {
     pub fn add(&mut self, columns: Params) {
         if !columns.iter().map(|column| column.type_oid()).eq(self.types.iter().copied()) {
-            Error::wrong_state("the installed SQL of queue_ext does not match its library")
-                .hint("Run ALTER EXTENSION queue_ext UPDATE.")
-                .raise();
+            Error::version_mismatch("A function is declared with other result columns.").raise();
         }
         self.values.clear();
         self.nulls.clear();

@@ -1,39 +1,17 @@
-//! Finding the extension's objects, and hearing when they change.
+//! Relations and databases, as the system catalogs know them.
 
-use std::cell::Cell;
-use std::ffi::CStr;
-
-use pgrx::pg_guard;
-use pgrx::pg_sys::{self, Datum, InvalidOid, Oid};
-
-const SCHEMA: &CStr = c"queue_ext";
+use pgrx::pg_sys::{self, Oid};
 
 pub fn current_database() -> u32 {
     // SAFETY: a plain global.
     unsafe { pg_sys::MyDatabaseId }.to_u32()
 }
 
-pub fn extension_exists() -> bool {
-    // SAFETY: takes a C string, in a transaction.
-    unsafe { pg_sys::get_extension_oid(c"queue_ext".as_ptr(), true) != InvalidOid }
-}
-
-/// A table or sequence in the private schema.
+/// A table or a sequence.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Relation(pub(super) Oid);
 
 impl Relation {
-    pub fn find(name: &CStr) -> Option<Self> {
-        // SAFETY: both take C strings, in a transaction, and check no rights.
-        let oid = unsafe {
-            pg_sys::get_relname_relid(
-                name.as_ptr(),
-                pg_sys::get_namespace_oid(SCHEMA.as_ptr(), true),
-            )
-        };
-        (oid != InvalidOid).then_some(Self(oid))
-    }
-
     pub fn number(self) -> u32 {
         self.0.to_u32()
     }
@@ -44,8 +22,8 @@ impl Relation {
         unsafe { pg_sys::LockRelationOid(self.0, pg_sys::AccessShareLock as _) }
     }
 
-    /// Whether the table has no page at all: then it has no row, committed or not.
-    pub fn is_bare(self) -> bool {
+    /// A table without pages has no row, committed or not. Asking is far cheaper than a query.
+    pub fn has_no_pages(self) -> bool {
         // SAFETY: the relation is open while it is measured.
         unsafe {
             let relation = pg_sys::table_open(self.0, pg_sys::AccessShareLock as _);
@@ -72,42 +50,8 @@ impl Relation {
     }
 }
 
-/// Calls a function of the private schema that takes and returns nothing, whatever the caller's rights.
-pub fn call_private(name: &CStr) {
-    // SAFETY: the cache's keys are a name, a list of argument types and a schema. An OID that was
-    // not found raises an error in the call.
-    unsafe {
-        let schema = pg_sys::get_namespace_oid(SCHEMA.as_ptr(), false);
-        let function = pg_sys::GetSysCacheOid(
-            pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as _,
-            pg_sys::Anum_pg_proc_oid as _,
-            name.as_ptr().into(),
-            pg_sys::buildoidvector(std::ptr::null(), 0).into(),
-            schema.into(),
-            Datum::null(),
-        );
-        pg_sys::OidFunctionCall0Coll(function, InvalidOid);
-    }
-}
-
-thread_local! {
-    static ON_CHANGE: Cell<fn(Option<Relation>)> = const { Cell::new(|_| ()) };
-}
-
-/// `listener` gets each relation that changed, or `None` if any may have. It runs inside lock
-/// acquisitions and aborts, so it must do no more than set a flag.
-pub fn on_change(listener: fn(Option<Relation>)) {
-    #[pg_guard]
-    extern "C-unwind" fn changed(_argument: Datum, relation: Oid) {
-        ON_CHANGE.get()((relation != InvalidOid).then_some(Relation(relation)));
-    }
-    ON_CHANGE.set(listener);
-    // SAFETY: the library is never unloaded.
-    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(changed), Datum::null()) }
-}
-
-/// Hears of every change that has committed so far.
-pub fn catch_up() {
+/// Brings this connection's caches up to every catalog change that has committed so far.
+pub fn accept_invalidations() {
     // SAFETY: in a transaction, wherever a lock could be taken.
     unsafe { pg_sys::AcceptInvalidationMessages() }
 }

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, Datum};
 
-use super::value::{Decode, Encode};
+use super::value::Encode;
 use crate::time::{Interval, Time};
 
 pub fn now() -> Time {
@@ -21,9 +21,8 @@ unsafe fn call(
     arguments: &[Option<Datum>],
 ) -> Time {
     // SAFETY: the caller's promise.
-    unsafe {
-        Time::decode(pgrx::direct_function_call_as_datum(function, arguments).expect("a timestamp"))
-    }
+    let result = unsafe { pgrx::direct_function_call_as_datum(function, arguments) };
+    Time(result.expect("a timestamp").value() as i64)
 }
 
 /// `time + interval`, with months and days as the calendar has them.

@@ -4,9 +4,14 @@ use std::time::Duration;
 
 use pgrx::pg_sys;
 
+use super::shareable::Shareable;
+
 /// A process's latch. It lies in shared memory, at the same address in every process.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Latch(*mut pg_sys::Latch);
+
+// SAFETY: it points into shared memory.
+unsafe impl Shareable for Latch {}
 
 impl Latch {
     pub fn mine() -> Self {
@@ -51,13 +56,13 @@ impl WaitEvent {
 pub fn sleep(timeout: Duration, event: WaitEvent) {
     let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
     let millis = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128);
-    super::check_for_interrupts();
+    pgrx::check_for_interrupts!();
     // SAFETY: waits on and resets the process's own latch.
     unsafe {
         pg_sys::WaitLatch(pg_sys::MyLatch, events as _, millis as _, event.number());
         pg_sys::ResetLatch(pg_sys::MyLatch);
     }
-    super::check_for_interrupts();
+    pgrx::check_for_interrupts!();
 }
 
 /// Whether the client has closed its connection, as far as the system can tell.

@@ -1,52 +1,6 @@
-//! Locks on rows, and locks on numbers.
+//! Locks on numbers, in PostgreSQL's own lock table.
 
 use pgrx::pg_sys;
-
-use super::catalog::Relation;
-use super::value::Tid;
-
-/// A table whose rows can be locked without waiting.
-pub struct RowLocker(pg_sys::Relation);
-
-impl RowLocker {
-    pub fn with<T>(table: Relation, work: impl FnOnce(&Self) -> T) -> T {
-        // SAFETY: the table stays open during `work`. After an error the abort closes it.
-        unsafe {
-            let locker = Self(pg_sys::table_open(table.0, pg_sys::RowExclusiveLock as _));
-            let is_heap = (*locker.0).rd_tableam == pg_sys::GetHeapamTableAmRoutine();
-            assert!(is_heap, "the tables of queue_ext must use the heap access method");
-            let result = work(&locker);
-            pg_sys::table_close(locker.0, pg_sys::NoLock as _);
-            result
-        }
-    }
-
-    /// `FOR NO KEY UPDATE SKIP LOCKED` for one row version, which an MVCC snapshot showed
-    /// during the statement that called us.
-    ///
-    /// The SQL clause follows a row that was updated since the snapshot, and keeps the new
-    /// version's lock even if that no longer matches. This locks the version seen or nothing.
-    pub fn try_lock(&self, tid: Tid) -> bool {
-        let mut tuple = pg_sys::HeapTupleData { t_self: tid.0, ..Default::default() };
-        let mut buffer = 0;
-        // SAFETY: that statement's snapshot is older, and keeps the version from being pruned. Whatever the outcome,
-        // the function returns with the buffer pinned.
-        unsafe {
-            let outcome = pg_sys::heap_lock_tuple(
-                self.0,
-                &mut tuple,
-                pg_sys::GetCurrentCommandId(true),
-                pg_sys::LockTupleMode::LockTupleNoKeyExclusive,
-                pg_sys::LockWaitPolicy::LockWaitSkip,
-                false,
-                &mut buffer,
-                &mut pg_sys::TM_FailureData::default(),
-            );
-            pg_sys::ReleaseBuffer(buffer);
-            outcome == pg_sys::TM_Result::TM_Ok
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {

@@ -7,22 +7,26 @@
 
 #![allow(unsafe_code)]
 
+pub mod array;
 pub mod bgworker;
 pub mod call;
 pub mod catalog;
 pub mod clock;
+pub mod context;
+pub mod extension;
 pub mod latch;
 pub mod lock;
+mod planner;
+mod receiver;
+pub mod record;
 pub mod row;
+pub mod row_lock;
+pub mod shareable;
 pub mod shmem;
 pub mod spi;
 pub mod value;
+pub mod varlena;
 pub mod xact;
-
-/// Raises the error of a pending cancel, timeout or shutdown.
-pub fn check_for_interrupts() {
-    pgrx::check_for_interrupts!();
-}
 
 /// Not for secrets. Unlike `random()`, `setseed()` has no effect on it.
 pub fn random() -> u64 {

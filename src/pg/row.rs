@@ -4,38 +4,64 @@ use std::cell::Cell;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::context::Context;
 use super::value::Decode;
+use crate::error::Error;
 
 /// Read from left to right with [`Row::get`].
 pub struct Row<'a> {
     types: &'a [Oid],
     values: &'a [Datum],
     nulls: &'a [bool],
+    context: Context<'a>,
     next: Cell<usize>,
+}
+
+/// What can be read from the next column, or the next few, of a row.
+pub trait FromRow<'a> {
+    fn from_row(row: &Row<'a>) -> Self;
 }
 
 impl<'a> Row<'a> {
     /// # Safety
-    /// The values are of these types, and they and the current memory context live for `'a`.
-    pub(super) unsafe fn new(types: &'a [Oid], values: &'a [Datum], nulls: &'a [bool]) -> Self {
-        Self { types, values, nulls, next: Cell::new(0) }
+    /// The values are of these types, and live for `'a`.
+    pub(super) unsafe fn new(
+        types: &'a [Oid],
+        values: &'a [Datum],
+        nulls: &'a [bool],
+        context: Context<'a>,
+    ) -> Self {
+        Self { types, values, nulls, context, next: Cell::new(0) }
     }
 
-    /// The next column. Panics if `T` cannot hold it, which is a mistake in the statement.
-    pub fn get<T: Decode<'a>>(&self) -> T {
-        let column = self.next.replace(self.next.get() + 1);
-        assert!(self.types[column] == T::OID, "column {column} has another type");
-        if self.nulls[column] {
-            return T::NULL.unwrap_or_else(|| panic!("column {column} is NULL"));
+    pub fn get<T: FromRow<'a>>(&self) -> T {
+        T::from_row(self)
+    }
+}
+
+impl<'a, T: Decode<'a>> FromRow<'a> for T {
+    fn from_row(row: &Row<'a>) -> Self {
+        let column = row.next.replace(row.next.get() + 1);
+        if row.types[column] != T::OID {
+            unexpected("has another type");
+        }
+        if row.nulls[column] {
+            return T::NULL.unwrap_or_else(|| unexpected("is NULL"));
         }
         // SAFETY: the type was just checked, and `new` was promised the lifetime.
-        unsafe { T::decode(self.values[column]) }
+        unsafe { T::decode(row.values[column], row.context) }
     }
+}
+
+#[cold]
+fn unexpected(problem: &str) -> ! {
+    Error::version_mismatch(format!("A column {problem}.")).raise()
 }
 
 /// # Safety
 /// `descriptor` is valid.
 pub(super) unsafe fn column_types(descriptor: pg_sys::TupleDesc) -> Vec<Oid> {
-    // SAFETY: the caller's promise. Columns are numbered from 1.
-    unsafe { (1..=(*descriptor).natts).map(|n| pg_sys::SPI_gettypeid(descriptor, n)).collect() }
+    // SAFETY: the caller's promise. The descriptor is only borrowed.
+    let descriptor = unsafe { pgrx::PgTupleDesc::from_pg_unchecked(descriptor) };
+    descriptor.iter().map(|column| column.atttypid).collect()
 }

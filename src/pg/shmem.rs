@@ -2,10 +2,13 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
+use std::ops::{Deref, DerefMut};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use pgrx::{pg_guard, pg_sys};
+
+use super::shareable::Shareable;
 
 const NAME: &CStr = c"queue_ext";
 const CACHE_LINE: usize = 128;
@@ -20,23 +23,51 @@ pub struct Arena {
 
 impl Arena {
     fn reserve<T>(&mut self, count: usize) -> *mut T {
+        const { assert!(align_of::<T>() <= CACHE_LINE) };
         let offset = self.used;
         self.used += (count * size_of::<T>()).next_multiple_of(CACHE_LINE);
         self.start.wrapping_add(offset).cast()
     }
 
-    /// `T` must hold no pointer to one process's memory.
-    pub fn array<T: Copy>(&mut self, len: usize, value: T) -> &'static mut [T] {
+    pub fn array<T: Shareable + Copy>(&mut self, len: usize, value: T) -> SharedArray<T> {
         let array = self.reserve::<T>(len);
         if self.start.is_null() {
-            return &mut [];
+            return SharedArray(&mut []);
         }
         // SAFETY: the measuring pass reserved this range, which is aligned, handed out once, and
         // mapped at the same address in every process for as long as any can use it.
         unsafe {
             (0..len).for_each(|i| array.add(i).write(value));
-            std::slice::from_raw_parts_mut(array, len)
+            SharedArray(std::slice::from_raw_parts_mut(array, len))
         }
+    }
+}
+
+/// An array in shared memory. Only an [`Arena`] makes one.
+pub struct SharedArray<T: 'static>(&'static mut [T]);
+
+// SAFETY: it points into shared memory.
+unsafe impl<T: Shareable> Shareable for SharedArray<T> {}
+
+#[cfg(test)]
+impl<T: Clone> SharedArray<T> {
+    /// Unit tests have one process, and no server.
+    pub fn for_test(len: usize, value: T) -> Self {
+        Self(vec![value; len].leak())
+    }
+}
+
+impl<T> Deref for SharedArray<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.0
+    }
+}
+
+impl<T> DerefMut for SharedArray<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        self.0
     }
 }
 
@@ -48,9 +79,20 @@ pub struct Shared<T> {
 type Layout = &'static dyn Fn(&mut Arena);
 type Hook = Option<unsafe extern "C-unwind" fn()>;
 
+/// What the two hooks at the end of this file need.
+#[derive(Clone, Copy)]
+struct Request {
+    layout: Layout,
+    earlier_request_hook: Hook,
+    earlier_startup_hook: Hook,
+}
+
 thread_local! {
-    static EARLIER_HOOKS: Cell<(Hook, Hook)> = const { Cell::new((None, None)) };
-    static LAYOUT: Cell<Option<Layout>> = const { Cell::new(None) };
+    static REQUEST: Cell<Option<Request>> = const { Cell::new(None) };
+}
+
+fn request() -> Request {
+    REQUEST.get().expect("the hooks are installed with the request")
 }
 
 /// Whether the library is being loaded through `shared_preload_libraries`.
@@ -65,7 +107,7 @@ pub fn max_backends() -> usize {
     unsafe { pg_sys::MaxBackends as usize }
 }
 
-impl<T> Shared<T> {
+impl<T: Shareable> Shared<T> {
     pub const fn new() -> Self {
         Self { value: AtomicPtr::new(null_mut()), lock: AtomicPtr::new(null_mut()) }
     }
@@ -73,7 +115,7 @@ impl<T> Shared<T> {
     /// Has the postmaster build the value at its start, and again after a crash. Call once, while
     /// preloading. `build` must ask for the same arrays each time.
     pub fn request(&'static self, build: fn(&mut Arena) -> T) {
-        LAYOUT.set(Some(Box::leak(Box::new(move |arena: &mut Arena| {
+        let layout = Box::leak(Box::new(move |arena: &mut Arena| {
             let place = arena.reserve::<T>(1);
             let value = build(arena);
             if !arena.start.is_null() {
@@ -87,10 +129,14 @@ impl<T> Shared<T> {
                 }
                 self.value.store(place, Relaxed);
             }
-        }))));
+        }));
         // SAFETY: plain globals, and the library is never unloaded.
         unsafe {
-            EARLIER_HOOKS.set((pg_sys::shmem_request_hook, pg_sys::shmem_startup_hook));
+            REQUEST.set(Some(Request {
+                layout,
+                earlier_request_hook: pg_sys::shmem_request_hook,
+                earlier_startup_hook: pg_sys::shmem_startup_hook,
+            }));
             pg_sys::shmem_request_hook = Some(request_memory);
             pg_sys::shmem_startup_hook = Some(build_memory);
         }
@@ -122,7 +168,7 @@ impl<T> Shared<T> {
 /// Lays the value out from `start`, and returns its size.
 fn lay_out(start: *mut u8) -> usize {
     let mut arena = Arena { start, used: 0 };
-    LAYOUT.get().expect("the hooks are installed with the layout")(&mut arena);
+    (request().layout)(&mut arena);
     arena.used
 }
 
@@ -139,7 +185,7 @@ unsafe fn call_earlier(hook: Hook) {
 extern "C-unwind" fn request_memory() {
     // SAFETY: this hook is where both requests belong.
     unsafe {
-        call_earlier(EARLIER_HOOKS.get().0);
+        call_earlier(request().earlier_request_hook);
         pg_sys::RequestAddinShmemSpace(lay_out(null_mut()));
         pg_sys::RequestNamedLWLockTranche(NAME.as_ptr(), 1);
     }
@@ -150,7 +196,7 @@ extern "C-unwind" fn build_memory() {
     let mut found = false;
     // SAFETY: where processes are forked, only the postmaster runs this hook, and alone.
     unsafe {
-        call_earlier(EARLIER_HOOKS.get().1);
+        call_earlier(request().earlier_startup_hook);
         let start = pg_sys::ShmemInitStruct(NAME.as_ptr(), lay_out(null_mut()), &mut found);
         assert!(!found, "queue_ext needs a server that forks its processes");
         lay_out(start.cast());

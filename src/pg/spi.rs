@@ -3,18 +3,19 @@
 //! Unlike pgrx's wrapper, this takes no transaction id for a read, lets a statement choose its
 //! snapshot, frees each result at once, and can stop a scan early.
 
-use std::cell::Cell;
-use std::ffi::{CStr, c_int};
+use std::ffi::{CString, c_int};
 use std::ops::ControlFlow;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::context::Context;
+use super::extension;
+use super::planner::Planner;
+use super::receiver::Receiver;
 use super::row::{Row, column_types};
-use super::value::Value;
-
-pub type Params<'a> = &'a [&'a dyn Value];
+use super::value::Params;
 
 /// Which rows a statement sees.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,39 +26,31 @@ pub enum Snapshot {
     Latest,
     /// The same, plus what open transactions inserted, and without their deletes. A scan may see
     /// a row that is being updated twice, or not at all if that update commits meanwhile.
+    /// PostgreSQL refuses it an index-only scan, so select a column that the index lacks.
     Dirty,
 }
 
 /// A statement, planned on first use with the types of its parameters then.
 pub struct Statement {
-    sql: &'static CStr,
+    sql: fn() -> String,
     whole_table: bool,
     plan: AtomicPtr<pg_sys::_SPI_plan>,
 }
 
-/// Declares statements as `NAME = "text", "more text";`.
+/// Declares statements as `NAME = "text", more_text();`, whose parts are joined on first use. A
+/// part can use no variable, so users' text reaches a statement only as a parameter.
 macro_rules! statements {
-    ($($(#[$doc:meta])* $name:ident $(: $option:ident)? = $($sql:expr),+;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $(: $option:ident)? = $($part:expr),+;)*) => {$(
         $(#[$doc])*
         static $name: $crate::pg::spi::Statement =
-            $crate::pg::spi::Statement::new(concat!($($sql,)+ "\0"))$(.$option())?;
+            $crate::pg::spi::Statement::new(|| [$(AsRef::<str>::as_ref(&$part)),+].join(" "))
+                $(.$option())?;
     )*};
 }
 pub(crate) use statements;
 
-thread_local! {
-    static BEFORE_EACH: Cell<fn()> = const { Cell::new(|| ()) };
-}
-
-pub fn before_each_statement(check: fn()) {
-    BEFORE_EACH.set(check);
-}
-
 impl Statement {
-    pub const fn new(sql: &'static str) -> Self {
-        let Ok(sql) = CStr::from_bytes_with_nul(sql.as_bytes()) else {
-            panic!("a statement ends with its only NUL");
-        };
+    pub const fn new(sql: fn() -> String) -> Self {
         Self { sql, whole_table: false, plan: AtomicPtr::new(null_mut()) }
     }
 
@@ -115,8 +108,8 @@ impl Statement {
                 .unzip();
             // SAFETY: there is a value of the planned type for each parameter. SPI copies the
             // snapshot, and advances the copy past this transaction's earlier commands. The result
-            // lives until SPI_finish; it is read from the globals before `visit` can run another
-            // statement.
+            // and the current memory context live until SPI_finish. The result is read from the
+            // globals before `visit` can run another statement.
             unsafe {
                 let snapshot = if snapshot == Snapshot::Latest {
                     pg_sys::GetLatestSnapshot()
@@ -145,7 +138,7 @@ impl Statement {
                             values.as_mut_ptr(),
                             nulls.as_mut_ptr(),
                         );
-                        visit(&Row::new(&types, &values, &nulls));
+                        visit(&Row::new(&types, &values, &nulls, Context::current()));
                     }
                 }
                 count
@@ -205,20 +198,16 @@ impl Statement {
 
     /// Runs `work` with the plan, in an SPI connection whose memory is freed afterwards.
     fn connected<T>(&self, params: Params, work: impl FnOnce(pg_sys::SPIPlanPtr) -> T) -> T {
-        BEFORE_EACH.get()();
         let _planner = Planner::fixed(self.whole_table);
         // SAFETY: after an error the abort closes the connection. A kept plan is never freed, and
         // PostgreSQL plans it again by itself when a table that it uses changes.
-        unsafe {
+        extension::with_tables(|| unsafe {
             check(pg_sys::SPI_connect());
             let mut plan = self.plan.load(Relaxed);
             if plan.is_null() {
                 let mut types: Vec<Oid> = params.iter().map(|param| param.type_oid()).collect();
-                plan = pg_sys::SPI_prepare(
-                    self.sql.as_ptr(),
-                    types.len() as c_int,
-                    types.as_mut_ptr(),
-                );
+                let sql = CString::new((self.sql)()).expect("a statement has no NUL");
+                plan = pg_sys::SPI_prepare(sql.as_ptr(), types.len() as c_int, types.as_mut_ptr());
                 check(pg_sys::SPI_keepplan(plan));
                 self.plan.store(plan, Relaxed);
             }
@@ -226,11 +215,11 @@ impl Statement {
                 && (0..)
                     .zip(params)
                     .all(|(i, param)| SPI_getargtypeid(plan, i) == param.type_oid());
-            assert!(as_planned, "parameters differ from the first use of {:?}", self.sql);
+            assert!(as_planned, "parameters differ from the first use of {:?}", (self.sql)());
             let result = work(plan);
             check(pg_sys::SPI_finish());
             result
-        }
+        })
     }
 }
 
@@ -241,98 +230,4 @@ unsafe extern "C" {
 
 fn check(status: c_int) {
     assert!(status >= 0, "SPI failed with status {status}");
-}
-
-/// Holds the planner's switches where no plan depends on statistics, and puts them back when
-/// dropped. A `SET` clause on each function would do the same at several times the cost.
-struct Planner {
-    seqscan: bool,
-    indexscan: bool,
-    indexonlyscan: bool,
-    tidscan: bool,
-    bitmapscan: bool,
-    jit: bool,
-    cache_mode: c_int,
-}
-
-impl Planner {
-    fn fixed(seqscan: bool) -> Self {
-        let cache_mode = pg_sys::PlanCacheMode::PLAN_CACHE_MODE_FORCE_GENERIC_PLAN as c_int;
-        let mut planner = Self {
-            seqscan,
-            indexscan: true,
-            indexonlyscan: true,
-            tidscan: true,
-            bitmapscan: false,
-            jit: false,
-            cache_mode,
-        };
-        planner.swap();
-        planner
-    }
-
-    fn swap(&mut self) {
-        // SAFETY: these settings are plain globals without assign hooks.
-        unsafe {
-            std::ptr::swap(&mut self.seqscan, &raw mut pg_sys::enable_seqscan);
-            std::ptr::swap(&mut self.indexscan, &raw mut pg_sys::enable_indexscan);
-            std::ptr::swap(&mut self.indexonlyscan, &raw mut pg_sys::enable_indexonlyscan);
-            std::ptr::swap(&mut self.tidscan, &raw mut pg_sys::enable_tidscan);
-            std::ptr::swap(&mut self.bitmapscan, &raw mut pg_sys::enable_bitmapscan);
-            std::ptr::swap(&mut self.jit, &raw mut pg_sys::jit_enabled);
-            std::ptr::swap(&mut self.cache_mode, &raw mut pg_sys::plan_cache_mode);
-        }
-    }
-}
-
-impl Drop for Planner {
-    fn drop(&mut self) {
-        self.swap();
-    }
-}
-
-/// A `DestReceiver` that hands each row to a closure.
-#[repr(C)]
-struct Receiver<'a> {
-    base: pg_sys::DestReceiver,
-    types: Vec<Oid>,
-    visit: &'a mut dyn FnMut(&Row) -> ControlFlow<()>,
-}
-
-impl<'a> Receiver<'a> {
-    fn new(visit: &'a mut dyn FnMut(&Row) -> ControlFlow<()>) -> Self {
-        extern "C-unwind" fn start(_: *mut pg_sys::DestReceiver, _: c_int, _: pg_sys::TupleDesc) {}
-        extern "C-unwind" fn end(_: *mut pg_sys::DestReceiver) {}
-        let base = pg_sys::DestReceiver {
-            receiveSlot: Some(Self::receive),
-            rStartup: Some(start),
-            rShutdown: Some(end),
-            rDestroy: Some(end),
-            mydest: pg_sys::CommandDest::DestTuplestore,
-        };
-        Self { base, types: Vec::new(), visit }
-    }
-
-    unsafe extern "C-unwind" fn receive(
-        slot: *mut pg_sys::TupleTableSlot,
-        this: *mut pg_sys::DestReceiver,
-    ) -> bool {
-        // SAFETY: `this` is the Receiver that `scan` passed, whose first field is the base. The
-        // slot's values live until the next row. The guard turns a panic into an ERROR.
-        unsafe {
-            pg_sys::panic::pgrx_extern_c_guard(|| {
-                let this = &mut *this.cast::<Self>();
-                if this.types.is_empty() {
-                    this.types = column_types((*slot).tts_tupleDescriptor);
-                }
-                let columns = this.types.len();
-                if ((*slot).tts_nvalid as usize) < columns {
-                    pg_sys::slot_getsomeattrs_int(slot, columns as c_int);
-                }
-                let values = std::slice::from_raw_parts((*slot).tts_values, columns);
-                let nulls = std::slice::from_raw_parts((*slot).tts_isnull, columns);
-                (this.visit)(&Row::new(&this.types, values, nulls)).is_continue()
-            })
-        }
-    }
 }

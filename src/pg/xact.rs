@@ -1,12 +1,13 @@
 //! Transactions: their level, their ends, and starting our own.
 
-use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::AssertUnwindSafe;
 
-use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
 use pgrx::{PgTryBuilder, pg_guard};
+
+use super::shareable::Shareable;
+use crate::error::Error;
 
 pub enum Event {
     /// The last moment for SQL and for errors.
@@ -25,6 +26,9 @@ pub enum Event {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Xid(pg_sys::TransactionId);
 
+// SAFETY: a number.
+unsafe impl Shareable for Xid {}
+
 impl Xid {
     /// Whether the transaction committed, or `None` while it is open or prepared.
     pub fn committed(self) -> Option<bool> {
@@ -36,15 +40,16 @@ impl Xid {
     }
 }
 
-thread_local! {
-    static ON_EVENT: Cell<fn(Event)> = const { Cell::new(|_| ()) };
+/// What is told when a transaction or a savepoint ends.
+pub trait Listener {
+    fn on_event(event: Event);
 }
 
-/// Calls `listener` for every transaction of this process, and of those forked from it.
-pub fn on_event(listener: fn(Event)) {
+/// Calls `L` for every transaction of this process, and of those forked from it.
+pub fn listen<L: Listener>() {
     #[pg_guard]
-    extern "C-unwind" fn transaction(event: XactEvent::Type, _argument: *mut c_void) {
-        ON_EVENT.get()(match event {
+    extern "C-unwind" fn transaction<L: Listener>(event: XactEvent::Type, _argument: *mut c_void) {
+        L::on_event(match event {
             XactEvent::XACT_EVENT_PRE_COMMIT => Event::BeforeCommit,
             XactEvent::XACT_EVENT_PRE_PREPARE => Event::BeforePrepare,
             XactEvent::XACT_EVENT_COMMIT => Event::Committed,
@@ -58,24 +63,23 @@ pub fn on_event(listener: fn(Event)) {
     }
 
     #[pg_guard]
-    extern "C-unwind" fn savepoint(
+    extern "C-unwind" fn savepoint<L: Listener>(
         event: SubXactEvent::Type,
         _id: u32,
         _parent: u32,
         _argument: *mut c_void,
     ) {
-        ON_EVENT.get()(match event {
+        L::on_event(match event {
             SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => Event::Released(level()),
             SubXactEvent::SUBXACT_EVENT_ABORT_SUB => Event::RolledBack(level()),
             _ => return,
         });
     }
 
-    ON_EVENT.set(listener);
     // SAFETY: the library is never unloaded.
     unsafe {
-        pg_sys::RegisterXactCallback(Some(transaction), std::ptr::null_mut());
-        pg_sys::RegisterSubXactCallback(Some(savepoint), std::ptr::null_mut());
+        pg_sys::RegisterXactCallback(Some(transaction::<L>), std::ptr::null_mut());
+        pg_sys::RegisterSubXactCallback(Some(savepoint::<L>), std::ptr::null_mut());
     }
 }
 
@@ -137,8 +141,20 @@ pub fn tentatively<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     }
 }
 
-/// For a background worker: runs `work` in a transaction, and returns its error's message if it fails.
-pub fn transaction<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+/// Runs `work` in a savepoint, and returns its error if that is `tolerated`. Others are raised.
+pub fn catching<T>(tolerated: fn(&Error) -> bool, work: impl FnOnce() -> T) -> Result<T, Error> {
+    PgTryBuilder::new(AssertUnwindSafe(|| tentatively(|| Ok(work()))))
+        .catch_others(|caught| match Error::from(&caught) {
+            error if tolerated(&error) => Err(error),
+            _ => caught.rethrow(),
+        })
+        .execute()
+}
+
+/// For a background worker: runs `work` in a transaction, and returns its error if it fails.
+pub fn transaction<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
+    // SAFETY: reads a global.
+    assert!(!unsafe { pg_sys::IsTransactionOrTransactionBlock() }, "a transaction is open");
     let attempt = AssertUnwindSafe(|| {
         // SAFETY: outside a transaction; the abort below cleans up after an error in any of these.
         unsafe {
@@ -153,10 +169,7 @@ pub fn transaction<T>(work: impl FnOnce() -> T) -> Result<T, String> {
         .catch_others(|error| {
             // SAFETY: aborts whatever is open, which may be nothing.
             unsafe { pg_sys::AbortOutOfAnyTransaction() };
-            let (CaughtError::PostgresError(report)
-            | CaughtError::ErrorReport(report)
-            | CaughtError::RustPanic { ereport: report, .. }) = error;
-            Err(report.message().to_owned())
+            Err((&error).into())
         })
         .execute()
 }

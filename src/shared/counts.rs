@@ -2,6 +2,8 @@
 
 use std::ops::AddAssign;
 
+use crate::pg::shareable::shareable;
+
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub pushed: i64,
@@ -10,6 +12,8 @@ pub struct Counts {
     pub retried: i64,
     pub dead: i64,
 }
+
+shareable!(Counts { pushed, claimed, done, retried, dead });
 
 impl AddAssign for Counts {
     fn add_assign(&mut self, more: Self) {

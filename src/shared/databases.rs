@@ -1,11 +1,11 @@
 //! When each database needs the worker next, and what its last visit left for the next.
 
-use std::ffi::CStr;
-
+use super::inline_text::InlineText;
 use super::lane::LaneId;
 use super::list::List;
 use crate::pg::latch::Latch;
-use crate::text::InlineText;
+use crate::pg::shareable::shareable;
+use crate::pg::shmem::SharedArray;
 use crate::time::Time;
 
 pub const MAX_DATABASES: usize = 1024;
@@ -15,14 +15,17 @@ pub struct Database {
     pub oid: u32,
     pub due: Time,
     pub visited_at: Option<Time>,
-    /// The latest error, with its chore, until a visit gets that chore done.
-    pub failure: Option<(&'static CStr, InlineText)>,
-    pub paces: Paces,
+    /// The name of the chore that failed last, and its error, until a visit gets that chore done.
+    pub failure: Option<(InlineText, InlineText)>,
+    /// Whether the log already says that this database's SQL does not match the library.
+    pub has_logged_mismatch: bool,
+    pub throttle: Throttle,
 }
 
-/// The chores that walk dead index entries take only a small share of the time.
+/// When the chores that walk dead index entries may run again, so that they take only a small
+/// share of the time.
 #[derive(Clone, Copy)]
-pub struct Paces {
+pub struct Throttle {
     pub retention_at: Time,
     pub sweep_at: Time,
     /// The last lane that the sweep has been through, after the hash of its queue's name.
@@ -35,17 +38,21 @@ pub struct Databases {
     /// When the launcher last ran, and when it last found every worker slot taken.
     pub launcher_ran_at: Time,
     pub no_worker_slot_at: Time,
-    rung: bool,
+    must_wake_launcher: bool,
 }
 
+shareable!(Database { oid, due, visited_at, failure, has_logged_mismatch, throttle });
+shareable!(Throttle { retention_at, sweep_at, swept });
+shareable!(Databases { list, launcher, launcher_ran_at, no_worker_slot_at, must_wake_launcher });
+
 impl Databases {
-    pub fn new(slots: &'static mut [Option<Database>]) -> Self {
+    pub fn new(slots: SharedArray<Option<Database>>) -> Self {
         Self {
             list: List::new(slots),
             launcher: None,
             launcher_ran_at: Time::DAWN,
             no_worker_slot_at: Time::DAWN,
-            rung: false,
+            must_wake_launcher: false,
         }
     }
 
@@ -60,13 +67,14 @@ impl Databases {
     /// Asks for a visit no later than `due`. False if there are too many databases.
     pub fn call_worker(&mut self, oid: u32, due: Time) -> bool {
         if self.get(oid).is_none() {
-            let paces = Paces { retention_at: Time::DAWN, sweep_at: Time::DAWN, swept: None };
+            let throttle = Throttle { retention_at: Time::DAWN, sweep_at: Time::DAWN, swept: None };
             self.list.push(Database {
                 oid,
                 due: Time::NEVER,
                 visited_at: None,
                 failure: None,
-                paces,
+                has_logged_mismatch: false,
+                throttle,
             });
         }
         let Some(database) = self.get(oid) else {
@@ -74,12 +82,12 @@ impl Databases {
         };
         if due < database.due {
             database.due = due;
-            self.rung = true;
+            self.must_wake_launcher = true;
         }
         true
     }
 
-    /// The visit that was due could not start. The launcher knows, so it is not rung.
+    /// The visit that was due could not start. The launcher knows, so it is not woken.
     pub fn found_no_worker_slot(&mut self, oid: u32, due: Time, now: Time) {
         self.no_worker_slot_at = now;
         if let Some(database) = self.get(oid) {
@@ -91,12 +99,12 @@ impl Databases {
         self.list.remove_where(unwanted);
     }
 
-    pub(super) fn ring_launcher(&mut self) {
-        self.rung = true;
+    pub fn wake_launcher(&mut self) {
+        self.must_wake_launcher = true;
     }
 
     /// The latch to set once the lock is released.
-    pub(super) fn take_rung(&mut self) -> Option<Latch> {
-        self.launcher.filter(|_| std::mem::take(&mut self.rung))
+    pub(super) fn take_launcher_to_wake(&mut self) -> Option<Latch> {
+        self.launcher.filter(|_| std::mem::take(&mut self.must_wake_launcher))
     }
 }

@@ -4,15 +4,20 @@
 //! transaction that found them has committed.
 
 use super::queue_key::{QueueKey, hash};
+use crate::pg::shareable::shareable;
+use crate::pg::shmem::SharedArray;
 
 pub const SLOTS: usize = 65_536;
 
-/// No job with the turn, and none that waits for it, has a lower id.
+/// No job of the group that holds a turn has an id below `holding`, and none that waits for a turn
+/// has one below `waiting`.
 #[derive(Clone, Copy)]
 pub struct GroupFloor {
     pub holding: i64,
     pub waiting: i64,
 }
+
+shareable!(GroupFloor { holding, waiting });
 
 impl GroupFloor {
     pub const UNKNOWN: Self = Self { holding: 0, waiting: 0 };
@@ -22,9 +27,11 @@ impl GroupFloor {
 #[derive(Clone, Copy, PartialEq)]
 pub struct GroupId([u64; 2]);
 
+shareable!(GroupId(halves));
+
 impl GroupId {
     pub fn new(queue: &QueueKey, key: &[u8]) -> Self {
-        Self([0u8, 1].map(|half| hash(&(half, queue.home, &queue.name, key))))
+        Self([0u8, 1].map(|half| hash(&(half, queue.installation, &queue.name, key))))
     }
 
     pub fn number(self) -> u64 {
@@ -33,10 +40,12 @@ impl GroupId {
 }
 
 /// A cache in which each group has one possible slot.
-pub struct GroupFloors(&'static mut [Option<(GroupId, GroupFloor)>]);
+pub struct GroupFloors(SharedArray<Option<(GroupId, GroupFloor)>>);
+
+shareable!(GroupFloors(slots));
 
 impl GroupFloors {
-    pub fn new(slots: &'static mut [Option<(GroupId, GroupFloor)>]) -> Self {
+    pub fn new(slots: SharedArray<Option<(GroupId, GroupFloor)>>) -> Self {
         Self(slots)
     }
 
@@ -44,7 +53,7 @@ impl GroupFloors {
         self.0[slot(group)].filter(|&(id, _)| id == group).map(|(_, floor)| floor)
     }
 
-    pub(super) fn set(&mut self, group: GroupId, floor: GroupFloor) {
+    pub fn set(&mut self, group: GroupId, floor: GroupFloor) {
         self.0[slot(group)] = Some((group, floor));
     }
 }

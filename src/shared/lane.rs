@@ -1,19 +1,24 @@
 //! A lane is one (queue, priority, bucket): one range of the index `job_lane`. Its floor lets a
 //! claim start past the dead index entries that pile up while VACUUM is held back.
 //!
-//! **Invariant.** Below the floor, and inside the gap, lies no job that a claim could take, except
-//! those that an open transaction will publish when it ends, and running jobs under watch.
+//! To *publish* a key is to tell the lane that there may be a job to claim there.
 //!
-//! 1. Before it takes its snapshot, a scan reads the floor, and takes the ticket if that is free.
-//! 2. Whoever makes a job claimable publishes its key at commit. Whoever locks or removes one
-//!    publishes its key on abort. Publishing lowers both the floor and the ticket's cap.
+//! **Invariant.** Below the floor, and inside the gap, lies no job that a claim could take, except
+//! jobs that an open transaction will publish when it ends, and the lane's unindexed leases.
+//!
+//! 1. Before it takes its snapshot, a scan reads the floor. It also takes the lane's *ticket*, the
+//!    right to raise the floor, unless another scan has it.
+//! 2. A transaction that makes a job claimable publishes its key when it commits. Scans pass over a
+//!    locked job, so a transaction that locks one publishes its key if it aborts, and also if it
+//!    commits and leaves the job claimable. Publishing lowers the floor and the ticket's cap.
 //! 3. The ticket's holder raises the floor to the first key that it did not deal with, but not
 //!    above the cap: what was published meanwhile may be newer than its snapshot.
-//! 4. A claim leaves its job's index entry where it was, so the floor passes running jobs. They
-//!    are put under watch, and published again when the first of their leases ends.
+//! 4. A claim leaves its job's index entry where it was, so the floor passes running jobs. The lane
+//!    remembers them as [`UnindexedLeases`], and publishes them when the first of those leases ends.
 
 use std::time::Duration;
 
+use crate::pg::shareable::shareable;
 use crate::time::Time;
 
 /// A narrower gap saves less than the extra statement costs.
@@ -62,30 +67,31 @@ impl Span {
         Self { first, last: Time::NEVER }
     }
 
+    /// The least span that covers both.
+    pub fn union(self, other: Self) -> Self {
+        Self { first: self.first.min(other.first), last: self.last.max(other.last) }
+    }
+
     /// Grows `span` to cover this one too.
     pub fn add_to(self, span: &mut Option<Self>) {
-        let other = span.unwrap_or(self);
-        *span = Some(Self { first: self.first.min(other.first), last: self.last.max(other.last) });
+        *span = Some(self.union(span.unwrap_or(self)));
     }
 }
 
-/// Running jobs that are not filed under their lease's end yet.
+/// Where a lane has running jobs that no index lists by the end of their leases yet.
 #[derive(Clone, Copy, Debug)]
-pub struct Watch {
+pub struct UnindexedLeases {
     pub span: Span,
-    /// When the first of their leases ends.
+    /// When the first of the leases ends.
     pub until: Time,
 }
 
-impl Watch {
-    /// Grows `watch` to cover this one too.
-    pub fn add_to(mut self, watch: &mut Option<Self>) {
-        if let Some(other) = watch {
-            self.span.first = self.span.first.min(other.span.first);
-            self.span.last = self.span.last.max(other.span.last);
-            self.until = self.until.min(other.until);
-        }
-        *watch = Some(self);
+impl UnindexedLeases {
+    /// Grows `leases` to cover these too.
+    pub fn add_to(self, leases: &mut Option<Self>) {
+        let other = leases.unwrap_or(self);
+        *leases =
+            Some(Self { span: self.span.union(other.span), until: self.until.min(other.until) });
     }
 }
 
@@ -123,20 +129,27 @@ pub struct Lane {
     gap: Option<Gap>,
     /// The ticket's number and its cap.
     ticket: Option<(u64, Key)>,
-    watch: Option<Watch>,
+    leases: Option<UnindexedLeases>,
 }
 
+shareable!(LaneId { priority, bucket });
+shareable!(Key { at, id });
+shareable!(Span { first, last });
+shareable!(UnindexedLeases { span, until });
+shareable!(Gap { after, before });
+shareable!(Lane { floor, gap, ticket, leases });
+
 impl Lane {
-    pub const EMPTY: Self = Self { floor: Key::END, gap: None, ticket: None, watch: None };
+    pub const EMPTY: Self = Self { floor: Key::END, gap: None, ticket: None, leases: None };
 
     /// Whether forgetting the lane loses nothing.
     pub fn is_empty(&self) -> bool {
-        self.floor == Key::END && self.ticket.is_none() && self.watch.is_none()
+        self.floor == Key::END && self.ticket.is_none() && self.leases.is_none()
     }
 
     /// The earliest times at which there may be something to claim: a waiting job, and a lapsed one.
     pub fn due_times(&self) -> [Time; 2] {
-        [self.floor.at, self.watch.map_or(Time::NEVER, |watch| watch.until)]
+        [self.floor.at, self.leases.map_or(Time::NEVER, |leases| leases.until)]
     }
 
     pub fn publish(&mut self, span: Span, now: Time) {
@@ -158,22 +171,22 @@ impl Lane {
         }
     }
 
-    pub fn watch(&mut self, watch: Watch) {
-        watch.add_to(&mut self.watch);
+    pub fn add_leases(&mut self, leases: UnindexedLeases) {
+        leases.add_to(&mut self.leases);
     }
 
-    /// Hands the watched jobs to the worker, which files them under their leases' ends.
-    pub fn take_watch(&mut self) -> Option<Span> {
-        self.watch.take().map(|watch| watch.span)
+    /// Hands the unindexed leases over to the background worker, which indexes them.
+    pub fn take_leases(&mut self) -> Option<Span> {
+        self.leases.take().map(|leases| leases.span)
     }
 
     /// Begins a scan. `ticket` is a number never used before, or `None` if the scan's snapshot may
     /// be older than this call.
     pub fn begin(&mut self, ticket: Option<u64>, now: Time) -> Route {
-        if let Some(watch) = self.watch.filter(|watch| watch.until <= now) {
+        if let Some(leases) = self.leases.filter(|leases| leases.until <= now) {
             // The scans that pass these jobs again will find their leases' ends anew.
-            self.watch = Some(Watch { until: Time::NEVER, ..watch });
-            self.publish(watch.span, now);
+            self.leases = Some(UnindexedLeases { until: Time::NEVER, ..leases });
+            self.publish(leases.span, now);
         }
         self.ticket = self.ticket.or(ticket.map(|number| (number, Key::END)));
         match self.gap {

@@ -21,9 +21,9 @@ enum Step {
     Publish(usize),
     Snapshot(u64, Route),
     Scan(u64, Route, Vec<usize>),
-    End(u64, Key, Option<Watch>, Option<usize>),
+    End(u64, Key, Option<UnindexedLeases>, Option<usize>),
     Finish(usize),
-    Watch(usize, Time),
+    Running(usize, Time),
 }
 
 /// A rule to leave out, to show that the model notices.
@@ -32,7 +32,7 @@ enum Flaw {
     None,
     NoCap,
     NoPublishOnAbort,
-    NoWatch,
+    NoUnindexedLeases,
 }
 
 struct World {
@@ -70,20 +70,20 @@ impl World {
     fn scan(&mut self, ticket: u64, route: Route, mut visible: Vec<usize>) -> Step {
         visible.retain(|&job| covers(route, self.jobs[job].0));
         visible.sort_by_key(|&job| self.jobs[job].0);
-        let (mut watch, mut taken) = (None, None);
+        let (mut leases, mut taken) = (None, None);
         for job in visible {
             let (key, state) = self.jobs[job];
             if self.claimable(job) {
                 if taken.is_some() {
-                    return Step::End(ticket, key, watch, taken);
+                    return Step::End(ticket, key, leases, taken);
                 }
                 self.jobs[job].1 = State::Locked;
                 taken = Some(job);
             } else if let State::Running(until) = state {
-                Watch { span: Span::of(key), until }.add_to(&mut watch);
+                UnindexedLeases { span: Span::of(key), until }.add_to(&mut leases);
             }
         }
-        Step::End(ticket, Key::END, watch, taken)
+        Step::End(ticket, Key::END, leases, taken)
     }
 
     fn finish(&mut self, job: usize) -> Step {
@@ -91,7 +91,7 @@ impl World {
         let (state, step) = match self.random.below(3) {
             0 if self.flaw == Flaw::NoPublishOnAbort => (State::Ready, Step::Idle),
             0 => (State::Ready, Step::Publish(job)),
-            1 => (State::Running(until), Step::Watch(job, until)),
+            1 => (State::Running(until), Step::Running(job, until)),
             _ => (State::Gone, Step::Idle),
         };
         self.jobs[job].1 = state;
@@ -112,18 +112,18 @@ impl World {
                 return Step::Scan(ticket, route, visible.collect());
             }
             Step::Scan(ticket, route, visible) => return self.scan(ticket, route, visible),
-            Step::End(ticket, reached, watch, taken) => {
+            Step::End(ticket, reached, leases, taken) => {
                 if let (Flaw::NoCap, Some((_, cap))) = (self.flaw, &mut self.lane.ticket) {
                     *cap = Key::END;
                 }
                 self.lane.end(ticket, reached);
-                watch.into_iter().for_each(|watch| self.lane.watch(watch));
+                leases.into_iter().for_each(|leases| self.lane.add_leases(leases));
                 return taken.map_or(Step::Idle, Step::Finish);
             }
             Step::Finish(job) => return self.finish(job),
-            Step::Watch(_, _) if self.flaw == Flaw::NoWatch => {}
-            Step::Watch(job, until) => {
-                self.lane.watch(Watch { span: Span::of(self.jobs[job].0), until })
+            Step::Running(_, _) if self.flaw == Flaw::NoUnindexedLeases => {}
+            Step::Running(job, until) => {
+                self.lane.add_leases(UnindexedLeases { span: Span::of(self.jobs[job].0), until })
             }
         }
         Step::Idle
@@ -162,7 +162,7 @@ fn no_interleaving_strands_a_job() {
 
 #[test]
 fn each_rule_is_needed() {
-    for flaw in [Flaw::NoCap, Flaw::NoPublishOnAbort, Flaw::NoWatch] {
+    for flaw in [Flaw::NoCap, Flaw::NoPublishOnAbort, Flaw::NoUnindexedLeases] {
         assert!((0..2_000).any(|seed| strands_a_job(seed, flaw)));
     }
 }

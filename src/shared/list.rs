@@ -1,12 +1,17 @@
 //! An unordered list in an array of fixed size.
 
+use crate::pg::shareable::shareable;
+use crate::pg::shmem::SharedArray;
+
 pub struct List<T: 'static> {
-    slots: &'static mut [Option<T>],
+    slots: SharedArray<Option<T>>,
     len: usize,
 }
 
+shareable!(List<T> { slots, len });
+
 impl<T> List<T> {
-    pub fn new(slots: &'static mut [Option<T>]) -> Self {
+    pub fn new(slots: SharedArray<Option<T>>) -> Self {
         Self { slots, len: 0 }
     }
 

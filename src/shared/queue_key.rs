@@ -2,26 +2,29 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::pg::shareable::shareable;
 use crate::text::Text;
 
 /// One `CREATE EXTENSION`: its database and the OID of its job table. Hints made for a dropped
 /// extension, or for the template of a copied database, never match another's.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Home {
+pub struct Installation {
     pub database: u32,
     pub table: u32,
 }
 
+shareable!(Installation { database, table });
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueueKey {
     hash: u64,
-    pub home: Home,
+    pub installation: Installation,
     pub name: Text,
 }
 
 impl QueueKey {
-    pub fn new(home: Home, name: Text) -> Self {
-        Self { hash: hash(&(home, &name)), home, name }
+    pub fn new(installation: Installation, name: Text) -> Self {
+        Self { hash: hash(&(installation, &name)), installation, name }
     }
 
     pub fn hash(&self) -> u64 {

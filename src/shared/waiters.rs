@@ -1,34 +1,38 @@
 //! The calls that are waiting, and whom to wake for what.
 //!
 //! One job wakes one waiter. For a job that is due later, one waiter sets its alarm and the others
-//! sleep on. Whoever stops waiting rings for the next, so neither duty is lost.
+//! sleep on. A waiter that leaves may have been the one woken, or the one with the alarm, so it
+//! wakes the next if the queue still has a job.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::list::List;
+use crate::pg::shareable::shareable;
+use crate::pg::shmem::SharedArray;
 use crate::time::Time;
 
-/// A waiter looks for itself at least this often, so later times need no ring.
+/// A waiter looks for itself at least this often, so nobody need be woken for a later time.
 pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const MAX_QUEUES: usize = 8;
 
 #[derive(Clone, Copy)]
 pub enum Interest {
-    /// Jobs of these queues, by their hashes. A `picky` waiter is at its own limit, and may be unable to
-    /// take a job that another could, so it is woken besides the others and never in their place.
-    Queues { hashes: [u64; MAX_QUEUES], picky: bool },
-    /// As `picky`, for more queues than fit.
+    /// Jobs of these queues, by their hashes. A waiter that is at its own `worker_concurrency` may
+    /// be unable to take a job that another could, so it is woken besides the others and never in
+    /// their place.
+    Queues { hashes: [u64; MAX_QUEUES], is_at_own_limit: bool },
+    /// Jobs of more queues than fit above. This waiter too is woken besides the others.
     AnyQueue,
     /// The end of this job.
     Job(i64),
 }
 
 impl Interest {
-    pub fn in_queues(hashes: &[u64], picky: bool) -> Self {
-        match hashes.len() {
-            1..=MAX_QUEUES => {
-                Self::Queues { hashes: std::array::from_fn(|i| hashes[i % hashes.len()]), picky }
+    pub fn in_queues(queues: &[u64], is_at_own_limit: bool) -> Self {
+        match queues.len() {
+            len @ 1..=MAX_QUEUES => {
+                Self::Queues { hashes: std::array::from_fn(|i| queues[i % len]), is_at_own_limit }
             }
             _ => Self::AnyQueue,
         }
@@ -37,41 +41,56 @@ impl Interest {
     /// `None` if not interested, else whether waking this waiter takes care of a job.
     fn serves(&self, queue: u64) -> Option<bool> {
         match self {
-            Self::Queues { hashes, picky } => hashes.contains(&queue).then_some(!picky),
+            Self::Queues { hashes, is_at_own_limit } => {
+                hashes.contains(&queue).then_some(!is_at_own_limit)
+            }
             Self::AnyQueue => Some(false),
             Self::Job(_) => None,
         }
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Waiting,
+    /// Chosen by the process that holds the lock, which sets the latch once it has let go.
+    ToWake,
+    Woken,
+}
+
 #[derive(Clone, Copy)]
 pub struct Waiter<L> {
     latch: L,
     interest: Interest,
-    rung: bool,
+    status: Status,
     /// `NEVER` while it is awake.
     alarm: Time,
 }
 
+/// `L` is a latch, or in tests a number.
 pub struct Waiters<L: 'static> {
     list: List<Waiter<L>>,
-    /// Empty whenever the lock is free, so it never points into a process's own memory then.
-    rung: Vec<L>,
+    has_any_to_wake: bool,
 }
 
+shareable!(enum Interest: Queues { hashes, is_at_own_limit } | AnyQueue | Job(id));
+shareable!(enum Status: Waiting | ToWake | Woken);
+shareable!(Waiter<L> { latch, interest, status, alarm });
+shareable!(Waiters<L> { list, has_any_to_wake });
+
 impl<L: Copy + PartialEq> Waiters<L> {
-    pub fn new(slots: &'static mut [Option<Waiter<L>>]) -> Self {
-        Self { list: List::new(slots), rung: Vec::new() }
+    pub fn new(slots: SharedArray<Option<Waiter<L>>>) -> Self {
+        Self { list: List::new(slots), has_any_to_wake: false }
     }
 
     pub fn is_empty(&self) -> bool {
         self.list.is_empty()
     }
 
-    /// Called before each look, so that a ring during the look is not missed.
+    /// Called before each look, so that a wake-up during the look is not missed.
     pub fn listen(&mut self, latch: L, interest: Interest) {
         self.leave(latch);
-        self.list.push(Waiter { latch, interest, rung: false, alarm: Time::NEVER });
+        self.list.push(Waiter { latch, interest, status: Status::Waiting, alarm: Time::NEVER });
     }
 
     pub fn leave(&mut self, latch: L) {
@@ -79,13 +98,12 @@ impl<L: Copy + PartialEq> Waiters<L> {
     }
 
     /// When to wake: at `latest`, or when a queue is due that no other waiter has an alarm for.
-    /// `None` if the waiter was rung while it looked.
+    /// `None` if the waiter was woken while it looked.
     pub fn set_alarm(&mut self, latch: L, due_times: &[(u64, Time)], latest: Time) -> Option<Time> {
         let unattended =
             due_times.iter().filter(|&&(queue, due)| due < latest && !self.has_alarm(queue, due));
         let alarm = unattended.map(|&(_, due)| due).min().unwrap_or(latest);
-        let waiter = self.list.iter_mut().find(|waiter| waiter.latch == latch && !waiter.rung)?;
-        waiter.alarm = alarm;
+        self.with_status(Status::Waiting).find(|waiter| waiter.latch == latch)?.alarm = alarm;
         Some(alarm)
     }
 
@@ -96,14 +114,14 @@ impl<L: Copy + PartialEq> Waiters<L> {
     }
 
     /// The queue may have up to `jobs` new jobs, the first of them due at `due`.
-    pub fn ring(&mut self, queue: u64, due: Time, jobs: usize, now: Time) {
+    pub fn wake_for_jobs(&mut self, queue: u64, due: Time, jobs: usize, now: Time) {
         let mut needed = match due <= now {
             true if jobs == 0 => return,
             true => jobs,
             false if due < now + LONGEST_SLEEP && !self.has_alarm(queue, due) => 1,
             false => return,
         };
-        self.ring_where(|interest| match interest.serves(queue) {
+        self.wake_where(|interest| match interest.serves(queue) {
             Some(true) if needed > 0 => {
                 needed -= 1;
                 true
@@ -113,21 +131,32 @@ impl<L: Copy + PartialEq> Waiters<L> {
     }
 
     /// Some of these jobs have finished.
-    pub fn ring_finished(&mut self, ids: &RangeInclusive<i64>) {
-        self.ring_where(|interest| matches!(interest, Interest::Job(id) if ids.contains(id)));
+    pub fn wake_for_results(&mut self, ids: &RangeInclusive<i64>) {
+        self.wake_where(|interest| matches!(interest, Interest::Job(id) if ids.contains(id)));
     }
 
-    fn ring_where(&mut self, mut wanted: impl FnMut(&Interest) -> bool) {
-        for waiter in self.list.iter_mut().filter(|waiter| !waiter.rung && wanted(&waiter.interest))
-        {
-            waiter.rung = true;
-            self.rung.push(waiter.latch);
+    fn wake_where(&mut self, mut wanted: impl FnMut(&Interest) -> bool) {
+        let mut found = false;
+        for waiter in self.with_status(Status::Waiting).filter(|waiter| wanted(&waiter.interest)) {
+            (waiter.status, found) = (Status::ToWake, true);
         }
+        self.has_any_to_wake |= found;
     }
 
     /// The latches to set once the lock is released.
-    pub fn take_rung(&mut self) -> Vec<L> {
-        std::mem::take(&mut self.rung)
+    pub fn take_to_wake(&mut self) -> Vec<L> {
+        let mut latches = Vec::new();
+        if std::mem::take(&mut self.has_any_to_wake) {
+            for waiter in self.with_status(Status::ToWake) {
+                waiter.status = Status::Woken;
+                latches.push(waiter.latch);
+            }
+        }
+        latches
+    }
+
+    fn with_status(&mut self, status: Status) -> impl Iterator<Item = &mut Waiter<L>> {
+        self.list.iter_mut().filter(move |waiter| waiter.status == status)
     }
 }
 
@@ -140,7 +169,7 @@ mod tests {
     const LATEST: Time = Time(1_000_000);
 
     fn waiting(count: usize) -> Waiters<usize> {
-        let mut waiters = Waiters::new(vec![None; count + 1].leak());
+        let mut waiters = Waiters::new(SharedArray::for_test(count + 1, None));
         (0..count).for_each(|latch| waiters.listen(latch, Interest::in_queues(&[7], false)));
         waiters
     }
@@ -148,20 +177,20 @@ mod tests {
     #[test]
     fn each_job_wakes_one_more_waiter_of_its_queue() {
         let mut waiters = waiting(1000);
-        waiters.ring(8, NOW, 5, NOW);
-        waiters.ring(7, NOW, 1, NOW);
-        waiters.ring(7, NOW, 2, NOW);
-        assert_eq!(waiters.take_rung(), [0, 1, 2]);
+        waiters.wake_for_jobs(8, NOW, 5, NOW);
+        waiters.wake_for_jobs(7, NOW, 1, NOW);
+        waiters.wake_for_jobs(7, NOW, 2, NOW);
+        assert_eq!(waiters.take_to_wake(), [0, 1, 2]);
         assert_eq!(waiters.set_alarm(0, &[], LATEST), None);
     }
 
     #[test]
-    fn a_picky_waiter_is_woken_besides_another() {
+    fn a_waiter_at_its_own_limit_is_woken_besides_another() {
         let mut waiters = waiting(0);
-        waiters.list = List::new(vec![None; 3].leak());
+        waiters.list = List::new(SharedArray::for_test(3, None));
         (0..3).for_each(|latch| waiters.listen(latch, Interest::in_queues(&[7], latch == 0)));
-        waiters.ring(7, NOW, 1, NOW);
-        assert_eq!(waiters.take_rung(), [0, 1]);
+        waiters.wake_for_jobs(7, NOW, 1, NOW);
+        assert_eq!(waiters.take_to_wake(), [0, 1]);
     }
 
     #[test]
@@ -169,10 +198,10 @@ mod tests {
         let mut waiters = waiting(3);
         let alarms = [0, 1, 2].map(|latch| waiters.set_alarm(latch, &[(7, SOON)], LATEST));
         assert_eq!(alarms, [Some(SOON), Some(LATEST), Some(LATEST)]);
-        waiters.ring(7, SOON, 1, NOW);
-        assert!(waiters.take_rung().is_empty());
+        waiters.wake_for_jobs(7, SOON, 1, NOW);
+        assert!(waiters.take_to_wake().is_empty());
         waiters.leave(0);
-        waiters.ring(7, SOON, 1, NOW);
-        assert_eq!(waiters.take_rung().len(), 1);
+        waiters.wake_for_jobs(7, SOON, 1, NOW);
+        assert_eq!(waiters.take_to_wake().len(), 1);
     }
 }

@@ -10,14 +10,19 @@ use crate::pg::{catalog, xact};
 use crate::shared;
 use crate::shared::databases::Databases;
 use crate::time::Time;
+use crate::txn::prepared;
 
 const MOST_VISITS: usize = 3;
 /// The least time between two visits to a database, and between tries for a worker slot.
-const BREATHER: Duration = Duration::from_millis(100);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// A database is visited this often without being asked, or less often where there are many.
 const ROUND: Duration = Duration::from_secs(5);
 const DATABASES_PER_ROUND: u32 = 10;
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub fn register() {
+    bgworker::keep_running("queue_ext launcher", "queue_ext_launcher");
+}
 
 export_worker!(queue_ext_launcher);
 
@@ -28,7 +33,7 @@ fn queue_ext_launcher(_: u32) {
         bgworker::reload_configuration_if_asked();
         launcher.visits.retain(|_, visit| !visit.has_ended());
         launcher.list_databases();
-        let next_look = now() + if shared::resolve_prepared() { BREATHER } else { LONGEST_SLEEP };
+        let next_look = now() + if prepared::resolve() { SHORTEST_PAUSE } else { LONGEST_SLEEP };
         let wake_at = launcher.start_visits().min(next_look);
         latch::sleep(wake_at.since(now()), WaitEvent::Launcher);
     }
@@ -50,12 +55,10 @@ impl Launcher {
     fn list_databases(&mut self) {
         let existing = match xact::transaction(catalog::databases) {
             Ok(existing) => BTreeSet::from_iter(existing),
-            Err(message) => {
-                return pgrx::warning!("queue_ext could not list the databases: {message}");
-            }
+            Err(error) => return error.warn("queue_ext could not list the databases"),
         };
         let (now, latch) = (now(), Latch::mine());
-        self.started_at.retain(|_, at| *at + BREATHER > now);
+        self.started_at.retain(|_, at| *at + SHORTEST_PAUSE > now);
         with_databases(|databases| {
             (databases.launcher, databases.launcher_ran_at) = (Some(latch), now);
             databases.remove_where(|database| !existing.contains(&database.oid));
@@ -73,7 +76,7 @@ impl Launcher {
         let round = ROUND * (waiting.len() as u32).div_ceil(DATABASES_PER_ROUND);
         waiting.retain(|(_, oid)| self.seen.contains(oid) && !self.visits.contains_key(oid));
         for (due, oid) in &mut waiting {
-            *due = self.started_at.get(oid).map_or(*due, |&at| (at + BREATHER).max(*due));
+            *due = self.started_at.get(oid).map_or(*due, |&at| (at + SHORTEST_PAUSE).max(*due));
         }
         waiting.sort_unstable();
 
@@ -91,7 +94,7 @@ impl Launcher {
             });
             let Some(visit) = Child::start("queue_ext worker", "queue_ext_visit", oid) else {
                 with_databases(|databases| databases.found_no_worker_slot(oid, due, now));
-                return now + BREATHER;
+                return now + SHORTEST_PAUSE;
             };
             self.visits.insert(oid, visit);
             self.started_at.insert(oid, now);

@@ -1,81 +1,79 @@
-//! Ending the leases that have lapsed.
+//! Ending the leases that have lapsed, and indexing those that last.
 //!
 //! A claim writes no index entry, so most jobs are acked without ever being in an index of leases.
-//! The few that still run when the worker looks are *filed* under their lease's end.
+//! The few that still run when the worker looks are indexed by the end of their leases.
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Budget, Progress, timers};
+use super::budget::{Budget, Progress};
+use super::timers;
+use crate::job::{Change, Job, LockedJob, Shelf, lane_sql, lock, queue, write};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::shared::lane::{LaneId, Span, Watch};
+use crate::shared::lane::{LaneId, Span, UnindexedLeases};
 use crate::shared::queue_key::QueueKey;
-use crate::shared::{self, news};
-use crate::store::job::{self, Job, Shelf, columns, in_span};
-use crate::store::leases::{Cause, expire};
-use crate::store::{lock, tables};
 use crate::time::Time;
+use crate::{shared, txn};
 
 statements! {
-    UNFILED = "
-        SELECT", columns!(), "FROM queue_ext.job
-        WHERE", in_span!(), "AND lease_until IS NOT NULL AND shelf <> 'r'
-        ORDER BY due_at, id";
-    ALL_LAPSED: whole_table = "SELECT", columns!(), "FROM queue_ext.job WHERE lease_until <= $1";
+    UNINDEXED = "SELECT", Job::columns(), "FROM queue_ext.job WHERE", lane_sql::in_span(),
+        "AND lease_until IS NOT NULL AND shelf <> 'r' ORDER BY due_at, id";
+    ALL_LAPSED: whole_table = "SELECT", Job::columns(), "FROM queue_ext.job WHERE lease_until <= $1";
 }
 
-pub fn file_and_expire(budget: Budget) -> Progress {
-    let expired = timers::act(
-        Shelf::Leased,
-        timers::no_delay,
-        budget,
-        |_| true,
-        |job| expire(&job, Cause::Lapsed),
-    );
+pub fn index_and_expire(budget: Budget) -> Progress {
+    let expired = timers::change_due(Shelf::Leased, timers::no_delay, budget, |job| {
+        Some(Change::for_lapsed(job))
+    });
 
-    let (home, mut filed) = (tables::get().home, Progress::NOTHING);
-    let watches =
-        shared::with(|memory| memory.board.take_watches(home, budget.rows)).unwrap_or_default();
-    if watches.len() == budget.rows {
-        filed.next = Time::DAWN;
+    let (installation, mut indexed) = (queue::installation(), Progress::NOTHING);
+    let spans = shared::with(|memory| memory.registry.take_leases(installation, budget.rows))
+        .unwrap_or_default();
+    if spans.len() == budget.rows {
+        indexed.next = Time::DAWN;
     }
-    // If this transaction aborts, the scans that pass these jobs again put them back under watch.
-    watches.iter().for_each(|(queue, lane, span)| news::held(queue, *lane, *span, 0));
-    for (queue, lane, span) in watches {
-        filed = filed.and(file(
-            &queue,
-            lane,
-            span,
-            Budget { rows: budget.rows - filed.count, ..budget },
-        ));
-    }
-    expired.and(filed)
+    // The lanes have forgotten these jobs. If this transaction aborts it publishes them, and the
+    // scans that then pass them make the lanes remember their leases again.
+    txn::with(|txn| {
+        spans.iter().for_each(|(queue, lane, span)| txn.locked(queue, *lane, *span, 0))
+    });
+    write::as_found(|add| {
+        for (queue, lane, span) in spans {
+            let budget = Budget { rows: budget.rows - indexed.count, ..budget };
+            indexed = indexed.and(index(&queue, lane, span, budget, add));
+        }
+    });
+    expired.and(indexed)
 }
 
-fn file(queue: &QueueKey, lane: LaneId, span: Span, budget: Budget) -> Progress {
+fn index(
+    queue: &QueueKey,
+    lane: LaneId,
+    Span { first, last }: Span,
+    budget: Budget,
+    add: &mut dyn FnMut(LockedJob, Change<'static>),
+) -> Progress {
     let mut progress = Progress::NOTHING;
-    let Span { first, last } = span;
-    UNFILED.scan(
+    UNINDEXED.scan(
         Latest,
         &[&queue.name, &lane.priority, &lane.bucket, &first.at, &first.id, &last],
         |row| {
             let (job, now) = (Job::read(row), clock::now());
             if budget.is_spent(progress.count) {
                 // The worker is back for the rest at once; should it not be, claims take over.
-                let rest =
-                    Watch { span: Span { last, ..job.span() }, until: now + timers::WHEN_LOCKED };
-                news::running(queue, lane, rest);
+                let span = Span { last, ..job.span() };
+                let rest = UnindexedLeases { span, until: now + timers::WHEN_LOCKED };
+                txn::with(|txn| txn.running(queue, lane, rest));
                 progress.next = Time::DAWN;
                 return Break(());
             }
-            // Whoever holds a job publishes it again, unless that is the end of it.
-            if lock::try_lock(&job) {
+            // A job that is locked can be passed over. The transaction that holds it tells the
+            // lane about it again when it ends, unless it has finished the job.
+            if let Some(job) = lock::try_lock(&job) {
+                let change =
+                    if job.has_lapsed(now) { Change::for_lapsed(&job) } else { Change::IndexLease };
+                add(job, change);
                 progress.count += 1;
-                if job.has_lapsed(now) {
-                    expire(&job, Cause::Lapsed);
-                } else {
-                    job::replace(&job, Job { shelf: Shelf::Leased, ..job.clone() }, None);
-                }
             }
             Continue(())
         },
@@ -86,13 +84,15 @@ fn file(queue: &QueueKey, lane: LaneId, span: Span, budget: Budget) -> Progress 
 /// Needs no shared memory, and reads the whole table instead.
 pub fn expire_all() -> usize {
     let mut count = 0;
-    ALL_LAPSED.scan(Latest, &[&clock::now()], |row| {
-        let job = Job::read(row);
-        if lock::try_lock(&job) {
-            expire(&job, Cause::Lapsed);
-            count += 1;
-        }
-        Continue(())
+    write::as_found(|add| {
+        ALL_LAPSED.scan(Latest, &[&clock::now()], |row| {
+            if let Some(job) = lock::try_lock(&Job::read(row)) {
+                let change = Change::for_lapsed(&job);
+                add(job, change);
+                count += 1;
+            }
+            Continue(())
+        });
     });
     count
 }

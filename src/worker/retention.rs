@@ -2,13 +2,11 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Budget, Progress, timers};
-use crate::store::job::{Job, Shelf};
-use crate::store::settle::dependencies;
-use crate::store::{remove, settings};
+use super::budget::{Budget, Progress};
+use super::timers;
+use crate::flow::dependencies;
+use crate::job::{Change, Job, Shelf, settings};
 use crate::time::Time;
-
-const CHUNK: usize = 1000;
 
 fn shelves() -> impl Iterator<Item = Shelf> {
     Shelf::all().filter(|shelf| shelf.is_finished())
@@ -20,23 +18,11 @@ fn may_go(job: &Job) -> bool {
 }
 
 pub(super) fn remove_old(budget: Budget) -> Progress {
-    let (mut progress, mut old) = (Progress::NOTHING, Vec::new());
-    for shelf in shelves() {
-        progress = progress.and(timers::act(
-            shelf,
-            |queue| shelf.retention(&settings::of(queue)),
-            budget,
-            may_go,
-            |job| {
-                old.push(job);
-                if old.len() == CHUNK {
-                    remove::forget(&std::mem::take(&mut old));
-                }
-            },
-        ));
-    }
-    remove::forget(&old);
-    progress
+    let remove_from = |shelf: Shelf| {
+        let retention = |queue: &_| shelf.retention(&settings::of(queue));
+        timers::change_due(shelf, retention, budget, |job| may_go(job).then_some(Change::Forget))
+    };
+    shelves().map(remove_from).fold(Progress::NOTHING, Progress::and)
 }
 
 /// Since when a job has been waiting to be removed, judging by the first such job of each shelf.

@@ -5,22 +5,23 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Budget, Progress, timers};
+use super::budget::{Budget, Progress};
+use super::timers;
 use crate::config;
+use crate::flow::dedupe::OnDuplicate;
+use crate::job::insert::NewJob;
+use crate::job::{Job, queue};
+use crate::ops::push;
+use crate::ops::schedule::Schedule;
 use crate::pg::clock;
-use crate::pg::lock::RowLocker;
+use crate::pg::extension::Table;
+use crate::pg::row_lock::{RowId, RowLocker};
 use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::pg::value::Tid;
-use crate::store::job::Job;
-use crate::store::push::{self, NewJob, OnDuplicate};
-use crate::store::schedule::Schedule;
-use crate::store::tables;
 use crate::time::Time;
 
 statements! {
-    SOONEST_FIRST = "
-        SELECT next_run_at, ctid, last_job_id, name, cron, payload, queue, timezone, priority, overlap
-        FROM queue_ext.schedule ORDER BY next_run_at";
+    SOONEST_FIRST = "SELECT next_run_at, tableoid, ctid, last_job_id,", Schedule::columns(),
+        "FROM queue_ext.schedule ORDER BY next_run_at";
     ADVANCE = "
         UPDATE queue_ext.schedule
         SET next_run_at = $2, last_run_at = coalesce($3, last_run_at), last_job_id = coalesce($4, last_job_id)
@@ -31,33 +32,25 @@ statements! {
 pub fn tick(budget: Budget) -> Progress {
     let (now, mut progress, mut ticks) = (config::schedule_clock(), Progress::NOTHING, 0);
     SOONEST_FIRST.scan(Latest, &[], |row| {
-        let (due, tid, last_job): (Time, Tid, Option<i64>) = (row.get(), row.get(), row.get());
+        let (due, row_id, last_job): (Time, RowId, Option<i64>) = (row.get(), row.get(), row.get());
         if due > now || budget.is_spent(ticks) {
             progress.next = progress.next.min(due);
             return Break(());
         }
-        if !RowLocker::with(tables::get().schedule, |locker| locker.try_lock(tid)) {
+        if !RowLocker::with(Table::Schedule.relation(), |locker| locker.try_lock(row_id)) {
             progress.next = now + timers::WHEN_LOCKED;
             return Continue(());
         }
-        let schedule = Schedule {
-            name: row.get(),
-            cron: row.get(),
-            payload: row.get(),
-            queue: row.get(),
-            timezone: row.get(),
-            priority: row.get(),
-            overlap: row.get(),
-        };
+        let schedule = Schedule::read(row);
         // Counted from now, so the ticks that were missed become this one.
         let next = schedule.next_tick(now).unwrap_or_else(|error| error.raise());
         let is_busy = !schedule.overlap
             && last_job.and_then(Job::find).is_some_and(|job| !job.shelf.is_finished());
         let pushed = (!is_busy).then(|| {
-            let job = NewJob::plain(tables::queue(schedule.queue), schedule.priority, clock::now());
+            let job = NewJob::plain(queue::named(schedule.queue), schedule.priority, clock::now());
             push::one(&job, schedule.payload, OnDuplicate::Keep)
         });
-        ADVANCE.run(Latest, &[&tid, &next, &pushed.map(|_| now), &pushed]);
+        ADVANCE.run(Latest, &[&row_id.tid, &next, &pushed.map(|_| now), &pushed]);
         ticks += 1;
         progress = progress.and(Progress { count: usize::from(!is_busy), next });
         Continue(())

@@ -1,18 +1,9 @@
 //! Letting the jobs of loose groups ask for their turn once they are due.
 
-use super::{Budget, Progress, timers};
-use crate::store::job::{self, Job, Shelf};
-use crate::store::settle::todo;
+use super::budget::{Budget, Progress};
+use super::timers;
+use crate::job::{Change, Shelf};
 
 pub fn wake(budget: Budget) -> Progress {
-    timers::act(
-        Shelf::Sleeping,
-        timers::no_delay,
-        budget,
-        |_| true,
-        |job| {
-            job::replace(&job, Job { shelf: Shelf::Parked, ..job.clone() }, None);
-            todo::touch_group(&job);
-        },
-    )
+    timers::change_due(Shelf::Sleeping, timers::no_delay, budget, |_| Some(Change::Park))
 }

@@ -7,20 +7,20 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Budget, Progress, buckets};
+use super::buckets;
+use super::budget::{Budget, Progress};
+use crate::job::{Job, Shelf, lane_sql};
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{catalog, clock};
 use crate::shared;
-use crate::shared::lane::{LaneId, Span, Watch};
+use crate::shared::lane::{LaneId, Span, UnindexedLeases};
 use crate::shared::queue_key::QueueKey;
-use crate::store::job::{Job, Shelf, columns, in_a_lane};
-
 use crate::time::Time;
 
 statements! {
     AFTER_LANE = "
-        SELECT hashtext(queue),", columns!(), "FROM queue_ext.job
-        WHERE (hashtext(queue), priority, bucket) > ($1, $2, $3) AND", in_a_lane!(), "
+        SELECT hashtext(queue),", Job::columns(), "FROM queue_ext.job
+        WHERE (hashtext(queue), priority, bucket) > ($1, $2, $3) AND", lane_sql::IN_A_LANE, "
         ORDER BY hashtext(queue), priority, bucket, due_at, id";
 }
 
@@ -36,9 +36,11 @@ type Place = (i32, LaneId);
 /// Goes on from where the last batch stopped.
 pub fn next_lanes(budget: Budget) -> Progress {
     let oid = catalog::current_database();
-    let swept = shared::with(|memory| memory.databases.get(oid)?.paces.swept).flatten();
+    let swept = shared::with(|memory| memory.databases.get(oid)?.throttle.swept).flatten();
     let (count, swept) = sweep(swept, budget);
-    shared::with(|memory| memory.databases.get(oid).map(|database| database.paces.swept = swept));
+    shared::with(|memory| {
+        memory.databases.get(oid).map(|database| database.throttle.swept = swept)
+    });
     Progress { count, next: if swept.is_some() { Time::DAWN } else { Time::NEVER } }
 }
 
@@ -62,7 +64,7 @@ fn sweep(after: Option<Place>, budget: Budget) -> (usize, Option<Place>) {
 #[derive(Default)]
 struct Head {
     waiting: Vec<Span>,
-    running: Option<Watch>,
+    running: Option<UnindexedLeases>,
     is_misplaced: bool,
 }
 
@@ -72,13 +74,13 @@ fn sweep_lane_after((hash, lane): Place) -> Option<Place> {
     let mut place = None;
     AFTER_LANE.scan(Latest, &[&hash, &lane.priority, &lane.bucket], |row| {
         let (hash, job) = (row.get(), Job::read(row));
-        if *place.get_or_insert((hash, job.lane)) != (hash, job.lane) {
+        if *place.get_or_insert((hash, job.lane())) != (hash, job.lane()) {
             return Break(());
         }
         let head = heads.entry(job.queue.clone()).or_default();
         head.is_misplaced |= buckets::is_misplaced(&job);
         match job.lease_until.filter(|_| job.shelf == Shelf::Queued) {
-            Some(until) => Watch { span: job.span(), until }.add_to(&mut head.running),
+            Some(until) => UnindexedLeases { span: job.span(), until }.add_to(&mut head.running),
             None if head.waiting.len() < HEAD => head.waiting.push(job.span()),
             None => {
                 head.waiting.push(Span::from(job.span().first));
@@ -91,7 +93,7 @@ fn sweep_lane_after((hash, lane): Place) -> Option<Place> {
     let ((_, lane), now) = (place?, clock::now());
     for (queue, head) in heads {
         shared::with(|memory| {
-            head.running.inspect(|&watch| memory.watch(&queue, lane, watch, now));
+            head.running.inspect(|&leases| memory.add_leases(&queue, lane, leases, now));
             memory.publish_found(&queue, lane, &head.waiting, now);
         });
         if head.is_misplaced {

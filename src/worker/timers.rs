@@ -3,18 +3,16 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
-use super::{Budget, Progress};
+use super::budget::{Budget, Progress};
+use crate::job::{Change, Job, Shelf, lock, write};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::queue_key::QueueKey;
-use crate::store::job::{Job, Shelf, columns};
-use crate::store::lock;
 use crate::text::Text;
 use crate::time::Time;
 
 statements! {
-    AFTER_QUEUE = "
-        SELECT", columns!(), "FROM queue_ext.job
+    AFTER_QUEUE = "SELECT", Job::columns(), "FROM queue_ext.job
         WHERE shelf = $1 AND queue > $2 AND shelf NOT IN ('q', 'p', 'b')
         ORDER BY shelf, queue, due_at, id";
 }
@@ -32,7 +30,7 @@ pub fn walk(
     let (now, mut next) = (clock::now(), Time::NEVER);
     let mut last_queue = Some(Text::default());
     while let Some(after) = last_queue.take().filter(|_| next != Time::DAWN) {
-        AFTER_QUEUE.scan(Latest, &[&shelf.letter(), &after], |row| {
+        AFTER_QUEUE.scan(Latest, &[&shelf, &after], |row| {
             let job = Job::read(row);
             last_queue = Some(job.queue.name.clone());
             let due = delay(&job.queue).map_or(Time::NEVER, |delay| job.due_at + delay);
@@ -46,28 +44,30 @@ pub fn walk(
     next
 }
 
-/// Locks as many as the budget allows of the jobs that `walk` finds and that are `wanted`, and acts on each.
-pub fn act(
+/// Changes as many as the budget allows of the jobs that `walk` finds. `change_for` may pass one over.
+pub fn change_due(
     shelf: Shelf,
     delay: impl Fn(&QueueKey) -> Option<Duration>,
     budget: Budget,
-    wanted: impl Fn(&Job) -> bool,
-    mut action: impl FnMut(Job),
+    change_for: impl Fn(&Job) -> Option<Change<'static>>,
 ) -> Progress {
     let mut progress = Progress::NOTHING;
-    let next = walk(shelf, delay, |job, _| {
-        if budget.is_spent(progress.count) {
-            return Break(());
-        }
-        if wanted(&job) {
-            if lock::try_lock(&job) {
-                action(job);
-                progress.count += 1;
-            } else {
-                progress.next = clock::now() + WHEN_LOCKED;
+    let next = write::as_found(|add| {
+        walk(shelf, delay, |job, _| {
+            if budget.is_spent(progress.count) {
+                return Break(());
             }
-        }
-        Continue(())
+            if let Some(change) = change_for(&job) {
+                match lock::try_lock(&job) {
+                    Some(job) => {
+                        add(job, change);
+                        progress.count += 1;
+                    }
+                    None => progress.next = clock::now() + WHEN_LOCKED,
+                }
+            }
+            Continue(())
+        })
     });
     progress.and(Progress { count: 0, next })
 }

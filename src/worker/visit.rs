@@ -3,14 +3,15 @@
 use std::ffi::CStr;
 use std::time::Duration;
 
-use super::{Budget, Chore, Progress};
+use super::budget::{Budget, Progress};
+use super::chore::Chore;
+use crate::error::Error;
 use crate::pg::bgworker::{self, export_worker};
 use crate::pg::clock::now;
-use crate::pg::xact;
+use crate::pg::{extension, xact};
 use crate::shared;
 use crate::shared::databases::Database;
-use crate::store::tables;
-use crate::text::InlineText;
+use crate::shared::inline_text::InlineText;
 use crate::time::Time;
 
 const BATCH_ROWS: usize = 1000;
@@ -20,8 +21,8 @@ const VISIT: Duration = Duration::from_millis(300);
 /// A batch that walks dead index entries for this long is cancelled.
 const LONGEST_BATCH: Duration = Duration::from_millis(1500);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// After a slow batch a paced chore rests this many times as long, unless retention is behind.
-const PACE: u32 = 50;
+/// After a slow batch a throttled chore rests this many times as long, unless retention is behind.
+const REST_FACTOR: u32 = 50;
 const QUICK_BATCH: Duration = Duration::from_millis(100);
 const SWEEP_EVERY: Duration = Duration::from_secs(4);
 
@@ -50,12 +51,7 @@ fn queue_ext_visit(oid: u32) {
     }
     #[cfg(not(any(feature = "pg15", feature = "pg16")))]
     bgworker::force_setting(c"transaction_timeout", c"0");
-    if xact::transaction(|| tables::find().is_some()) == Ok(false) {
-        // Unless a CREATE EXTENSION has called for another visit meanwhile.
-        let now = now();
-        shared::with(|memory| {
-            memory.databases.remove_where(|database| database.oid == oid && database.due > now)
-        });
+    if !may_work_in(oid) {
         return;
     }
 
@@ -84,6 +80,36 @@ fn queue_ext_visit(oid: u32) {
     shared::with(|memory| memory.databases.call_worker(oid, next.unwrap_or(Time::NEVER).max(now)));
 }
 
+/// Whether the database has the extension, in a version that this library may change.
+fn may_work_in(oid: u32) -> bool {
+    let found = xact::transaction(|| {
+        extension::find().map(|it| (it.version, extension::check_may_write()))
+    });
+    match found {
+        Ok(Some((version, Ok(())))) => {
+            with_database(oid, |database| database.has_logged_mismatch &= version.is_ne());
+            return true;
+        }
+        Ok(Some((_, Err(error)))) | Err(error) => log(oid, error, "queue_ext does no chores"),
+        Ok(None) => {
+            // Unless a CREATE EXTENSION has called for another visit meanwhile.
+            let now = now();
+            shared::with(|memory| {
+                memory.databases.remove_where(|database| database.oid == oid && database.due > now)
+            });
+        }
+    }
+    false
+}
+
+/// A mismatch of versions lasts until someone acts on it, so it is logged only once.
+fn log(oid: u32, error: Error, failed: &str) {
+    let mark = |database: &mut Database| std::mem::replace(&mut database.has_logged_mismatch, true);
+    if !(error.is_version_mismatch() && with_database(oid, mark) == Some(true)) {
+        error.warn(failed);
+    }
+}
+
 fn with_database<T>(oid: u32, work: impl FnOnce(&mut Database) -> T) -> Option<T> {
     shared::with(|memory| memory.databases.get(oid).map(work))?
 }
@@ -91,8 +117,8 @@ fn with_database<T>(oid: u32, work: impl FnOnce(&mut Database) -> T) -> Option<T
 /// For the chores that walk dead index entries, which take long while VACUUM is held back.
 fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Time> {
     match chore {
-        Chore::Sweep => Some(&mut database.paces.sweep_at),
-        Chore::Retention => Some(&mut database.paces.retention_at),
+        Chore::Sweep => Some(&mut database.throttle.sweep_at),
+        Chore::Retention => Some(&mut database.throttle.retention_at),
         _ => None,
     }
 }
@@ -104,28 +130,29 @@ fn run_batch(oid: u32, chore: Chore) -> Time {
     let budget = Budget { rows: BATCH_ROWS, until: started + BATCH_TIME };
     let outcome = xact::transaction(|| {
         bgworker::with_timeout(LONGEST_BATCH, || {
-            tables::find().map_or(Progress::NOTHING, |_| chore.run(budget))
+            extension::find().map_or(Progress::NOTHING, |_| chore.run(budget))
         })
     });
     let ended = now();
-    if let Err(message) = &outcome {
-        pgrx::warning!("queue_ext's chore {:?} failed: {message}", chore.name());
-    }
-
-    let next = outcome.as_ref().map_or(ended + RETRY_AFTER, |progress| progress.next);
+    let name = chore.name().to_bytes();
+    let failure = outcome.as_ref().err().map(|error| InlineText::new(error.message.as_bytes()));
+    let next = outcome.map(|progress| progress.next).unwrap_or_else(|error| {
+        // Only an update can mend a mismatch, and that calls for a visit itself.
+        let again = if error.is_version_mismatch() { Time::NEVER } else { ended + RETRY_AFTER };
+        log(oid, error, &format!("queue_ext's chore {:?} failed", chore.name()));
+        again
+    });
     let took = ended.since(started);
     let rest = match chore {
-        Chore::Sweep if next > ended => (took * PACE).max(SWEEP_EVERY),
+        Chore::Sweep if next > ended => (took * REST_FACTOR).max(SWEEP_EVERY),
         _ if took <= QUICK_BATCH => Duration::ZERO,
         Chore::Retention if next <= ended => took,
-        _ => took * PACE,
+        _ => took * REST_FACTOR,
     };
     let rests = with_database(oid, |database| {
-        match &outcome {
-            Ok(_) => _ = database.failure.take_if(|(failed, _)| *failed == chore.name()),
-            Err(message) => {
-                database.failure = Some((chore.name(), InlineText::new(message.as_bytes())))
-            }
+        match failure {
+            None => _ = database.failure.take_if(|(failed, _)| failed.as_bytes() == name),
+            Some(error) => database.failure = Some((InlineText::new(name), error)),
         }
         rests_until(chore, database).map(|until| *until = ended + rest)
     });

@@ -1,0 +1,206 @@
+//! Counting the running jobs of a queue with a concurrency limit. All of it happens under the
+//! claim lock.
+//!
+//! A claim adds a slot row for each job. The slot counts for as long as the job runs under that
+//! token, so nothing has to give it back and none can leak. Later claims delete the spent ones.
+//!
+//! Jobs that were claimed before the limit was set have no slot. The first claim after it *adopts*
+//! them, and says so with a marker row whose number is the setting `first_slot`.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow::Continue;
+use std::rc::Rc;
+
+use super::slot_cursor::{Cursor, Slot};
+use crate::job::lane_sql;
+use crate::job::queue::PerQueue;
+use crate::job::receipt::Receipt;
+use crate::job::settings::Settings;
+use crate::pg::spi::Snapshot::{Dirty, Latest};
+use crate::pg::spi::statements;
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+use crate::time::Time;
+use crate::txn::{self, Uncommitted};
+
+statements! {
+    MARKER = "SELECT job FROM queue_ext.slot WHERE queue = $1 AND seq = $2";
+    BEFORE_SEQ = "SELECT seq FROM queue_ext.slot WHERE queue = $1 AND seq < $2";
+    LEASES = "SELECT id, token, lease_until FROM queue_ext.job WHERE id = ANY ($1) AND lease_until IS NOT NULL";
+    ALL_RUNNING = "
+        SELECT 0::bigint, id, token, worker FROM queue_ext.job
+        WHERE lease_until IS NOT NULL AND", lane_sql::in_queue();
+    INSERT = "
+        INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
+        SELECT $1, nextval('queue_ext.limit_seq'), unnest($2), unnest($3), unnest($4)";
+    INSERT_ONE = "
+        INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
+        VALUES ($1, nextval('queue_ext.limit_seq'), $2, $3, $4)";
+    INSERT_MARKER = "INSERT INTO queue_ext.slot (queue, seq, job, token, worker) VALUES ($1, $2, 0, 0, '')";
+    DELETE = "
+        DELETE FROM queue_ext.slot WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM queue_ext.slot WHERE queue = $1 AND seq = ANY ($2) FOR UPDATE SKIP LOCKED))";
+}
+
+/// Spent slots are sought out at the latest when there are this many more than twice the live ones.
+const SLACK: usize = 32;
+
+thread_local! {
+    static CURSORS: RefCell<PerQueue<Cursor>> = const { RefCell::new(PerQueue::new()) };
+}
+
+/// For when this connection stops seeing some of its own work, at a rollback or a PREPARE. A slot
+/// that its cursors have passed may then count again, and a marker that they rely on may be gone.
+pub fn forget(unseen: Uncommitted) {
+    if unseen.ended_a_lease || unseen.wrote_slot_marker {
+        CURSORS.set(PerQueue::new());
+    }
+}
+
+pub struct Slots {
+    queue: QueueKey,
+    settings: Rc<Settings>,
+    worker: Text,
+    held: Vec<Slot>,
+    spent: Vec<i64>,
+    missing_marker: Option<i64>,
+}
+
+impl Slots {
+    /// Counts exactly unless a rougher count already leaves room for `wanted` jobs.
+    pub fn read(
+        queue: &QueueKey,
+        settings: &Rc<Settings>,
+        first_slot: i64,
+        worker: &Text,
+        wanted: usize,
+    ) -> Self {
+        let mut cursor = CURSORS
+            .with_borrow_mut(|cursors| cursors.take(queue))
+            .filter(|cursor| cursor.first_slot == first_slot)
+            .unwrap_or_else(|| Cursor::new(first_slot));
+        let has_marker = |snapshot| MARKER.run(snapshot, &[&queue.name, &first_slot]) > 0;
+        cursor.has_seen_marker = cursor.has_seen_marker || has_marker(Latest);
+        let mut slots = Self {
+            queue: queue.clone(),
+            settings: settings.clone(),
+            worker: worker.clone(),
+            held: cursor.advance(queue),
+            spent: Vec::new(),
+            missing_marker: None,
+        };
+        // Read last: if the marker's transaction aborts, the slots that it adopted vanish too.
+        if !cursor.has_seen_marker && !has_marker(Dirty) {
+            slots.adopt(first_slot);
+        }
+        if slots.room() < wanted
+            || slots.held.len() > 2 * cursor.live + SLACK
+            || slots.missing_marker.is_some()
+        {
+            slots.verify();
+            cursor.live = slots.held.len();
+        }
+        CURSORS.with_borrow_mut(|cursors| cursors.put(queue, cursor));
+        slots
+    }
+
+    pub fn room(&self) -> usize {
+        let left = self.settings.concurrency.map(|limit| limit.saturating_sub(self.held.len()));
+        self.own_room().min(left.unwrap_or(usize::MAX))
+    }
+
+    /// What `worker_concurrency` alone allows.
+    pub fn own_room(&self) -> usize {
+        let mine = || self.held.iter().filter(|slot| slot.worker == self.worker).count();
+        self.settings.worker_concurrency.map_or(usize::MAX, |limit| limit.saturating_sub(mine()))
+    }
+
+    /// The jobs whose leases have ended and whose slots are in this worker's way, its own first.
+    pub fn lapsed(&self, now: Time) -> Vec<i64> {
+        let lapsed =
+            self.held.iter().filter(|slot| slot.lease_until.is_some_and(|until| until <= now));
+        let (mine, others): (Vec<_>, Vec<_>) = lapsed.partition(|slot| slot.worker == self.worker);
+        let others = others.into_iter().filter(|_| self.settings.concurrency.is_some());
+        mine.into_iter().chain(others).map(|slot| slot.receipt.id).collect()
+    }
+
+    pub fn next_lease_end(&self, now: Time) -> Time {
+        self.held
+            .iter()
+            .filter_map(|slot| slot.lease_until)
+            .filter(|&until| until > now)
+            .min()
+            .unwrap_or(Time::NEVER)
+    }
+
+    pub fn free(&mut self, job: i64) {
+        self.held.retain(|slot| slot.receipt.id != job);
+    }
+
+    /// Stores slots for these claims, and deletes the spent ones.
+    pub fn take(&self, receipts: &[Receipt]) {
+        let queue = &self.queue.name;
+        let mut spent = self.spent.clone();
+        // The adoption is incomplete while others may still claim without slots, or if a rollback
+        // could bring back jobs that this transaction no longer sees running.
+        let own = txn::with(|txn| txn.uncommitted());
+        let is_complete = !own.changed_settings && !own.ended_a_lease;
+        if let Some(first_slot) = self.missing_marker.filter(|_| is_complete) {
+            INSERT_MARKER.run(Latest, &[queue, &first_slot]);
+            txn::with(|txn| txn.note_uncommitted().wrote_slot_marker = true);
+            BEFORE_SEQ.each(Latest, &[queue, &first_slot], |row| spent.push(row.get()));
+        }
+        if !spent.is_empty() {
+            DELETE.run(Latest, &[queue, &spent]);
+        }
+        let adopted =
+            self.held.iter().filter(|slot| slot.seq == 0).map(|slot| (slot.receipt, &slot.worker));
+        let ((jobs, tokens), workers): ((Vec<i64>, Vec<i64>), Vec<Text>) = adopted
+            .chain(receipts.iter().map(|&receipt| (receipt, &self.worker)))
+            .map(|(receipt, worker)| ((receipt.id, receipt.token), worker.clone()))
+            .unzip();
+        match jobs.len() {
+            1 => INSERT_ONE.run(Latest, &[queue, &jobs[0], &tokens[0], &workers[0]]),
+            _ => INSERT.run(Latest, &[queue, &jobs, &tokens, &workers]),
+        };
+    }
+
+    fn adopt(&mut self, first_slot: i64) {
+        self.missing_marker = Some(first_slot);
+        let mut known: BTreeSet<Receipt> = self.held.iter().map(|slot| slot.receipt).collect();
+        // The second scan finds what the first missed because it was being updated.
+        for snapshot in [Dirty, Latest] {
+            ALL_RUNNING.scan(snapshot, &[&self.queue.name], |row| {
+                self.held.extend(Some(Slot::read(row)).filter(|slot| known.insert(slot.receipt)));
+                Continue(())
+            });
+        }
+    }
+
+    /// Sorts out the slots whose jobs no longer run.
+    fn verify(&mut self) {
+        let mut leases = BTreeMap::new();
+        // As in `adopt`.
+        for snapshot in [Dirty, Latest] {
+            let unseen = self
+                .held
+                .iter()
+                .map(|slot| slot.receipt)
+                .filter(|receipt| !leases.contains_key(receipt));
+            let ids: Vec<i64> = unseen.map(|receipt| receipt.id).collect();
+            if !ids.is_empty() {
+                LEASES.scan(snapshot, &[&ids], |row| {
+                    leases.insert(Receipt { id: row.get(), token: row.get() }, row.get::<Time>());
+                    Continue(())
+                });
+            }
+        }
+        let mut counted = BTreeSet::new();
+        self.held.retain_mut(|slot| {
+            slot.lease_until = leases.get(&slot.receipt).copied();
+            self.spent.extend(Some(slot.seq).filter(|_| slot.lease_until.is_none()));
+            slot.lease_until.is_some() && counted.insert(slot.receipt)
+        });
+    }
+}

@@ -1,0 +1,9 @@
+//! What decides when a job may run: limits, groups, dependencies and dedupe keys.
+
+pub mod commit;
+pub mod dedupe;
+pub mod dependencies;
+pub mod groups;
+pub mod leftovers;
+pub mod limits;
+mod locks;

@@ -1,0 +1,210 @@
+//! Everything that can happen to a stored job, and what each change makes of its row.
+
+use super::row::Job;
+use super::settings::Settings;
+use super::shelf::Shelf;
+use super::state::State;
+use crate::pg::varlena::Json;
+use crate::text::Text;
+use crate::time::Time;
+
+/// The error of an attempt whose lease ran out. The view `queue_jobs` shows the same words until
+/// the job is put back.
+pub const LEASE_EXPIRED: &str = "lease expired";
+
+/// An entry for a job's `errors`.
+#[derive(Clone)]
+pub struct Failure {
+    pub at: Time,
+    pub error: Option<Text>,
+}
+
+#[derive(Clone)]
+pub enum Change<'a> {
+    // To a job that was claimed.
+    /// Its attempt failed, and the next is due at `run_at`.
+    Retry {
+        failure: Failure,
+        run_at: Time,
+    },
+    /// Its worker hands it back, and the attempt is refunded.
+    Release {
+        run_at: Time,
+    },
+    Extend {
+        until: Time,
+    },
+    /// It has run for a while, so the indexes now list it by the end of its lease.
+    IndexLease,
+    /// Its lease ran out. It keeps its place in line, and its receipt until the next claim.
+    PutBack(Failure),
+    /// Its lease ran out, and a claim takes it for another attempt in the same step.
+    Reclaim {
+        failure: Failure,
+        worker: Text,
+        token: i64,
+        until: Time,
+    },
+    /// It was put back, and its worker is now known to have crashed.
+    VoidReceipt,
+
+    // To a job that waits.
+    Reschedule {
+        run_at: Time,
+    },
+    /// A push with its dedupe key takes its place.
+    Replace {
+        payload: Json<'a>,
+        priority: i16,
+        run_at: Time,
+    },
+    /// The queue's number of buckets has changed.
+    Rebucket,
+    /// Its last dependency is met.
+    Unblock {
+        now: Time,
+    },
+    GiveTurn {
+        now: Time,
+    },
+    /// It waits for a turn in its group, and gives up the one that it may have.
+    Park,
+    /// The same for a job of a loose group that is not due yet.
+    Sleep,
+
+    // To an unfinished job.
+    Done {
+        result: Option<Json<'a>>,
+    },
+    Dead(Failure),
+    Cancel,
+
+    // To a finished job.
+    /// It starts again with all its attempts, and waits for the jobs that it still `needs`.
+    Revive {
+        needs: Vec<i64>,
+        keeps_dedupe_key: bool,
+    },
+    /// It has been kept long enough.
+    Forget,
+
+    // To any job.
+    Delete,
+}
+
+impl Failure {
+    /// The attempt of a job whose lease has run out.
+    pub fn of_lapsed(job: &Job) -> Self {
+        let at = job.lease_until.expect("a lapsed job has a lease");
+        Self { at, error: Some(LEASE_EXPIRED.as_bytes().into()) }
+    }
+}
+
+impl Change<'_> {
+    /// What becomes of a job whose lease has run out.
+    pub fn for_lapsed(job: &Job) -> Self {
+        let failure = Failure::of_lapsed(job);
+        if job.is_out_of_attempts() { Self::Dead(failure) } else { Self::PutBack(failure) }
+    }
+
+    /// The row after the change, or `None` if it is removed.
+    pub(super) fn apply(&self, old: &Job, settings: &Settings, now: Time) -> Option<Job> {
+        let same = || old.clone();
+        let unclaimed =
+            |shelf, run_at| Job { shelf, run_at, lease_until: None, token: None, ..same() };
+        let queued = |run_at| unclaimed(Shelf::Queued, run_at);
+        let without_turn = |shelf| Job { turn: Some(false), ..unclaimed(shelf, old.run_at) };
+        let finished = |shelf| Job { turn: None, ..unclaimed(shelf, old.run_at) };
+
+        let new = match *self {
+            Self::Retry { run_at, .. } => queued(run_at),
+            Self::Release { run_at } => Job { attempt: old.attempt - 1, ..queued(run_at) },
+            Self::Extend { until } => Job { lease_until: Some(until), ..same() },
+            Self::IndexLease => Job { shelf: Shelf::Leased, ..same() },
+            Self::PutBack(_) => Job { token: old.token, ..queued(old.run_at) },
+            Self::Reclaim { ref worker, token, until, .. } => Job {
+                attempt: old.attempt + 1,
+                lease_until: Some(until),
+                token: Some(token),
+                worker: Some(worker.clone()),
+                ..queued(old.run_at)
+            },
+            Self::VoidReceipt => queued(old.run_at),
+
+            Self::Reschedule { run_at } => Job { run_at, ..same() },
+            Self::Replace { priority, run_at, .. } => {
+                Job { priority, ..unclaimed(old.shelf, run_at) }
+            }
+            Self::Rebucket => same(),
+            Self::Unblock { .. } if old.group_key.is_some() => without_turn(Shelf::Parked),
+            // A job that had to wait for others joins the back of the line.
+            Self::Unblock { now } => queued(old.run_at.max(now)),
+            Self::GiveTurn { now } => Job { turn: Some(true), ..queued(old.run_at.max(now)) },
+            Self::Park => without_turn(Shelf::Parked),
+            Self::Sleep => without_turn(Shelf::Sleeping),
+
+            Self::Done { result } => {
+                let has_key = old.dedupe_key.is_some();
+                let shelf = Shelf::Done { has_result: result.is_some(), has_key };
+                if shelf.retention(settings).is_some_and(|keep| keep.is_zero()) {
+                    return None;
+                }
+                finished(shelf)
+            }
+            Self::Dead(_) => finished(Shelf::Dead),
+            Self::Cancel => finished(Shelf::Cancelled),
+
+            Self::Revive { ref needs, keeps_dedupe_key } => Job {
+                attempt: 0,
+                turn: old.group_key.as_ref().map(|_| false),
+                dedupe_key: old.dedupe_key.clone().filter(|_| keeps_dedupe_key),
+                ..unclaimed(Shelf::first(!needs.is_empty(), old.group_key.is_some()), now)
+            },
+            Self::Forget | Self::Delete => return None,
+        };
+        Some(with_derived_columns(new, settings, now))
+    }
+
+    /// What it adds to the job's `errors`.
+    pub(super) fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Retry { failure, .. }
+            | Self::PutBack(failure)
+            | Self::Reclaim { failure, .. }
+            | Self::Dead(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
+    pub(super) fn result(&self) -> Option<Json<'_>> {
+        if let Self::Done { result } = self { *result } else { None }
+    }
+
+    pub(super) fn payload(&self) -> Option<Json<'_>> {
+        if let Self::Replace { payload, .. } = self { Some(*payload) } else { None }
+    }
+
+    /// The state that it finishes the job in, whether or not the row is kept.
+    pub(super) fn ending(&self) -> Option<State> {
+        match self {
+            Self::Done { .. } => Some(State::Done),
+            Self::Dead(_) => Some(State::Dead),
+            Self::Cancel => Some(State::Cancelled),
+            _ => None,
+        }
+    }
+}
+
+/// Sets the columns that follow from the others.
+fn with_derived_columns(mut job: Job, settings: &Settings, now: Time) -> Job {
+    job.due_at = match (job.shelf, job.lease_until) {
+        (Shelf::Leased, Some(until)) => until,
+        (shelf, _) if shelf.is_finished() => now,
+        _ => job.run_at,
+    };
+    job.worker = job.worker.filter(|_| job.token.is_some());
+    if !job.has_lease() && !job.shelf.is_finished() {
+        job.bucket = settings.bucket_of(job.id);
+    }
+    job
+}

@@ -1,0 +1,100 @@
+//! Who must be told when a job is locked, changed or added.
+//!
+//! All of it follows from the rows before and after, and only this layer can call it, so that no
+//! operation can forget a part. It is noted in the transaction, which passes it on when it ends.
+
+use std::time::Duration;
+
+use super::change::Change;
+use super::row::Job;
+use super::shelf::Shelf;
+use crate::shared::lane::UnindexedLeases;
+use crate::txn::Transaction;
+use crate::txn::commit_work::CommitWork;
+
+/// Claims pass over a locked job and raise the floor past it, so an abort must publish it again.
+pub(super) fn of_lock(txn: &mut Transaction, job: &Job) {
+    if job.shelf.is_in_a_lane() {
+        txn.locked(&job.queue, job.lane(), job.span(), usize::from(!job.has_lease()));
+    }
+}
+
+/// For the version of a job that the commit leaves in the table: whoever has to come for it next,
+/// a claim or the background worker, must learn where it is.
+pub(super) fn of_stored(txn: &mut Transaction, job: &Job, retention: Option<Duration>) {
+    let (queue, lane, span) = (&job.queue, job.lane(), job.span());
+    match (job.shelf, job.lease_until) {
+        (Shelf::Queued, Some(until)) => txn.running(queue, lane, UnindexedLeases { span, until }),
+        (Shelf::Queued, None) => txn.claimable(queue, lane, span, 1),
+        (Shelf::Leased | Shelf::Sleeping, _) => {
+            txn.claimable(queue, lane, span, 0);
+            txn.hints().call_worker(job.due_at);
+        }
+        _ => retention.into_iter().for_each(|keep| txn.hints().call_worker(job.due_at + keep)),
+    }
+}
+
+/// For the step from `old` to `new`, which is `None` if the row is removed.
+pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: Option<&Job>) {
+    let unfinished = new.filter(|new| !new.shelf.is_finished());
+    let ends_lease =
+        old.has_lease() && !new.is_some_and(|new| new.has_lease() && new.token == old.token);
+
+    let hints = txn.hints().queue(&old.queue);
+    match change {
+        Change::Done { .. } => hints.counts.done += 1,
+        Change::Dead(_) => hints.counts.dead += 1,
+        // A late failure of a job that was put back was counted when its lease ended.
+        _ => hints.counts.retried += i64::from(ends_lease && change.failure().is_some()),
+    }
+    hints.counts.claimed += i64::from(new.is_some_and(|new| new.attempt > old.attempt));
+    if ends_lease {
+        hints.made_room();
+        txn.note_uncommitted().ended_a_lease = true;
+    }
+    if unfinished.is_none() && !old.shelf.is_finished() {
+        txn.hints().finished(old.id..=old.id);
+    }
+
+    let work = txn.work();
+    for_dependencies(work, old, change, new);
+    for_group(work, old, unfinished);
+    if let (Some(key), None) = (&old.dedupe_key, new) {
+        work.keys.insert((old.queue.clone(), key.clone()));
+    }
+}
+
+fn for_dependencies(work: &mut CommitWork, old: &Job, change: &Change, new: Option<&Job>) {
+    match change {
+        // Its dependents heard when it was done.
+        _ if old.shelf.is_done() => {}
+        // Retention spares a job that has dependents. For one that is being pushed meanwhile, the
+        // job is no longer stored, which counts as done.
+        Change::Done { .. } | Change::Forget => work.done.add(old.id),
+        Change::Cancel | Change::Delete => work.dropped.add(old.id),
+        Change::Revive { .. } if new.is_some_and(|new| new.shelf == Shelf::Blocked) => {
+            work.blocked.add(old.id);
+        }
+        _ => {}
+    }
+}
+
+/// `new` is `None` if the job is finished or removed.
+fn for_group(work: &mut CommitWork, old: &Job, new: Option<&Job>) {
+    let Some(key) = &old.group_key else { return };
+    let may_move_a_turn = match (old.turn, new) {
+        (None, None) => false,
+        (None, Some(_)) => return work.join_group(&old.queue, key, old.id),
+        (Some(_), None) => true,
+        // Only settling the group gives and takes turns, so there is no need to settle it again.
+        (Some(_), Some(new)) if new.turn != old.turn => false,
+        (Some(_), Some(new)) => {
+            let has_stopped_running = old.has_lease() && !new.has_lease();
+            let asks_for_turn = new.shelf == Shelf::Parked && old.shelf != Shelf::Parked;
+            has_stopped_running || asks_for_turn || new.run_at != old.run_at
+        }
+    };
+    if may_move_a_turn {
+        work.touch_group(&old.queue, key);
+    }
+}

@@ -1,0 +1,147 @@
+//! Adding jobs to the table. Dedupe keys and dependencies have been looked at by now.
+
+use super::settings::{self, Settings};
+use super::shelf::Shelf;
+use crate::pg::extension::Table;
+use crate::pg::spi::{Snapshot::Latest, Statement, statements};
+use crate::pg::value::Value;
+use crate::pg::varlena::Json;
+use crate::shared::lane::{Key, LaneId, Span};
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+use crate::time::Time;
+use crate::txn::{self, Transaction};
+
+const INSERT: &str = "
+    INSERT INTO queue_ext.job (
+        id, payload, bucket, due_at, run_at, pushed_at, priority, shelf, queue, attempt,
+        max_attempts, turn, group_key, dedupe_key, reply_to, parent_id, depends_on)";
+/// The values after the id and the payload, which all jobs of one push share.
+const OPTIONS: &str = "$4, $4, $5, $6, $7, $8, 0, $9, $10, $11, $12, $13, $14, $15";
+
+statements! {
+    INSERT_ONE = INSERT, "VALUES ($1, $2, $1 % $3,", OPTIONS, ")";
+    INSERT_MANY = INSERT, "SELECT id, payload, id % $3,", OPTIONS,
+        "FROM (SELECT unnest($1), jsonb_array_elements($2)) batch (id, payload)";
+    INSERT_EDGES = "
+        INSERT INTO queue_ext.edge (needs, job) SELECT needs, job FROM unnest($1) job, unnest($2) needs";
+}
+
+/// Everything about a new job but its id and its payload.
+pub struct NewJob {
+    pub queue: QueueKey,
+    pub priority: i16,
+    pub run_at: Time,
+    pub pushed_at: Time,
+    pub max_attempts: Option<i32>,
+    pub reply_to: Option<Text>,
+    pub parent_id: Option<i64>,
+    pub dedupe_key: Option<Text>,
+    pub group_key: Option<Text>,
+    pub depends_on: Option<Vec<i64>>,
+}
+
+impl NewJob {
+    pub fn plain(queue: QueueKey, priority: i16, now: Time) -> Self {
+        Self {
+            queue,
+            priority,
+            run_at: now,
+            pushed_at: now,
+            max_attempts: None,
+            reply_to: None,
+            parent_id: None,
+            dedupe_key: None,
+            group_key: None,
+            depends_on: None,
+        }
+    }
+}
+
+pub fn next_id() -> i64 {
+    Table::JobId.relation().next_value()
+}
+
+/// `needs` are those of the job's dependencies that it has to wait for.
+pub fn one(job: &NewJob, id: i64, payload: Json, needs: &[i64]) {
+    insert(&INSERT_ONE, job, &[id], &id, payload, needs);
+}
+
+/// Adds a job for each of the `count` elements of `payloads`, and returns their ids.
+pub fn many(job: &NewJob, payloads: Json, count: usize, needs: &[i64]) -> Vec<i64> {
+    let sequence = Table::JobId.relation();
+    let ids: Vec<i64> = (0..count).map(|_| sequence.next_value()).collect();
+    if count > 0 {
+        insert(&INSERT_MANY, job, &ids, &ids, payloads, needs);
+    }
+    ids
+}
+
+/// Records that each of the `jobs` waits for each of the `needs`.
+pub(super) fn edges(jobs: &[i64], needs: &[i64]) {
+    if !needs.is_empty() {
+        INSERT_EDGES.run(Latest, &[&jobs.to_vec(), &needs.to_vec()]);
+    }
+}
+
+fn insert(
+    statement: &Statement,
+    job: &NewJob,
+    ids: &[i64],
+    id_parameter: &dyn Value,
+    payload: Json,
+    needs: &[i64],
+) {
+    let settings = settings::of(&job.queue);
+    let shelf = Shelf::first(!needs.is_empty(), job.group_key.is_some());
+    statement.run(
+        Latest,
+        &[
+            id_parameter,
+            &payload,
+            &settings.buckets,
+            &job.run_at,
+            &job.pushed_at,
+            &job.priority,
+            &shelf,
+            &job.queue.name,
+            &job.max_attempts,
+            &job.group_key.as_ref().map(|_| false),
+            &job.group_key,
+            &job.dedupe_key,
+            &job.reply_to,
+            &job.parent_id,
+            &job.depends_on,
+        ],
+    );
+    edges(ids, needs);
+    txn::with(|txn| note_effects(txn, job, ids, shelf, &settings));
+}
+
+/// What `effects` does for a change, but for many jobs at a time.
+fn note_effects(
+    txn: &mut Transaction,
+    job: &NewJob,
+    ids: &[i64],
+    shelf: Shelf,
+    settings: &Settings,
+) {
+    txn.hints().queue(&job.queue).counts.pushed += ids.len() as i64;
+    if let Some(key) = &job.group_key {
+        txn.work().join_group(&job.queue, key, ids[0]);
+    }
+    if shelf == Shelf::Blocked {
+        ids.iter().for_each(|&id| txn.work().pushed.add(id));
+    }
+    if shelf == Shelf::Queued {
+        for run in ids.chunk_by(|a, b| settings.bucket_of(*a) == settings.bucket_of(*b)) {
+            let lane = LaneId { priority: job.priority, bucket: settings.bucket_of(run[0]) };
+            txn.claimable(
+                &job.queue,
+                lane,
+                Span::of(Key { at: job.run_at, id: run[0] }),
+                run.len(),
+            );
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Locking jobs, which is the first step of every change.
+
+use std::ops::ControlFlow::Continue;
+use std::ops::Deref;
+
+use super::receipt::Receipt;
+use super::row::Job;
+use super::{effects, queue};
+use crate::pg::extension::Table;
+use crate::pg::row_lock::RowLocker;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::txn;
+
+// The index returns the rows in id order, so batches cannot deadlock with each other.
+statements! {
+    FIND = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1)";
+    WAIT = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1) FOR NO KEY UPDATE";
+}
+
+/// The current version of a job, on which this transaction has the row lock.
+///
+/// Give it to [`super::write`] with a change, or just drop it. Claims pass it over either way until
+/// the transaction ends, so one that is dropped unchanged has itself published again.
+pub struct LockedJob {
+    job: Job,
+    pub(super) is_changed: bool,
+}
+
+impl LockedJob {
+    /// For a version that a statement has locked, or may have.
+    pub(super) fn new(job: Job) -> Self {
+        txn::with(|txn| effects::of_lock(txn, &job));
+        Self { job, is_changed: false }
+    }
+}
+
+impl Deref for LockedJob {
+    type Target = Job;
+
+    fn deref(&self) -> &Job {
+        &self.job
+    }
+}
+
+impl Drop for LockedJob {
+    fn drop(&mut self) {
+        // An error is followed by an abort, which publishes the job.
+        if !self.is_changed && !std::thread::panicking() {
+            txn::with(|txn| effects::of_stored(txn, &self.job, None));
+        }
+    }
+}
+
+/// Locks the version of a job that was just read, unless another transaction holds or has changed it.
+pub fn try_lock(job: &Job) -> Option<LockedJob> {
+    RowLocker::with(Table::Job.relation(), |locker| {
+        locker.try_lock(job.row_id).then(|| LockedJob::new(job.clone()))
+    })
+}
+
+/// Those of the jobs that are `wanted` and could be locked at once, and the ids of the other wanted
+/// ones. Both are in id order.
+pub fn available(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool) -> (Vec<LockedJob>, Vec<i64>) {
+    without_waiting(ids, wanted, false)
+}
+
+/// Locks those of the jobs that are `wanted`, and waits for other transactions as UPDATE would.
+pub fn all(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool) -> Vec<LockedJob> {
+    let (mut locked, contended) = without_waiting(ids, &wanted, true);
+    if !contended.is_empty() {
+        let waited_for = txn::while_locking(queue::installation(), || {
+            WAIT.all(Latest, &[&contended], |row| LockedJob::new(Job::read(row)))
+        });
+        // The other transaction may have changed them.
+        locked.extend(waited_for.into_iter().filter(|job| wanted(job)));
+    }
+    locked
+}
+
+pub fn one(id: i64, wanted: impl Fn(&Job) -> bool) -> Option<LockedJob> {
+    all(vec![id], wanted).pop()
+}
+
+/// The job, if the receipt holds.
+pub fn by_receipt(receipt: Receipt) -> Option<LockedJob> {
+    one(receipt.id, |job| job.receipt() == Some(receipt))
+}
+
+/// A caller that will wait for a job must not lock a later one first, so for it this stops trying
+/// at the first that is contended.
+fn without_waiting(
+    ids: Vec<i64>,
+    wanted: impl Fn(&Job) -> bool,
+    will_wait: bool,
+) -> (Vec<LockedJob>, Vec<i64>) {
+    let (mut locked, mut contended) = (Vec::new(), Vec::new());
+    FIND.scan(Latest, &[&ids], |row| {
+        let job = Job::read(row);
+        if wanted(&job) {
+            let may_try = !will_wait || contended.is_empty();
+            match may_try.then(|| try_lock(&job)).flatten() {
+                Some(job) => locked.push(job),
+                None => contended.push(job.id),
+            }
+        }
+        Continue(())
+    });
+    (locked, contended)
+}

@@ -1,0 +1,33 @@
+//! The reply that a job with `reply_to` sends when it finishes.
+
+use super::change::Change;
+use super::insert::{self, NewJob};
+use super::queue;
+use super::row::Job;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::time::Time;
+
+statements! {
+    /// Reads the row as it is before the change, whose result is `$3`. If the change is a failure,
+    /// `$4`, its error is `$5`; a job that is cancelled reports the error that it had last.
+    PAYLOAD = "
+        SELECT jsonb_build_object(
+            'id', id, 'queue', queue, 'payload', payload, 'state', $2, 'success', $2 = 'done',
+            'result', $3,
+            'error', CASE WHEN $4 THEN to_jsonb($5) WHEN $2 <> 'done' THEN errors -> -1 -> 'error' END)
+        FROM queue_ext.job WHERE ctid = $1";
+}
+
+pub(super) fn push_if_due(job: &Job, change: &Change, now: Time) {
+    let (Some(queue), Some(state)) = (&job.reply_to, change.ending()) else {
+        return;
+    };
+    let reply = NewJob::plain(queue::named(queue.clone()), 0, now);
+    let failure = change.failure();
+    let error = failure.and_then(|failure| failure.error.clone());
+    PAYLOAD.each(
+        Latest,
+        &[&job.row_id.tid, &state.name(), &change.result(), &failure.is_some(), &error],
+        |row| insert::one(&reply, insert::next_id(), row.get(), &[]),
+    );
+}

@@ -1,0 +1,84 @@
+//! A job's row, without its payload, result and errors.
+
+use super::receipt::Receipt;
+use super::settings;
+use super::shelf::Shelf;
+use crate::pg::record::record;
+use crate::pg::row_lock::RowId;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::shared::lane::{Key, LaneId, Span};
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+use crate::time::Time;
+
+record! {
+    #[derive(Clone)]
+    pub struct Job {
+        pub(super) row_id: RowId = "tableoid, ctid",
+        pub id: i64,
+        pub queue: QueueKey,
+        pub shelf: Shelf => writable,
+        /// Its place in the indexes. The shelf decides which time that is.
+        pub due_at: Time => writable,
+        pub run_at: Time => writable,
+        pub priority: i16 => writable,
+        pub bucket: i16 => writable,
+        pub attempt: i32 => writable,
+        /// `None` stands for the queue's setting.
+        pub max_attempts: Option<i32>,
+        pub lease_until: Option<Time> => writable,
+        /// The second half of the receipt that holds. It outlasts a lease that ran out, so that a
+        /// late ack still counts.
+        pub token: Option<i64> => writable,
+        /// Whose receipt that is.
+        pub worker: Option<Text> => writable,
+        pub group_key: Option<Text>,
+        /// For an unfinished job in a group: whether it has the turn.
+        pub turn: Option<bool> => writable,
+        pub dedupe_key: Option<Text> => writable,
+        pub reply_to: Option<Text>,
+    }
+}
+
+statements! {
+    BY_ID = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = $1";
+    DEPENDS_ON = "SELECT unnest(depends_on) FROM queue_ext.job WHERE id = $1";
+}
+
+impl Job {
+    /// Its latest committed version, or this transaction's.
+    pub fn find(id: i64) -> Option<Self> {
+        BY_ID.first(Latest, &[&id], Self::read)
+    }
+
+    /// All that it was pushed to wait for, met or not.
+    pub fn depends_on(&self) -> Vec<i64> {
+        DEPENDS_ON.all(Latest, &[&self.id], |row| row.get())
+    }
+
+    pub fn lane(&self) -> LaneId {
+        LaneId { priority: self.priority, bucket: self.bucket }
+    }
+
+    /// Its place in its lane.
+    pub fn span(&self) -> Span {
+        Span::of(Key { at: self.due_at, id: self.id })
+    }
+
+    pub fn receipt(&self) -> Option<Receipt> {
+        self.token.map(|token| Receipt { id: self.id, token })
+    }
+
+    /// True until its lease's end has been acted on, which may be later than that end.
+    pub fn has_lease(&self) -> bool {
+        self.lease_until.is_some()
+    }
+
+    pub fn has_lapsed(&self, now: Time) -> bool {
+        self.lease_until.is_some_and(|until| until <= now)
+    }
+
+    pub fn is_out_of_attempts(&self) -> bool {
+        self.attempt >= self.max_attempts.unwrap_or_else(|| settings::of(&self.queue).max_attempts)
+    }
+}

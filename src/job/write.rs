@@ -1,0 +1,162 @@
+//! The write path: locked jobs and their changes go in, and all that follows is seen to.
+
+use std::time::Duration;
+
+use super::change::Change;
+use super::lock::LockedJob;
+use super::row::Job;
+use super::{effects, insert, reply, settings};
+use crate::pg::array::Column;
+use crate::pg::clock;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::value::{Tid, Value};
+use crate::pg::varlena::Json;
+use crate::text::Text;
+use crate::time::Time;
+use crate::txn;
+
+statements! {
+    UPDATE_ONE = update(|number| format!("${number}"));
+    UPDATE_MANY = update(|number| format!("unnest(${number})"));
+    DELETE = "DELETE FROM queue_ext.job WHERE ctid = ANY ($1)";
+}
+
+/// The statement that stores [`Update::values`], with `value` as the SQL for the n-th of them.
+fn update(value: fn(usize) -> String) -> String {
+    let names = ["tid", "failed_at", "error", "result", "payload"].iter().chain(Job::WRITABLE);
+    let values: Vec<_> =
+        names.zip(1..).map(|(name, n)| format!("{} AS {name}", value(n))).collect();
+    let columns: Vec<_> = Job::WRITABLE.iter().map(|name| format!("{name} = new.{name}")).collect();
+    format!(
+        "UPDATE queue_ext.job old
+         SET {},
+             result = coalesce(new.result, old.result),
+             payload = coalesce(new.payload, old.payload),
+             errors = CASE WHEN new.failed_at IS NULL THEN old.errors ELSE queue_ext.add_error(
+                 old.errors, old.attempt, old.worker, new.failed_at, new.error) END
+         FROM (SELECT {}) new
+         WHERE old.ctid = new.tid",
+        columns.join(", "),
+        values.join(", "),
+    )
+}
+
+/// The new version of a row, with the bulky columns that [`Job`] leaves out.
+struct Update<'a> {
+    job: &'a Job,
+    failed_at: Option<Time>,
+    error: Option<Text>,
+    result: Option<Json<'a>>,
+    payload: Option<Json<'a>>,
+}
+
+impl<'a> Update<'a> {
+    fn new(job: &'a Job, change: &'a Change) -> Self {
+        Self {
+            job,
+            failed_at: change.failure().map(|failure| failure.at),
+            error: change.failure().and_then(|failure| failure.error.clone()),
+            result: change.result(),
+            payload: change.payload(),
+        }
+    }
+
+    fn values(&self) -> Vec<&dyn Value> {
+        let first: [&dyn Value; 5] =
+            [&self.job.row_id.tid, &self.failed_at, &self.error, &self.result, &self.payload];
+        first.into_iter().chain(self.job.writable()).collect()
+    }
+}
+
+const LARGEST_BATCH: usize = 1000;
+
+pub fn one(job: LockedJob, change: Change) {
+    write(vec![(job, change)]);
+}
+
+/// Makes the same change to each of the jobs.
+pub fn each(jobs: Vec<LockedJob>, change: &Change) {
+    all(jobs.into_iter().map(|job| (job, change.clone())));
+}
+
+pub fn all<'a>(changes: impl IntoIterator<Item = (LockedJob, Change<'a>)>) {
+    let mut changes = changes.into_iter().peekable();
+    while changes.peek().is_some() {
+        write(changes.by_ref().take(LARGEST_BATCH).collect());
+    }
+}
+
+/// For a scan that locks jobs as it finds them: writes what `find` adds, a batch at a time.
+///
+/// The batches start small and double, so that a scan with a time budget learns what its writes
+/// cost before it has taken on too many.
+pub fn as_found<'a, T>(find: impl FnOnce(&mut dyn FnMut(LockedJob, Change<'a>)) -> T) -> T {
+    let (mut batch, mut size) = (Vec::new(), 10);
+    let result = find(&mut |job, change| {
+        batch.push((job, change));
+        if batch.len() == size {
+            write(std::mem::take(&mut batch));
+            size = LARGEST_BATCH.min(2 * size);
+        }
+    });
+    all(batch);
+    result
+}
+
+/// One job's change, worked out.
+struct Step<'a> {
+    old: LockedJob,
+    change: Change<'a>,
+    /// `None` if the row is removed.
+    new: Option<Job>,
+    retention: Option<Duration>,
+}
+
+fn write(changes: Vec<(LockedJob, Change)>) {
+    let now = clock::now();
+    let plan = |(mut old, change): (LockedJob, _)| {
+        let settings = settings::of(&old.queue);
+        let new = Change::apply(&change, &old, &settings, now);
+        let retention = new.as_ref().and_then(|new| new.shelf.retention(&settings));
+        old.is_changed = true;
+        Step { old, change, new, retention }
+    };
+    let steps: Vec<Step> = changes.into_iter().map(plan).collect();
+
+    for Step { old, change, .. } in &steps {
+        // A reply quotes the payload, so it is made while the row is still there.
+        reply::push_if_due(old, change, now);
+        if let Change::Revive { needs, .. } = change {
+            insert::edges(&[old.id], needs);
+        }
+    }
+    store(&steps);
+    txn::with(|txn| {
+        for Step { old, change, new, retention } in &steps {
+            effects::of_change(txn, old, change, new.as_ref());
+            new.iter().for_each(|new| effects::of_stored(txn, new, *retention));
+        }
+    });
+}
+
+/// One UPDATE for the rows that stay, and one DELETE for those that go.
+fn store(steps: &[Step]) {
+    let (mut updates, mut removed): (Vec<Update>, Vec<Tid>) = (Vec::new(), Vec::new());
+    for step in steps {
+        match &step.new {
+            Some(new) => updates.push(Update::new(new, &step.change)),
+            None => removed.push(step.old.row_id.tid),
+        }
+    }
+    let rows: Vec<_> = updates.iter().map(Update::values).collect();
+    let updated = match &rows[..] {
+        [] => 0,
+        [row] => UPDATE_ONE.run(Latest, row),
+        rows => {
+            let columns = Column::all_of(rows);
+            UPDATE_MANY.run(Latest, &columns.iter().map(|it| it as &dyn Value).collect::<Vec<_>>())
+        }
+    };
+    let deleted = if removed.is_empty() { 0 } else { DELETE.run(Latest, &[&removed]) };
+    assert_eq!(updated + deleted, steps.len() as u64, "each locked job is written once");
+}

@@ -1,0 +1,264 @@
+//! One queue's share of a claim.
+//!
+//! A waiting job is leased here and not through `job::write`, with an UPDATE that changes no
+//! indexed column. Only a job whose lease has lapsed takes the general path.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use super::request::{Claimed, Request};
+use super::{lanes, scan_window};
+use crate::flow::groups;
+use crate::flow::limits::Admission;
+use crate::job::receipt::Receipt;
+use crate::job::{Change, Failure, Shelf, lane_sql, lock, write};
+use crate::pg::extension::Table;
+use crate::pg::record::record;
+use crate::pg::row_lock::{RowId, RowLocker};
+use crate::pg::spi::{Snapshot, statements};
+use crate::pg::value::Tid;
+use crate::pg::varlena::{Json, LazyText};
+use crate::pg::{self, clock};
+use crate::shared::lane::{Key, LaneId, Span, UnindexedLeases};
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+use crate::time::Time;
+use crate::txn::{self, scan};
+
+record! {
+    /// A job that a scan comes across.
+    struct Candidate<'a> {
+        due_at: Time,
+        id: i64,
+        row_id: RowId = "tableoid, ctid",
+        shelf: Shelf,
+        lease_until: Option<Time>,
+        attempt: i32,
+        max_attempts: Option<i32>,
+        group_key: Option<LazyText<'a>>,
+        sends_reply: bool = "reply_to IS NOT NULL",
+        pushed_at: Time,
+        payload: Json<'a>,
+    }
+}
+
+statements! {
+    /// Read until enough jobs are locked; `RowLocker::try_lock` is its SKIP LOCKED.
+    SCAN = "SELECT", Candidate::columns(), "FROM queue_ext.job WHERE", lane_sql::in_span(),
+        "ORDER BY due_at, id";
+    /// The token is made as in `Batch::receipt_for`.
+    LEASE = "
+        UPDATE queue_ext.job
+        SET attempt = attempt + 1, lease_until = $2, worker = $3,
+            token = $4 | (reply_to IS NOT NULL)::integer::bigint
+        WHERE ctid = ANY ($1)";
+}
+
+pub struct Taken {
+    pub receipts: Vec<Receipt>,
+    pub marked_dead: bool,
+    /// The earliest time at which a job that was passed over can be claimed.
+    pub due: Time,
+}
+
+/// Takes as many jobs as the admission has room for, and gives each to `hand_out`.
+pub fn take(
+    queue: &QueueKey,
+    request: &Request,
+    admission: &Admission,
+    hand_out: &mut dyn FnMut(Claimed),
+) -> Taken {
+    let lease = request.lease.unwrap_or(admission.settings.lease);
+    let mut batch = Batch {
+        queue,
+        request,
+        admission,
+        hand_out,
+        token: (pg::random() as i64 & !1) | i64::from(admission.settings.keeps_done_jobs()),
+        lease_until: clock::after(admission.now, lease),
+        taken: Taken { receipts: Vec::new(), marked_dead: false, due: Time::NEVER },
+        waiting: Vec::new(),
+        lapsed: BTreeMap::new(),
+        groups_fallen_due: BTreeSet::new(),
+    };
+    batch.take_from_lanes();
+    let groups = std::mem::take(&mut batch.groups_fallen_due);
+    if groups::give_turns_early(queue, groups, batch.room(), admission.now) {
+        batch.take_from_lanes();
+    }
+    batch.taken
+}
+
+struct Batch<'a> {
+    queue: &'a QueueKey,
+    request: &'a Request,
+    admission: &'a Admission,
+    hand_out: &'a mut dyn FnMut(Claimed),
+    token: i64,
+    lease_until: Time,
+    taken: Taken,
+    /// Waiting jobs that are locked, and still to be leased.
+    waiting: Vec<Tid>,
+    /// Lapsed jobs that are locked, by id, each with its new token or else to be marked dead.
+    lapsed: BTreeMap<i64, Option<i64>>,
+    /// The loose groups in which a delayed job has fallen due, and needs a turn.
+    groups_fallen_due: BTreeSet<Text>,
+}
+
+/// What the scan of one lane has found so far.
+struct LaneScan {
+    lane: LaneId,
+    /// Whether to go on to the first job that is not needed, so that the floor can be raised to it.
+    looks_ahead: bool,
+    /// The waiting jobs that it locked.
+    locked: Option<Span>,
+    /// The running jobs that it passed over.
+    running: Option<UnindexedLeases>,
+}
+
+impl Batch<'_> {
+    fn room(&self) -> usize {
+        self.admission.room - self.taken.receipts.len()
+    }
+
+    fn take_from_lanes(&mut self) {
+        let mut after = LaneId::BEFORE_ALL;
+        while self.room() > 0 {
+            let lanes = lanes::next_priority(self.queue, after, self.admission.now);
+            let Some(lane) = lanes.first() else { break };
+            after = lane.end_of_priority();
+            for lane in lanes {
+                if self.room() > 0 {
+                    self.scan_lane(lane);
+                }
+            }
+        }
+        self.write_lapsed();
+        self.lease_waiting();
+    }
+
+    fn scan_lane(&mut self, lane: LaneId) {
+        let (queue, now) = (self.queue, self.admission.now);
+        let (route, looks_ahead) = scan::begin(queue, lane, now);
+        let mut found = LaneScan { lane, looks_ahead, locked: None, running: None };
+        let mut stopped_at = None;
+        RowLocker::with(Table::Job.relation(), |locker| {
+            for Span { first, last } in scan_window::split(route, now).0.into_iter().flatten() {
+                if stopped_at.is_none() {
+                    SCAN.scan(
+                        Snapshot::Transaction,
+                        &[&queue.name, &lane.priority, &lane.bucket, &first.at, &first.id, &last],
+                        |row| {
+                            self.examine(&Candidate::read(row), locker, &mut found)
+                                .map_break(|key| stopped_at = Some(key))
+                        },
+                    );
+                }
+            }
+        });
+        let reached = stopped_at.unwrap_or(Key::END);
+        scan::end(reached, found.running, now);
+        scan_window::learn(route.start(), reached, now);
+        if let Some(span) = found.locked {
+            let leases = UnindexedLeases { span, until: self.lease_until };
+            txn::with(|txn| txn.running(queue, lane, leases));
+        }
+    }
+
+    /// Takes the job or passes it over, or breaks with the first key that was not dealt with.
+    fn examine(
+        &mut self,
+        job: &Candidate,
+        locker: &RowLocker,
+        found: &mut LaneScan,
+    ) -> ControlFlow<Key> {
+        let (now, key) = (self.admission.now, Key { at: job.due_at, id: job.id });
+        if key.at > now {
+            self.taken.due = self.taken.due.min(key.at);
+            return Break(key);
+        }
+        let max_attempts = job.max_attempts.unwrap_or(self.admission.settings.max_attempts);
+        let is_last_attempt = job.lease_until.is_some() && job.attempt >= max_attempts;
+        if let Some(until) = job.lease_until {
+            let until = if is_last_attempt { until + self.request.grace() } else { until };
+            if until > now {
+                self.taken.due = self.taken.due.min(until);
+                UnindexedLeases { span: Span::of(key), until }.add_to(&mut found.running);
+                return Continue(());
+            }
+        }
+        if self.room() == 0 {
+            return Break(key);
+        }
+        if job.shelf == Shelf::Sleeping {
+            self.groups_fallen_due.extend(job.group_key.map(|key| key.bytes().into()));
+            return Continue(());
+        }
+        if !locker.try_lock(job.row_id) {
+            return Continue(());
+        }
+        scan::note_locked(key);
+
+        if is_last_attempt {
+            self.lapsed.insert(job.id, None);
+            self.taken.marked_dead = true;
+            return Continue(());
+        }
+        let receipt = self.receipt_for(job);
+        if job.lease_until.is_some() {
+            self.lapsed.insert(job.id, Some(receipt.token));
+        } else {
+            self.waiting.push(job.row_id.tid);
+            Span::of(key).add_to(&mut found.locked);
+        }
+        self.taken.receipts.push(receipt);
+        (self.hand_out)(Claimed {
+            receipt,
+            pushed_at: job.pushed_at,
+            payload: job.payload,
+            attempt: job.attempt + 1,
+            max_attempts,
+            queue: self.queue,
+            priority: found.lane.priority,
+            group_key: job.group_key,
+            lease_until: self.lease_until,
+        });
+        if self.room() > 0 || found.looks_ahead { Continue(()) } else { Break(key) }
+    }
+
+    /// The token's lowest bit is set if the job's ack has more to do than delete it.
+    fn receipt_for(&self, job: &Candidate) -> Receipt {
+        Receipt { id: job.id, token: self.token | i64::from(job.sends_reply) }
+    }
+
+    fn write_lapsed(&mut self) {
+        let tokens = std::mem::take(&mut self.lapsed);
+        if tokens.is_empty() {
+            return;
+        }
+        // The scan has locked them already, so this only reads their whole rows.
+        let jobs = lock::all(tokens.keys().copied().collect(), |_| true);
+        write::all(jobs.into_iter().map(|job| {
+            let failure = Failure::of_lapsed(&job);
+            let change = match tokens[&job.id] {
+                Some(token) => {
+                    let worker = self.request.worker.clone();
+                    Change::Reclaim { failure, worker, token, until: self.lease_until }
+                }
+                None => Change::Dead(failure),
+            };
+            (job, change)
+        }));
+    }
+
+    fn lease_waiting(&mut self) {
+        let tids = std::mem::take(&mut self.waiting);
+        if !tids.is_empty() {
+            LEASE.run(
+                Snapshot::Latest,
+                &[&tids, &self.lease_until, &self.request.worker, &self.token],
+            );
+            txn::with(|txn| txn.hints().queue(self.queue).counts.claimed += tids.len() as i64);
+        }
+    }
+}

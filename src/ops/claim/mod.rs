@@ -1,0 +1,10 @@
+//! Claiming jobs: scan the queue's lanes in order, lock what is due, and lease it in one UPDATE.
+
+mod batch;
+mod lanes;
+mod queues;
+mod request;
+mod scan_window;
+
+pub use queues::claim;
+pub use request::{Claimed, Request};

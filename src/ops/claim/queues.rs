@@ -1,0 +1,51 @@
+//! A claim as a whole: each of its queues in turn, as far as that queue's limits allow.
+
+use super::batch::{self, Taken};
+use super::request::{Claimed, Request};
+use crate::flow::leftovers;
+use crate::flow::limits::Admission;
+use crate::shared;
+use crate::time::Time;
+use crate::txn::prepared;
+
+#[derive(Default)]
+pub struct Outcome {
+    pub claimed: usize,
+    /// Whether it marked a job dead, which others hear of only when the transaction commits.
+    pub marked_dead: bool,
+    /// Whether its commit will settle dependencies that no background worker is there for.
+    pub adopts_leftovers: bool,
+    /// Whether `worker_concurrency` stood in its way.
+    pub is_at_own_limit: bool,
+    /// For each queue that it looked at, when that may have more.
+    pub due_times: Vec<Time>,
+}
+
+pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
+    prepared::resolve();
+    let mut outcome = Outcome::default();
+    for queue in &request.queues {
+        let wanted = request.n - outcome.claimed;
+        if wanted == 0 {
+            break;
+        }
+        let admission = Admission::for_claim(queue, &request.worker, wanted, request.grace());
+        let Taken { receipts, marked_dead, mut due } =
+            batch::take(queue, request, &admission, hand_out);
+
+        if request.will_wait {
+            let known =
+                shared::with(|memory| memory.registry.next_due(queue, admission.now)).flatten();
+            due = admission.due.unwrap_or(known.map_or(due, |known| known.min(due)));
+        }
+        outcome.claimed += receipts.len();
+        outcome.marked_dead |= marked_dead || admission.marked_dead;
+        outcome.is_at_own_limit |= admission.is_at_own_limit();
+        outcome.due_times.push(due);
+        admission.close(&receipts);
+    }
+    if outcome.claimed < request.n && !shared::exists() && leftovers::adopt_at_commit() > 0 {
+        outcome.adopts_leftovers = leftovers::has_dependencies();
+    }
+    outcome
+}

@@ -1,0 +1,39 @@
+//! What a claim asks for, and what it gets.
+
+use std::time::Duration;
+
+use crate::job::receipt::Receipt;
+use crate::pg::varlena::{Json, LazyText};
+use crate::shared;
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+use crate::time::{Interval, Time};
+
+pub struct Request {
+    pub worker: Text,
+    pub n: usize,
+    pub queues: Vec<QueueKey>,
+    pub lease: Option<Interval>,
+    /// Whether the caller will go on waiting if it gets nothing, and so wants to hold no lock.
+    pub will_wait: bool,
+}
+
+impl Request {
+    /// For how long to pass over a job whose last attempt has lapsed. Marking it dead would end a
+    /// wait early, so a waiting claim gives the background worker the chance first.
+    pub(super) fn grace(&self) -> Duration {
+        if self.will_wait && shared::exists() { Duration::from_secs(1) } else { Duration::ZERO }
+    }
+}
+
+pub struct Claimed<'a> {
+    pub receipt: Receipt,
+    pub payload: Json<'a>,
+    pub attempt: i32,
+    pub max_attempts: i32,
+    pub queue: &'a QueueKey,
+    pub priority: i16,
+    pub group_key: Option<LazyText<'a>>,
+    pub pushed_at: Time,
+    pub lease_until: Time,
+}

@@ -1,0 +1,38 @@
+//! Pushing jobs.
+
+use crate::flow::dedupe::{self, OnDuplicate, Outcome};
+use crate::flow::dependencies;
+use crate::job::insert::{self, NewJob};
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::varlena::Json;
+
+statements! {
+    LARGEST_ELEMENT = "SELECT max(pg_column_size(payload)) - 4 FROM jsonb_array_elements($1) payload";
+}
+
+/// Returns the new job's id, or that of the job which holds its dedupe key.
+pub fn one(job: &NewJob, payload: Json, on_duplicate: OnDuplicate) -> i64 {
+    let id = match &job.dedupe_key {
+        None => insert::next_id(),
+        Some(key) => match dedupe::take_or_merge(job, key, payload, on_duplicate) {
+            Outcome::Taken(id) => id,
+            Outcome::Held(id) => return id,
+        },
+    };
+    insert::one(job, id, payload, &unmet_dependencies(job));
+    id
+}
+
+/// Adds a job for each of the `count` elements of `payloads`.
+pub fn many(job: &NewJob, payloads: Json, count: usize) -> Vec<i64> {
+    insert::many(job, payloads, count, &unmet_dependencies(job))
+}
+
+fn unmet_dependencies(job: &NewJob) -> Vec<i64> {
+    job.depends_on.as_deref().map(dependencies::unmet).unwrap_or_default()
+}
+
+/// The size of an array's largest element, as [`Json::size`] measures it.
+pub fn largest_element(payloads: Json) -> usize {
+    LARGEST_ELEMENT.one(Latest, &[&payloads], |row| row.get::<Option<usize>>()).unwrap_or(0)
+}

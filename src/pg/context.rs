@@ -1,0 +1,34 @@
+//! A memory context, together with how long it lives.
+
+use std::marker::PhantomData;
+
+use pgrx::pg_sys;
+
+/// A memory context that is neither reset nor deleted during `'a`.
+///
+/// A compressed or out-of-line value has to be copied before it can be read. The current context
+/// is the wrong place for that copy: inside a row callback it belongs to that statement, and is
+/// freed when the statement ends, however long the value itself lives. So each argument and column
+/// carries the context of the call or row that it came from, and is copied there.
+#[derive(Clone, Copy)]
+pub struct Context<'a>(pg_sys::MemoryContext, PhantomData<&'a ()>);
+
+impl Context<'_> {
+    /// # Safety
+    /// The current memory context lives for the lifetime that the caller chooses.
+    pub(super) unsafe fn current() -> Self {
+        // SAFETY: a plain global.
+        Self(unsafe { pg_sys::CurrentMemoryContext }, PhantomData)
+    }
+
+    /// Runs `work` so that what it allocates lies in this context.
+    pub(super) fn allocating<T>(self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the context is alive. After an error, whoever catches it sets the context anew.
+        unsafe {
+            let previous = pg_sys::MemoryContextSwitchTo(self.0);
+            let result = work();
+            pg_sys::MemoryContextSwitchTo(previous);
+            result
+        }
+    }
+}

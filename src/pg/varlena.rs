@@ -1,0 +1,157 @@
+//! The values of variable length, `text` and `jsonb`, which may be compressed or stored out of line.
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use super::context::Context;
+use super::value::{Decode, Encode, SqlType, sql_types};
+use crate::text::Text;
+
+sql_types! {
+    &[u8] => TEXTOID,
+    &str => TEXTOID,
+    String => TEXTOID,
+    Text => TEXTOID,
+    LazyText<'_> => TEXTOID,
+    Json<'_> => JSONBOID,
+    serde_json::Value => JSONBOID,
+}
+
+/// A datum of a variable-length type that lives for `'a`, as does whatever is fetched from it.
+#[derive(Clone, Copy)]
+struct Varlena<'a>(Datum, Context<'a>);
+
+impl<'a> Varlena<'a> {
+    /// How many bytes it has once decompressed, without its header.
+    fn len(self) -> usize {
+        // SAFETY: the datum is alive.
+        unsafe { pg_sys::toast_raw_datum_size(self.0) - pg_sys::VARHDRSZ }
+    }
+
+    fn bytes(self) -> &'a [u8] {
+        // SAFETY: the result is the datum itself or a copy in its context, and both live for 'a.
+        self.1.allocating(|| unsafe {
+            pgrx::varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(self.0.cast_mut_ptr()))
+        })
+    }
+
+    /// Up to `len` bytes from the start, without fetching the rest.
+    fn prefix(self, len: i32) -> &'a [u8] {
+        // SAFETY: as in `bytes`.
+        self.1.allocating(|| unsafe {
+            pgrx::varlena_to_byte_slice(pg_sys::pg_detoast_datum_slice(
+                self.0.cast_mut_ptr(),
+                0,
+                len,
+            ))
+        })
+    }
+}
+
+/// A text whose length can be checked before it is fetched or decompressed.
+#[derive(Clone, Copy)]
+pub struct LazyText<'a>(Varlena<'a>);
+
+impl<'a> LazyText<'a> {
+    pub fn len(self) -> usize {
+        self.0.len()
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.0.bytes()
+    }
+
+    /// At most `limit` bytes, cut between characters.
+    pub fn cut(self, limit: u16) -> Text {
+        const LONGEST_CHARACTER: i32 = 4;
+        let bytes = self.0.prefix(i32::from(limit) + LONGEST_CHARACTER);
+        // SAFETY: the prefix is long enough to hold the character that straddles the limit.
+        let len = unsafe {
+            pg_sys::pg_mbcliplen(bytes.as_ptr().cast(), bytes.len() as i32, limit.into())
+        };
+        bytes[..len as usize].into()
+    }
+}
+
+/// A `jsonb`, passed through untouched.
+#[derive(Clone, Copy)]
+pub struct Json<'a>(Varlena<'a>);
+
+impl Json<'_> {
+    /// The size of the binary form, uncompressed.
+    pub fn size(self) -> usize {
+        self.0.len()
+    }
+
+    /// `None` if this is no array.
+    pub fn array_len(self) -> Option<usize> {
+        // Every jsonb starts with the 4-byte header of its root container.
+        let header = u32::from_ne_bytes(*self.0.prefix(4).first_chunk()?);
+        let is_array = header & (pg_sys::JB_FARRAY | pg_sys::JB_FSCALAR) == pg_sys::JB_FARRAY;
+        is_array.then_some((header & pg_sys::JB_CMASK) as usize)
+    }
+
+    /// A copy that lives as long as `context` does.
+    pub fn copy_to(self, context: Context<'_>) -> Json<'_> {
+        // SAFETY: the datum is alive.
+        let copy = context
+            .allocating(|| unsafe { pg_sys::pg_detoast_datum_copy(self.0.0.cast_mut_ptr()) });
+        Json(Varlena(copy.into(), context))
+    }
+}
+
+macro_rules! passed_through {
+    ($($type:ident),*) => {$(
+        unsafe impl Encode for $type<'_> {
+            fn encode(&self) -> Option<Datum> {
+                Some(self.0.0)
+            }
+        }
+
+        impl<'a> Decode<'a> for $type<'a> {
+            unsafe fn decode(datum: Datum, context: Context<'a>) -> Self {
+                Self(Varlena(datum, context))
+            }
+        }
+    )*};
+}
+
+passed_through!(LazyText, Json);
+
+unsafe impl Encode for &[u8] {
+    fn encode(&self) -> Option<Datum> {
+        let len = self.len().try_into().expect("text is under 2 GiB");
+        // SAFETY: the function copies `len` bytes.
+        Some(unsafe { pg_sys::cstring_to_text_with_len(self.as_ptr().cast(), len) }.into())
+    }
+}
+
+unsafe impl Encode for &str {
+    fn encode(&self) -> Option<Datum> {
+        self.as_bytes().encode()
+    }
+}
+
+unsafe impl Encode for String {
+    fn encode(&self) -> Option<Datum> {
+        self.as_bytes().encode()
+    }
+}
+
+unsafe impl Encode for Text {
+    fn encode(&self) -> Option<Datum> {
+        (&**self).encode()
+    }
+}
+
+impl Decode<'_> for Text {
+    unsafe fn decode(datum: Datum, context: Context) -> Self {
+        Varlena(datum, context).bytes().into()
+    }
+}
+
+/// For the extension's own small reports, never for users' values.
+unsafe impl Encode for serde_json::Value {
+    fn encode(&self) -> Option<Datum> {
+        pgrx::IntoDatum::into_datum(pgrx::JsonB(self.clone()))
+    }
+}

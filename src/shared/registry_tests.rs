@@ -1,0 +1,70 @@
+use super::*;
+
+const NOW: Time = Time(0);
+const KEY: Key = Key { at: NOW, id: 1 };
+
+fn registry(queues: usize, lanes: usize) -> Registry {
+    Registry::new(
+        SharedArray::for_test(queues, None),
+        SharedArray::for_test(lanes, LaneSlot::UNUSED),
+    )
+}
+
+fn queue(name: &str) -> QueueKey {
+    QueueKey::new(Installation { database: 1, table: 1 }, name.as_bytes().into())
+}
+
+fn lane(priority: i16, bucket: i16) -> LaneId {
+    LaneId { priority, bucket }
+}
+
+fn list(registry: &mut Registry, queue: &QueueKey, lanes: &[LaneId], now: Time) {
+    let generation = registry.begin_listing(queue, now).unwrap();
+    let heads: Vec<_> = lanes.iter().map(|&id| (id, KEY)).collect();
+    registry.end_listing(queue, generation, &heads, now);
+}
+
+#[test]
+fn lanes_come_a_priority_at_a_time_and_leave_when_empty() {
+    let (mut registry, queue) = (registry(4, 8), queue("a"));
+    list(&mut registry, &queue, &[lane(0, 1), lane(5, 0)], NOW);
+    registry.publish(&queue, lane(0, 0), Span::of(KEY), NOW);
+    assert_eq!(
+        registry.due_lanes(&queue, LaneId::BEFORE_ALL, NOW),
+        Some(vec![lane(0, 0), lane(0, 1)])
+    );
+    assert_eq!(
+        registry.due_lanes(&queue, lane(0, 0).end_of_priority(), NOW),
+        Some(vec![lane(5, 0)])
+    );
+
+    let (_, ticket) = registry.begin_scan(&queue, lane(0, 0), true, NOW);
+    registry.end_scan(&queue, lane(0, 0), ticket.unwrap(), Key::END);
+    assert_eq!(registry.due_lanes(&queue, LaneId::BEFORE_ALL, NOW), Some(vec![lane(0, 1)]));
+}
+
+#[test]
+fn a_queue_without_room_for_a_lane_has_no_floors_until_others_go_idle() {
+    let (mut registry, a, b) = (registry(4, 2), queue("a"), queue("b"));
+    list(&mut registry, &a, &[lane(0, 0)], NOW);
+    list(&mut registry, &b, &[lane(0, 0)], NOW);
+    registry.publish(&b, lane(1, 0), Span::of(KEY), NOW);
+    assert_eq!(registry.due_lanes(&b, LaneId::BEFORE_ALL, NOW), None);
+    assert_eq!(registry.begin_scan(&b, lane(0, 0), true, NOW).0.start(), Key::START);
+    assert_eq!(registry.begin_listing(&b, NOW), None);
+
+    let later = NOW + IDLE_AFTER;
+    list(&mut registry, &b, &[lane(0, 0), lane(1, 0)], later);
+    assert_eq!(registry.due_lanes(&b, LaneId::BEFORE_ALL, later), Some(vec![lane(0, 0)]));
+    assert_eq!(registry.due_lanes(&a, LaneId::BEFORE_ALL, later), None);
+}
+
+#[test]
+fn an_eviction_spoils_a_listing_under_way() {
+    let (mut registry, a) = (registry(1, 8), queue("a"));
+    let generation = registry.begin_listing(&a, NOW).unwrap();
+    registry.publish(&a, lane(7, 0), Span::of(KEY), NOW);
+    registry.publish(&queue("b"), lane(0, 0), Span::of(KEY), NOW);
+    registry.end_listing(&a, generation, &[(lane(0, 0), KEY)], NOW);
+    assert_eq!(registry.due_lanes(&a, LaneId::BEFORE_ALL, NOW), None);
+}

@@ -1,0 +1,19 @@
+//! All that this transaction has yet to tell others, as one value that follows its savepoints.
+//!
+//! - `hints`: what shared memory learns once the transaction has ended
+//! - `commit_work`: the groups, dependencies and dedupe keys to settle just before it commits
+//! - `scan`, `wait`: a claim's scan and a call's wait, which an abort must end
+//! - `end`, `prepared`: what each kind of ending does with all that
+
+pub mod commit_work;
+pub mod end;
+mod hints;
+pub mod id_set;
+pub mod prepared;
+mod savepoints;
+pub mod scan;
+mod transaction;
+pub mod wait;
+
+pub use savepoints::Merge;
+pub use transaction::{Transaction, Uncommitted, while_locking, with};
