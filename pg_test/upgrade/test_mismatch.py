@@ -103,7 +103,8 @@ def prepare(q):
 def restart(server, q, worker):
     """From here on the log has each message's SQLSTATE, and the end of each visit."""
     server.preload = worker
-    server.settings |= {"log_min_messages": "debug1", "log_error_verbosity": "verbose"}
+    server.settings["log_error_verbosity"] = "verbose"
+    q.run(f"ALTER DATABASE {q.db.info.dbname} SET log_min_messages = debug3")
     return server.restart_with_todays_files(q)
 
 
@@ -115,8 +116,7 @@ def complaints_of_the_worker(server, q):
 
     def has_visited_often():
         errors(q, {"call": statement("SELECT queue_ext.call_worker()")})
-        # The first may be the one visit to the database postgres.
-        return len(logged(r'"queue_ext worker" \(PID \d+\) exited')) >= 5
+        return len(logged(r"queue_ext worker\b.* proc_exit\(0\)")) >= 4
 
     wait_until(has_visited_often, timeout=60, interval=0.05, message="the worker's visits")
     return logged(r"queue_ext (?:worker|launcher)\b.*? (WARNING|ERROR|FATAL): +(\w+)")
