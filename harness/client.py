@@ -6,7 +6,7 @@ Every name in the SQL here is qualified, since some tests lay traps on the searc
 import json
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import psycopg
 from psycopg import sql
@@ -58,7 +58,8 @@ class Function(Generic[T]):
 class Queue:
     """One connection. `q.ack(receipt, if_stale="error")` returns what `queue_ack` does.
 
-    `schema` is where the extension is installed; None leaves it to the search path.
+    `schema` is where the extension is installed; None leaves it to the search path. Leaving
+    `with` closes the connection.
     """
 
     def __init__(self, db: Connection, schema: str | None = "public") -> None:
@@ -68,6 +69,12 @@ class Queue:
         #: Where pushes and claims go that name no queue.
         self.queue = "default"
         self.background = Background(db)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.db.close()
 
     # The extension's functions and views.
 

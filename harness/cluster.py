@@ -10,6 +10,7 @@ from pathlib import Path
 
 from psycopg import sql
 
+from harness.client import Queue
 from harness.daemon import SUPERUSER, Connection, Daemon
 from harness.system import as_server_user, default_major, give_to_server_user, postgres_home
 from harness.waiting import wait_until
@@ -96,6 +97,9 @@ class Cluster(Daemon):
         for standby in self._standbys:
             standby.close()
         super().close()
+
+    def client(self, dbname: str) -> Queue:
+        return Queue(self.connect(dbname))
 
     def create_database(self, name: str | None = None, extension: bool = True) -> str:
         name = name or f"db_{self.port}_{next(self._numbers)}"

@@ -3,8 +3,8 @@
 import pytest
 from psycopg.types.json import Jsonb
 
-from harness import wait_until
-from pg_test.concurrency.client import PATIENCE, ids, together
+from harness import ids, together, wait_until
+from pg_test.concurrency.backends import PATIENCE
 from pg_test.concurrency.waiters import LONG
 
 
@@ -15,7 +15,7 @@ def eventually(cluster, clients):
 
     def after_chores(condition):
         if not cluster.preload:
-            janitor.call("maintain")
+            janitor.maintain()
         return condition()
 
     return lambda condition: wait_until(lambda: after_chores(condition), PATIENCE)
@@ -28,9 +28,9 @@ def prepare(client):
 def test_leases_expire_though_nobody_claims_and_one_job_is_locked(clients, eventually):
     worker, holder = clients(2)
     locked = worker.start_job()
-    worker.call("extend", locked.receipt, "1 microsecond")
+    worker.extend(locked.receipt, "1 microsecond")
     holder.begin()
-    assert holder.call("extend", locked.receipt, "1 hour")
+    assert holder.extend(locked.receipt, "1 hour")
 
     # Only a chore can make these dead; a job with attempts left reads as ready by itself.
     worker.push_many(3, max_attempts=1)
@@ -44,13 +44,13 @@ def test_leases_expire_though_nobody_claims_and_one_job_is_locked(clients, event
 
 def test_waiting_jobs_move_to_their_new_buckets_and_a_held_one_follows(clients, eventually):
     admin, holder = clients(2)
-    admin.configure(buckets=16)
+    admin.configure(admin.queue, buckets=16)
     pushed = admin.push_many(200)
     admin.push_many(20, delay="1 day")
     held = next(id for id in pushed if id % 16 >= 3)
     holder.begin()
-    holder.call("cancel", held)
-    admin.configure(buckets=3)
+    holder.cancel(held)
+    admin.configure(admin.queue, buckets=3)
 
     misplaced = "SELECT id FROM queue_jobs WHERE bucket <> mod(id, 3)"
     eventually(lambda: admin.run(misplaced) == [(held,)])
@@ -86,7 +86,7 @@ def test_the_sweep_finds_a_prepared_push_that_shared_memory_had_no_room_to_note(
     assert [worker.push(queue="last")] == ids(worker.claim(10, queue="last"))
 
     preparer.run("COMMIT PREPARED 'chores'")
-    worker.call("purge", "filler", "all")
+    worker.purge("filler", "all")
     assert ids(worker.claim(10, queue="last", wait=f"{PATIENCE} s")) == [id]
 
 
@@ -100,15 +100,15 @@ def test_a_successor_is_freed_after_commit_prepared(clients, eventually, link, p
     # While one side is prepared the other commits, without waiting for it.
     if prepared == "ack":
         worker.begin()
-        worker.ack(job)
+        worker.ack_all(job)
         prepare(worker)
         successor = producer.push(**behind)
     else:
         producer.begin()
         successor = producer.push(**behind)
         prepare(producer)
-        worker.ack(job)
-    worker.call("maintain")
+        worker.ack_all(job)
+    worker.maintain()
     assert worker.claim() == []
 
     worker.run("COMMIT PREPARED 'chores'")
@@ -120,9 +120,9 @@ def test_a_turn_is_passed_to_a_successor_that_was_locked(clients, eventually):
     job = worker.start_job(group_key="g")
     successor, _ = worker.push_many(2, group_key="g")
     holder.begin()
-    holder.call("cancel", successor)
-    worker.ack(job)
-    worker.call("maintain")
+    holder.cancel(successor)
+    worker.ack_all(job)
+    worker.maintain()
     holder.rollback()
     assert ids(eventually(lambda: worker.claim(10))) == [successor]
 
@@ -132,19 +132,19 @@ def test_waiting_claims_alone_get_a_dependent_that_was_locked(clients):
     job = worker.start_job()
     dependent = worker.push(depends_on=[job.id])
     holder.begin()
-    holder.call("cancel", dependent)
-    worker.ack(job)
+    holder.cancel(dependent)
+    worker.ack_all(job)
     holder.rollback()
 
     # Without preload the first claim ends early and empty, since its commit is what frees the job.
-    claims = worker.in_background(lambda: worker.claim(wait=LONG) or worker.claim())
+    claims = worker.background.submit(lambda: worker.claim(wait=LONG) or worker.claim())
     assert ids(claims.result(PATIENCE)) == [dependent]
 
 
 @pytest.mark.plain_only
 def test_one_claim_gives_their_turns_to_50_loose_groups_that_fell_due(clients):
     [worker] = clients(1)
-    worker.configure(group_order="loose")
+    worker.configure(worker.queue, group_order="loose")
     due = worker.value("SELECT now() + '300 ms'")
     worker.run(
         "SELECT queue_push('0', run_at => %s, group_key => g::text) FROM generate_series(1, 50) g",
@@ -158,24 +158,24 @@ def test_retention_passes_over_a_job_that_is_being_revived(clients, eventually):
     admin, reviver = clients(2)
     revived, *_ = pushed = admin.push_many(3)
     for id in pushed:
-        admin.call("cancel", id)
+        admin.cancel(id)
     reviver.begin()
-    reviver.call("retry", revived)
-    admin.configure(keep_results="0")
+    reviver.retry(revived)
+    admin.configure(admin.queue, keep_results="0")
 
     eventually(lambda: admin.count("cancelled") == 1)
     reviver.commit()
-    admin.call("maintain")
+    admin.maintain()
     assert ids(admin.claim(10)) == [revived]
 
 
 def test_retention_finds_a_job_whose_ack_committed_late(clients, eventually):
     slow, fast = clients(2)
-    fast.configure(keep_results="1 ms")
+    fast.configure(fast.queue, keep_results="1 ms")
     early, later = fast.start_job(), fast.start_job()
     slow.begin()
-    slow.call("ack", early.receipt, Jsonb(1))
-    fast.call("ack", later.receipt, Jsonb(2))
+    slow.ack(early.receipt, Jsonb(1))
+    fast.ack(later.receipt, Jsonb(2))
     eventually(lambda: fast.state(later.id) == "gone")
 
     slow.commit()
@@ -185,12 +185,12 @@ def test_retention_finds_a_job_whose_ack_committed_late(clients, eventually):
 def test_no_tick_pushes_twice_beside_several_passes_by_hand(clients):
     admin, *janitors = clients(4)
     for number in range(20):
-        admin.call("schedule", f"every second {number}", "* * * * * *", Jsonb(number), overlap=True)
+        admin.schedule(f"every second {number}", "* * * * * *", Jsonb(number), overlap=True)
     first_tick = admin.value("SELECT min(next_run_at) FROM queue_schedules")
 
     def maintain_for_two_ticks(janitor):
         while janitor.count("ready") < 40:
-            janitor.call("maintain")
+            janitor.maintain()
 
     together(janitors, maintain_for_two_ticks)
     # By now each schedule has had one tick for each whole second since the first, at most.

@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from pg_test.concurrency.client import PATIENCE, ids, together
+from harness import ids, together
+from pg_test.concurrency.backends import PATIENCE, begin_lingering
 
 
 def work_off(worker, producers_done, n=5):
@@ -15,7 +16,7 @@ def work_off(worker, producers_done, n=5):
     while True:
         last_look = producers_done()
         jobs = worker.claim(n, wait=None if last_look else "20 ms")
-        worker.ack(*jobs)
+        worker.ack_all(*jobs)
         finished += ids(jobs)
         if last_look and not jobs:
             return finished
@@ -23,7 +24,7 @@ def work_off(worker, producers_done, n=5):
 
 def produce_and_work(producers, produce, workers):
     """Returns the ids that the producers were given, and the ids that the workers acked."""
-    pushes = [producer.in_background(produce, producer) for producer in producers]
+    pushes = [producer.background.submit(produce, producer) for producer in producers]
     acks = together(workers, lambda w: work_off(w, lambda: all(push.done() for push in pushes)))
     return [id for push in pushes for id in push.result()], [id for ack in acks for id in ack]
 
@@ -55,7 +56,7 @@ def test_20_connections_push_one_new_dedupe_key_at_once(clients):
 
 def test_no_job_is_stranded_while_buckets_change_under_load(clients):
     producers, workers = clients(2), clients(3)
-    producers[0].configure(buckets=16)
+    producers[0].configure(producers[0].queue, buckets=16)
 
     def produce(producer):
         pushed = []
@@ -63,7 +64,7 @@ def test_no_job_is_stranded_while_buckets_change_under_load(clients):
             # This batch is bucketed by the old number and commits under the new one.
             producer.begin()
             pushed += producer.push_many(40)
-            producer.configure(buckets=buckets)
+            producer.configure(producer.queue, buckets=buckets)
             producer.commit()
             for _ in range(5):
                 pushed += producer.push_many(20)
@@ -93,19 +94,19 @@ def test_nothing_hides_behind_a_floor_that_claims_raise_during_a_commit(clients)
         client.rollback()
 
     def claim_twice(client):
-        client.ack(*client.claim(2), *client.claim(2))
+        client.ack_all(*client.claim(2), *client.claim(2))
 
     for _ in range(150):
         checker.push()
         moves = {racer: rng.choice([push_late, claim_and_undo, claim_twice]) for racer in racers}
         together(racers, lambda racer, moves=moves: moves[racer](racer))
-        checker.ack(*checker.claim(100))
+        checker.ack_all(*checker.claim(100))
         assert checker.count("ready") == 0
 
 
 def test_a_rate_limit_holds_over_all_connections(clients):
     workers = clients(5)
-    workers[0].configure(rate_limit=10, rate_period="100 ms")
+    workers[0].configure(workers[0].queue, rate_limit=10, rate_period="100 ms")
     workers[0].push_many(1000)
     claimed = []
     lock = threading.Lock()
@@ -124,20 +125,20 @@ def test_a_rate_limit_holds_over_all_connections(clients):
 def test_claims_at_the_same_moment_share_out_exactly_the_limit(clients):
     workers = clients(6)
     admin = workers[0]
-    admin.configure(concurrency=4)
+    admin.configure(admin.queue, concurrency=4)
     admin.push_many(400)
     for _ in range(100):
         jobs = [job for claim in together(workers, lambda w: w.claim(3)) for job in claim]
         assert len(jobs) == 4
-        admin.ack(*jobs)
+        admin.ack_all(*jobs)
 
 
 def test_a_dependent_of_many_racing_acks_runs_once_and_after_them_all(clients):
     checker, *workers = clients(5)
 
     def claim_and_ack(worker):
-        worker.begin_lingering()
-        worker.ack(*worker.claim())
+        begin_lingering(worker)
+        worker.ack_all(*worker.claim())
         worker.commit()
 
     for _ in range(20):

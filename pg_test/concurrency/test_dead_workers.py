@@ -2,15 +2,15 @@
 
 import pytest
 
-from harness import wait_until
-from pg_test.concurrency.client import PATIENCE, ids
+from harness import ids, wait_until
+from pg_test.concurrency.backends import PATIENCE, terminate
 
 HOLDS = {
     "claim": lambda client, id: client.claim(),
-    "claim_and_ack": lambda client, id: client.ack(*client.claim()),
+    "claim_and_ack": lambda client, id: client.ack_all(*client.claim()),
     "claim_in_savepoint": lambda client, id: (client.run("SAVEPOINT s"), client.claim()),
-    "cancel": lambda client, id: client.call("cancel", id),
-    "delete": lambda client, id: client.call("delete", id),
+    "cancel": lambda client, id: client.cancel(id),
+    "delete": lambda client, id: client.delete(id),
 }
 
 
@@ -22,23 +22,23 @@ def test_the_very_next_claim_gets_what_an_open_transaction_held(clients, hold):
     HOLDS[hold](victim, held)
     assert ids(survivor.claim(10)) == [later]
 
-    survivor.terminate(victim)
+    terminate(victim, by=survivor)
     assert [(job.id, job.attempt) for job in survivor.claim(10)] == [(held, 1)]
 
 
 def test_a_batch_ack_that_dies_half_way_gives_back_the_jobs_that_it_had_reached(clients):
     victim, holder, survivor = clients(3)
     lapsed, held = victim.start_job(), victim.start_job()
-    victim.call("extend", lapsed.receipt, "1 microsecond")
+    victim.extend(lapsed.receipt, "1 microsecond")
     put_back = "SELECT lease_until IS NULL FROM queue_ext.job WHERE id = %s"
-    wait_until(lambda: survivor.call("maintain") and survivor.value(put_back, lapsed.id))
+    wait_until(lambda: survivor.maintain() and survivor.value(put_back, lapsed.id))
     holder.begin()
-    holder.call("extend", held.receipt, "1 hour")
-    victim.in_background(victim.ack, lapsed, held)
+    holder.extend(held.receipt, "1 hour")
+    victim.background.submit(victim.ack_all, lapsed, held)
     wait_until(lambda: holder.pid in survivor.value("SELECT pg_blocking_pids(%s)", victim.pid))
     assert [survivor.push()] == ids(survivor.claim(10))
 
-    survivor.terminate(victim)
+    terminate(victim, by=survivor)
     assert ids(survivor.claim(10)) == [lapsed.id]
 
 
@@ -54,26 +54,26 @@ def test_a_batch_ack_that_dies_half_way_gives_back_the_jobs_that_it_had_reached(
 )
 def test_an_uncommitted_claim_gives_back_its(clients, settings, group):
     victim, survivor = clients(2)
-    survivor.configure(**settings)
+    survivor.configure(survivor.queue, **settings)
     first, _ = survivor.push_many(2, group_key=group)
     victim.begin()
     victim.claim()
     assert survivor.claim(10) == []
 
-    survivor.terminate(victim)
+    terminate(victim, by=survivor)
     assert ids(survivor.claim(10)) == [first]
 
 
 def test_a_job_that_kills_every_worker_is_claimed_three_times_and_frees_its_slot(clients):
     [survivor] = clients(1)
-    survivor.configure(concurrency=1)
+    survivor.configure(survivor.queue, concurrency=1)
     poison = survivor.push(max_attempts=3, priority=-1)
     healthy = survivor.push()
 
     for attempt, victim in enumerate(clients(3), start=1):
         [job] = victim.claim(10, lease="50 ms", wait=f"{PATIENCE} s")
         assert (job.id, job.attempt) == (poison, attempt)
-        survivor.terminate(victim)
+        terminate(victim, by=survivor)
 
     assert ids(survivor.claim(10, wait=f"{PATIENCE} s")) == [healthy]
     assert survivor.state(poison) == "dead"
@@ -84,13 +84,13 @@ def test_the_receipt_of_a_claim_that_died_uncommitted_never_holds(clients):
     survivor.push()
     victim.begin()
     [lost] = victim.claim()
-    survivor.terminate(victim)
-    assert survivor.call("ack", lost.receipt) is False
+    terminate(victim, by=survivor)
+    assert survivor.ack(lost.receipt) is False
 
     # The same job, worker name and attempt.
     [job] = survivor.claim()
-    assert survivor.call("ack", lost.receipt) is False
-    assert survivor.call("ack", job.receipt) is True
+    assert survivor.ack(lost.receipt) is False
+    assert survivor.ack(job.receipt) is True
 
 
 def test_an_expired_job_that_lost_its_dedupe_key_is_put_back_with_the_others(clients):
@@ -99,8 +99,8 @@ def test_an_expired_job_that_lost_its_dedupe_key_is_put_back_with_the_others(cli
     held = victim.claim(2)
     pushed.append(survivor.push(dedupe_key="k", on_duplicate="replace"))
     for job in held:
-        victim.call("extend", job.receipt, "1 ms")
-    survivor.terminate(victim)
+        victim.extend(job.receipt, "1 ms")
+    terminate(victim, by=survivor)
 
     claimed = []
     wait_until(lambda: claimed.extend(ids(survivor.claim(10))) or len(claimed) >= 3)

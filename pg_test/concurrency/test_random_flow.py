@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from harness import wait_until
-from pg_test.concurrency.client import PATIENCE, Client, Job, together
+from harness import Job, Queue, together, wait_until
+from pg_test.concurrency.backends import PATIENCE, begin_lingering
 
 ROUNDS = 15
 STEPS = 6
@@ -62,10 +62,10 @@ class Ledger:
                 assert sum(name == worker for _, name in beside) <= limits["worker_concurrency"]
             for job in jobs:
                 assert self.needs[job.id] <= self.maybe_finished, "a dependency is unfinished"
-                if job.group is None:
+                if job.group_key is None:
                     continue
                 turns = limits["group_concurrency"]
-                assert sum(other.group == job.group for other, _ in beside) <= turns
+                assert sum(other.group_key == job.group_key for other, _ in beside) <= turns
                 if limits["group_order"] == "strict":
                     assert len(self.ahead[job.id] - self.maybe_finished) < turns, "out of order"
 
@@ -79,7 +79,7 @@ class Ledger:
 class Actor:
     """Changes other clients' jobs only one to a transaction, where no deadlock is allowed."""
 
-    def __init__(self, client: Client, ledger: Ledger, seed: str) -> None:
+    def __init__(self, client: Queue, ledger: Ledger, seed: str) -> None:
         self.client = client
         self.ledger = ledger
         self.rng = random.Random(seed)
@@ -102,7 +102,7 @@ class Actor:
         needs = self.recent_job() + self.recent_job() if self.chance(0.15) else []
         with ledger.lock:
             ahead = set(ledger.in_group[client.queue, group])
-        client.begin_lingering()
+        begin_lingering(client)
         pushed = client.push_many(
             self.rng.randint(1, 2),
             group_key=group,
@@ -125,7 +125,7 @@ class Actor:
     def work(self) -> None:
         client, ledger = self.client, self.ledger
         worker = self.rng.choice(WORKERS)
-        client.begin_lingering()
+        begin_lingering(client)
         jobs = client.claim(self.rng.randint(1, 4), worker)
         ledger.start(jobs, client.queue, worker)
         if self.chance(0.2):
@@ -134,10 +134,10 @@ class Actor:
             return
         if self.chance(0.5):
             client.commit()
-            client.begin_lingering()
+            begin_lingering(client)
         if self.chance(0.2):
             client.run("SAVEPOINT undone")
-            client.call("ack_many", [job.receipt for job in jobs])
+            client.ack_many([job.receipt for job in jobs])
             client.run("ROLLBACK TO undone")
         acked = [job.id for job in jobs if self.end(job)]
         ledger.stop(jobs, finished=acked)
@@ -148,14 +148,14 @@ class Actor:
     def end(self, job: Job) -> bool:
         """Ends a claim in some way, and tells whether that was an ack that held."""
         if self.chance(0.75):
-            held = self.client.call("ack", job.receipt)
+            held = self.client.ack(job.receipt)
             assert held or job.id in self.ledger.disturbed
             return held
         self.rng.choice(
             [
-                lambda: self.client.call("fail", job.receipt, retry_in="50 ms"),
-                lambda: self.client.call("release", job.receipt),
-                lambda: self.client.call("extend", job.receipt, "1 ms"),
+                lambda: self.client.fail(job.receipt, retry_in="50 ms"),
+                lambda: self.client.release(job.receipt),
+                lambda: self.client.extend(job.receipt, "1 ms"),
             ]
         )()
         return False
@@ -166,27 +166,28 @@ class Actor:
                 self.ledger.disturbed.add(id)
                 self.ledger.maybe_finished.add(id)
             self.client.begin()
-            self.client.call(self.rng.choice(["cancel", "delete"]), id)
+            self.rng.choice([self.client.cancel, self.client.delete])(id)
             self.client.run(self.rng.choice(["COMMIT", "ROLLBACK"]))
 
     def reconfigure(self) -> None:
         """Moves a limit about, never above the one that the ledger checks."""
         name, most = next(iter(QUEUES[self.client.queue].items()))
         self.client.configure(
-            **{name: self.rng.randint(2, most), "buckets": self.rng.randint(1, 3)}
+            self.client.queue,
+            **{name: self.rng.randint(2, most), "buckets": self.rng.randint(1, 3)},
         )
 
     def maintain(self) -> None:
-        self.client.call("maintain")
+        self.client.maintain()
 
 
-def turns_are_right(client: Client) -> bool:
+def turns_are_right(client: Queue) -> bool:
     """Whether no strict group has too many turns out, or leaves a job blocked behind nothing.
 
     Ask while no client acts, since a group's next commit would mend it. The chores mend only what a
     commit knowingly left to them.
     """
-    client.call("maintain")
+    client.maintain()
     wrong = """
         SELECT FROM queue_jobs JOIN queue_settings USING (queue)
         WHERE group_key IS NOT NULL AND group_order = 'strict' AND state = ANY(%s)
@@ -197,15 +198,15 @@ def turns_are_right(client: Client) -> bool:
     return not client.run(wrong, list(UNFINISHED))
 
 
-def drain(client: Client, ledger: Ledger) -> bool:
+def drain(client: Queue, ledger: Ledger) -> bool:
     """Acks whatever can be claimed, and tells whether every job is finished."""
     for client.queue in QUEUES:
         while jobs := client.claim(10, "drain"):
             ledger.start(jobs, client.queue, "drain")
             ledger.stop(jobs, finished=[job.id for job in jobs])
-            client.ack(*jobs)
+            client.ack_all(*jobs)
             ledger.acked.update(job.id for job in jobs)
-    client.call("maintain")
+    client.maintain()
     return client.count(*UNFINISHED) == 0
 
 
@@ -213,7 +214,7 @@ def drain(client: Client, ledger: Ledger) -> bool:
 def test_order_and_limits_hold_and_nothing_is_stranded_or_leaked(clients, seed):
     admin, *others = clients(7)
     for queue, limits in QUEUES.items():
-        admin.call("configure", queue, max_attempts=1000, **limits)
+        admin.configure(queue, max_attempts=1000, **limits)
     ledger = Ledger()
     actors = {client: Actor(client, ledger, f"{seed}.{n}") for n, client in enumerate(others)}
     for _ in range(ROUNDS):
@@ -226,6 +227,6 @@ def test_order_and_limits_hold_and_nothing_is_stranded_or_leaked(clients, seed):
     assert all(ledger.needs[id] - set(ledger.acked) for id in missing), "a job was lost"
 
     for admin.queue, limits in QUEUES.items():
-        admin.configure(buckets=1, **limits)
+        admin.configure(admin.queue, buckets=1, **limits)
         admin.push_many(10)
         assert len(admin.claim(10, "w1")) == next(iter(limits.values())), "a slot has leaked"

@@ -6,7 +6,8 @@ from concurrent.futures import FIRST_COMPLETED, wait
 import psycopg
 import pytest
 
-from pg_test.concurrency.client import PATIENCE, ids
+from harness import ids
+from pg_test.concurrency.backends import PATIENCE
 from pg_test.concurrency.waiters import (
     NAP,
     assert_woken,
@@ -55,17 +56,17 @@ def test_jobs_that_are_freed_together_wake_as_many_waiters(clients, obstacle):
 
     def scenario():
         if obstacle == "pause":
-            other.call("pause", other.queue)
+            other.pause(other.queue)
         if obstacle == "limit":
-            other.configure(concurrency=5)
+            other.configure(other.queue, concurrency=5)
             other.push_many(5)
             running = other.claim(5)
         pushed = other.push_many(5, delay="300 ms" if obstacle == "delay" else None)
         claims = [sleeping_claim(other, waiter) for waiter in waiters]
         if obstacle == "pause":
-            other.call("resume", other.queue)
+            other.resume(other.queue)
         if obstacle == "limit":
-            other.ack(*running)
+            other.ack_all(*running)
         assert claimed_by(claims) == pushed
 
     assert_woken(everyone, scenario)
@@ -78,7 +79,7 @@ def test_one_job_leaves_most_of_20_waiters_asleep(clients, worker_concurrency):
     producer, *waiters = everyone = clients(21)
 
     def few_stir():
-        producer.configure(worker_concurrency=worker_concurrency)
+        producer.configure(producer.queue, worker_concurrency=worker_concurrency)
         claims = [sleeping_claim(producer, waiter) for waiter in waiters]
         before = [times_slept(waiter) for waiter in waiters]
         producer.push()
@@ -148,7 +149,7 @@ def test_a_waiter_at_its_own_limit_does_not_swallow_the_wake_up(clients, which):
     names[which] = "busy"
 
     def scenario():
-        producer.configure(worker_concurrency=1)
+        producer.configure(producer.queue, worker_concurrency=1)
         producer.push()
         [running] = producer.claim(worker="busy")
         claims = [
@@ -158,7 +159,7 @@ def test_a_waiter_at_its_own_limit_does_not_swallow_the_wake_up(clients, which):
         id = producer.push()
         assert ids(claims[1 - which].result(PATIENCE)) == [id]
         id = producer.push()
-        producer.ack(running)
+        producer.ack_all(running)
         assert ids(claims[which].result(PATIENCE)) == [id]
 
     assert_woken(everyone, scenario)

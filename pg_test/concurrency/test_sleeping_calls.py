@@ -5,8 +5,8 @@ import time
 import psycopg
 import pytest
 
-from harness import Cluster, wait_until
-from pg_test.concurrency.client import PATIENCE, Client, ids
+from harness import Cluster, ids, wait_until
+from pg_test.concurrency.backends import PATIENCE, impatient, terminate, wait_for_exit
 from pg_test.concurrency.waiters import (
     LONG,
     assert_woken,
@@ -35,7 +35,7 @@ def test_cancel_and_statement_timeout_are_obeyed_at_once(clients, sleep):
     def scenario():
         waiter.run("RESET statement_timeout")
         call = sleep(other, waiter)
-        waiter.connection.cancel()
+        waiter.db.cancel()
         assert isinstance(call.exception(PATIENCE), psycopg.errors.QueryCanceled)
 
         waiter.run("SET statement_timeout = '100 ms'")
@@ -50,7 +50,7 @@ def test_terminate_is_obeyed_at_once(clients, sleep):
     def scenario():
         [waiter] = clients(1)
         call = sleep(other, waiter)
-        other.terminate(waiter)
+        terminate(waiter, by=other)
         assert isinstance(call.exception(PATIENCE), psycopg.errors.AdminShutdown)
 
     assert_woken([other], scenario)
@@ -60,7 +60,7 @@ def test_terminate_is_obeyed_at_once(clients, sleep):
 def test_waiters_end_with_the_server(cluster, end):
     with Cluster(preload=cluster.preload) as own:
         name = own.create_database()
-        other, claimer, watcher = everyone = [Client(own.connect(name)) for _ in range(3)]
+        other, claimer, watcher = everyone = [impatient(own.connect(name)) for _ in range(3)]
         calls = [
             sleeping_claim(other, claimer),
             sleeping_result(other, watcher, other.push(delay="1 day")),
@@ -69,7 +69,7 @@ def test_waiters_end_with_the_server(cluster, end):
         for call in calls:
             assert isinstance(call.exception(PATIENCE), psycopg.OperationalError)
         for client in everyone:
-            client.connection.close()
+            client.db.close()
 
 
 def test_a_sleeper_holds_no_table_lock(clients, sleep):
@@ -95,12 +95,12 @@ def test_a_claim_that_slept_through_a_rewrite_of_the_table_is_still_served(clien
 
 def test_nothing_is_claimed_for_a_client_that_has_gone(clients):
     producer, waiter = clients(2)
-    waiter.connection.pgconn.send_query(f"SELECT queue_claim('gone', wait => '{LONG}')".encode())
+    waiter.db.pgconn.send_query(f"SELECT queue_claim('gone', wait => '{LONG}')".encode())
     wait_until(lambda: is_asleep(producer, waiter))
-    waiter.connection.close()
+    waiter.db.close()
     id = producer.push()
 
-    producer.wait_for_exit(waiter)
+    wait_for_exit(producer, waiter)
     assert [(job.id, job.attempt) for job in producer.claim()] == [(id, 1)]
 
 
@@ -125,9 +125,9 @@ def test_a_job_that_is_held_does_not_keep_a_waiter_looking(clients, hold):
     if hold == "claim":
         holder.claim()
     else:
-        holder.call("cancel", id)
+        holder.cancel(id)
     # The sweep puts the held job back in the waiter's way.
-    waiter.call("maintain")
+    waiter.maintain()
 
     scans = "SELECT pg_stat_get_xact_numscans('queue_ext.job_lane'::regclass)"
     waiter.begin()
@@ -159,7 +159,7 @@ def test_the_lease_starts_when_the_wait_ends(clients):
 def test_waiting_needs_read_committed(clients, level):
     [client] = clients(1)
     id = client.push()
-    for call in (lambda: client.claim(wait="1 s"), lambda: client.rows("result", id, "1 s")):
+    for call in (lambda: client.claim(wait="1 s"), lambda: client.outcome(id, wait="1 s")):
         client.run(f"BEGIN ISOLATION LEVEL {level}")
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
             call()

@@ -3,17 +3,17 @@
 import pytest
 from psycopg.types.json import Jsonb
 
-from pg_test.concurrency.client import PATIENCE
+from pg_test.concurrency.backends import PATIENCE
 from pg_test.concurrency.waiters import assert_woken, sleeping_result
 
 ENDINGS = {
-    "ack": (lambda c, job: c.call("ack", job.receipt, Jsonb(42)), ("done", 42, None)),
-    "ack_that_deletes": (lambda c, job: c.call("ack", job.receipt), ("gone", None, None)),
-    "batch_ack": (lambda c, job: c.ack(job), ("gone", None, None)),
-    "last_failure": (lambda c, job: c.call("fail", job.receipt, "why"), ("dead", None, "why")),
-    "cancel": (lambda c, job: c.call("cancel", job.id), ("cancelled", None, None)),
-    "delete": (lambda c, job: c.call("delete", job.id), ("gone", None, None)),
-    "purge": (lambda c, job: c.call("purge", c.queue, "all"), ("gone", None, None)),
+    "ack": (lambda c, job: c.ack(job.receipt, Jsonb(42)), ("done", 42, None)),
+    "ack_that_deletes": (lambda c, job: c.ack(job.receipt), ("gone", None, None)),
+    "batch_ack": (lambda c, job: c.ack_all(job), ("gone", None, None)),
+    "last_failure": (lambda c, job: c.fail(job.receipt, "why"), ("dead", None, "why")),
+    "cancel": (lambda c, job: c.cancel(job.id), ("cancelled", None, None)),
+    "delete": (lambda c, job: c.delete(job.id), ("gone", None, None)),
+    "purge": (lambda c, job: c.purge(c.queue, "all"), ("gone", None, None)),
 }
 
 
@@ -26,7 +26,7 @@ def test_every_caller_is_woken_by(clients, ending):
         job = worker.start_job(max_attempts=1)
         results = [sleeping_result(worker, caller, job.id) for caller in callers]
         finish(worker, job)
-        assert [result.result(PATIENCE) for result in results] == [[expected]] * 3
+        assert [result.result(PATIENCE) for result in results] == [expected] * 3
 
     assert_woken(everyone, scenario)
 
@@ -37,8 +37,8 @@ def test_a_caller_is_woken_by_a_cancellation_that_cascades(clients):
     def scenario():
         first = other.push()
         result = sleeping_result(other, caller, other.push(queue="next", depends_on=[first]))
-        other.call("cancel", first)
-        assert result.result(PATIENCE)[0][0] == "cancelled"
+        other.cancel(first)
+        assert result.result(PATIENCE)[0] == "cancelled"
 
     assert_woken(both, scenario)
 
@@ -47,30 +47,30 @@ def test_retries_and_undone_acks_do_not_end_the_wait(clients):
     worker, caller = clients(2)
     result = sleeping_result(worker, caller, worker.push())
     [job] = worker.claim()
-    worker.call("fail", job.receipt, "first try", retry_in="0")
+    worker.fail(job.receipt, "first try", retry_in="0")
     [job] = worker.claim()
     worker.begin()
-    worker.call("ack", job.receipt, Jsonb("undone"))
+    worker.ack(job.receipt, Jsonb("undone"))
     worker.rollback()
-    worker.call("ack", job.receipt, Jsonb("kept"))
-    assert result.result(PATIENCE)[0][:2] == ("done", "kept")
+    worker.ack(job.receipt, Jsonb("kept"))
+    assert result.result(PATIENCE)[:2] == ("done", "kept")
 
 
 def test_a_wait_that_runs_out_tells_the_state_at_its_end(clients):
     [client] = clients(1)
     id = client.push(delay="100 ms")
-    assert client.rows("result", id, "200 ms") == [("ready", None, None)]
+    assert client.outcome(id, wait="200 ms") == ("ready", None, None)
 
 
 def test_many_callers_share_one_execution(clients):
     worker, *callers = clients(9)
-    worker.configure(dedupe_for="1 hour")
+    worker.configure(worker.queue, dedupe_for="1 hour")
 
     def ask(caller):
-        return caller.rows("result", caller.push(dedupe_key="question"), f"{PATIENCE} s")
+        return caller.outcome(caller.push(dedupe_key="question"), wait=f"{PATIENCE} s")
 
-    answers = [caller.in_background(ask, caller) for caller in callers]
+    answers = [caller.background.submit(ask, caller) for caller in callers]
     [job] = worker.claim(10, wait=f"{PATIENCE} s")
-    worker.call("ack", job.receipt, Jsonb(42))
-    assert [answer.result(PATIENCE) for answer in answers] == [[("done", 42, None)]] * 8
+    worker.ack(job.receipt, Jsonb(42))
+    assert [answer.result(PATIENCE) for answer in answers] == [("done", 42, None)] * 8
     assert worker.claim() == []

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import pytest
 
-from pg_test.concurrency.client import PATIENCE, Client, ids
+from harness import Queue, ids
+from pg_test.concurrency.backends import PATIENCE
 from pg_test.concurrency.waiters import assert_woken, sleeping_claim
 
 # Each event sets the scene on an empty queue. It returns the id of the job that the waiter is to
 # get, and the action that makes that job claimable.
 Scene = tuple[int, Callable[[], object]]
-EVENTS: dict[str, Callable[[Client], Scene]] = {}
+EVENTS: dict[str, Callable[[Queue], Scene]] = {}
 
 SOON = "250 ms"
 
@@ -32,8 +33,8 @@ def push_commits(other):
 
 @event
 def push_with_a_new_priority_commits(other):
-    other.configure(buckets=4)
-    other.ack(other.start_job())
+    other.configure(other.queue, buckets=4)
+    other.ack_all(other.start_job())
     other.begin()
     return other.push(priority=7), other.commit
 
@@ -60,12 +61,12 @@ def lease_ends(other):
 @event
 def lease_is_cut_short(other):
     job = other.start_job()
-    return job.id, lambda: other.call("extend", job.receipt, "50 ms")
+    return job.id, lambda: other.extend(job.receipt, "50 ms")
 
 
 @event
 def worker_is_expired(other):
-    return other.start_job().id, lambda: other.call("expire_worker", "worker")
+    return other.start_job().id, lambda: other.expire_worker("w")
 
 
 @event
@@ -79,19 +80,19 @@ def claim_rolls_back(other):
 @event
 def job_is_released(other):
     job = other.start_job()
-    return job.id, lambda: other.call("release", job.receipt)
+    return job.id, lambda: other.release(job.receipt)
 
 
 @event
 def retry_falls_due(other):
     job = other.start_job()
-    return job.id, lambda: other.call("fail", job.receipt, retry_in="50 ms")
+    return job.id, lambda: other.fail(job.receipt, retry_in="50 ms")
 
 
 @event
 def scheduled_job_is_brought_forward(other):
     id = other.push(delay="1 day")
-    return id, lambda: other.call("retry", id)
+    return id, lambda: other.retry(id)
 
 
 @event
@@ -100,69 +101,69 @@ def reply_is_sent(other):
     other.push(queue=elsewhere, reply_to=other.queue)
     [request] = other.claim(queue=elsewhere)
     other.begin()
-    other.ack(request)
+    other.ack_all(request)
     return other.value("SELECT id FROM queue_jobs WHERE queue = %s", other.queue), other.commit
 
 
 @event
 def dependency_is_done(other):
     job = other.start_job()
-    return other.push(depends_on=[job.id]), lambda: other.ack(job)
+    return other.push(depends_on=[job.id]), lambda: other.ack_all(job)
 
 
 @event
 def turn_passes(other):
     job = other.start_job(group_key="g")
-    return other.push(group_key="g"), lambda: other.ack(job)
+    return other.push(group_key="g"), lambda: other.ack_all(job)
 
 
 @event
 def group_concurrency_is_raised(other):
     other.start_job(group_key="g")
-    return other.push(group_key="g"), lambda: other.configure(group_concurrency=2)
+    return other.push(group_key="g"), lambda: other.configure(other.queue, group_concurrency=2)
 
 
 @event
 def loose_job_falls_due(other):
-    other.configure(group_order="loose")
+    other.configure(other.queue, group_order="loose")
     return other.push(group_key="g", delay=SOON), time_passes
 
 
 def at_the_limit(other, **limit):
     """Returns the job that uses the limit up, and the id of one that is held back."""
-    other.configure(**limit)
+    other.configure(other.queue, **limit)
     return other.start_job(), other.push()
 
 
 @event
 def slot_is_freed_by_an_ack(other):
     job, held_back = at_the_limit(other, concurrency=1)
-    return held_back, lambda: other.ack(job)
+    return held_back, lambda: other.ack_all(job)
 
 
 @event
 def slot_is_freed_by_a_failure(other):
     job, held_back = at_the_limit(other, concurrency=1)
-    return held_back, lambda: other.call("fail", job.receipt, outcome="dead")
+    return held_back, lambda: other.fail(job.receipt, outcome="dead")
 
 
 @event
 def slot_is_freed_by_a_delete(other):
     job, held_back = at_the_limit(other, concurrency=1)
-    return held_back, lambda: other.call("delete", job.id)
+    return held_back, lambda: other.delete(job.id)
 
 
 @event
 def slot_is_freed_by_a_lease_end(other):
-    other.configure(concurrency=1, lease=SOON)
+    other.configure(other.queue, concurrency=1, lease=SOON)
     other.start_job(max_attempts=1)
-    other.configure(reset=["lease"])
+    other.configure(other.queue, reset=["lease"])
     return other.push(), time_passes
 
 
 @event
 def slot_is_freed_by_a_rollback(other):
-    other.configure(concurrency=1)
+    other.configure(other.queue, concurrency=1)
     held_back = other.push()
     other.begin()
     other.start_job(priority=-1)
@@ -172,19 +173,19 @@ def slot_is_freed_by_a_rollback(other):
 @event
 def worker_slot_is_freed(other):
     job, held_back = at_the_limit(other, worker_concurrency=1)
-    return held_back, lambda: other.ack(job)
+    return held_back, lambda: other.ack_all(job)
 
 
 @event
 def limit_is_raised(other):
     _, held_back = at_the_limit(other, concurrency=1)
-    return held_back, lambda: other.configure(concurrency=2)
+    return held_back, lambda: other.configure(other.queue, concurrency=2)
 
 
 @event
 def limit_is_reset(other):
     _, held_back = at_the_limit(other, rate_limit=1, rate_period="1 day")
-    return held_back, lambda: other.configure(reset=["rate_limit"])
+    return held_back, lambda: other.configure(other.queue, reset=["rate_limit"])
 
 
 @event
@@ -195,8 +196,8 @@ def token_comes_due(other):
 
 @event
 def queue_resumes(other):
-    other.call("pause", other.queue)
-    return other.push(), lambda: other.call("resume", other.queue)
+    other.pause(other.queue)
+    return other.push(), lambda: other.resume(other.queue)
 
 
 @pytest.mark.parametrize("name", EVENTS)

@@ -15,8 +15,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness import wait_until
-from pg_test.concurrency.client import PATIENCE, Client, Job
+from harness import Job, Queue, wait_until
+from pg_test.concurrency.backends import PATIENCE
 
 T = TypeVar("T")
 
@@ -27,27 +27,28 @@ ATTEMPTS = 10
 LONG = "60 s"
 
 
-def is_asleep(observer: Client, waiter: Client) -> bool:
+def is_asleep(observer: Queue, waiter: Queue) -> bool:
     observer.run("SELECT pg_stat_clear_snapshot()")
     asleep = "SELECT FROM pg_stat_activity WHERE pid = %s AND wait_event_type = 'Extension'"
     return bool(observer.run(asleep, waiter.pid))
 
 
-def once_asleep(observer: Client, waiter: Client, call: Future[T]) -> Future[T]:
+def once_asleep(observer: Queue, waiter: Queue, call: Future[T]) -> Future[T]:
     """Returns the waiter's call once it sleeps, or has ended without our seeing it sleep."""
     wait_until(lambda: call.done() or is_asleep(observer, waiter), PATIENCE, 0.002, "a waiter")
     return call
 
 
-def sleeping_claim(observer: Client, waiter: Client, **options: Any) -> Future[list[Job]]:
-    return once_asleep(observer, waiter, waiter.in_background(waiter.claim, wait=LONG, **options))
+def sleeping_claim(observer: Queue, waiter: Queue, **options: Any) -> Future[list[Job]]:
+    claim = waiter.background.submit(waiter.claim, wait=LONG, **options)
+    return once_asleep(observer, waiter, claim)
 
 
-def sleeping_result(observer: Client, waiter: Client, id: int) -> Future[list[tuple[Any, ...]]]:
-    return once_asleep(observer, waiter, waiter.in_background(waiter.rows, "result", id, LONG))
+def sleeping_result(observer: Queue, waiter: Queue, id: int) -> Future[tuple[Any, ...]]:
+    return once_asleep(observer, waiter, waiter.background.submit(waiter.outcome, id, wait=LONG))
 
 
-def in_fresh_queues(clients: Sequence[Client], attempt: Callable[[], bool], failure: str) -> None:
+def in_fresh_queues(clients: Sequence[Queue], attempt: Callable[[], bool], failure: str) -> None:
     """Repeats `attempt` until it succeeds, with the clients on a new queue each time."""
     for number in range(ATTEMPTS):
         for client in clients:
@@ -57,7 +58,7 @@ def in_fresh_queues(clients: Sequence[Client], attempt: Callable[[], bool], fail
     raise AssertionError(f"{failure}, in each of {ATTEMPTS} attempts")
 
 
-def assert_woken(clients: Sequence[Client], scenario: Callable[[], None]) -> None:
+def assert_woken(clients: Sequence[Queue], scenario: Callable[[], None]) -> None:
     """`scenario` starts waiting calls, does what should wake them, and checks what they return."""
 
     def within_a_nap() -> bool:
@@ -68,14 +69,14 @@ def assert_woken(clients: Sequence[Client], scenario: Callable[[], None]) -> Non
     in_fresh_queues(clients, within_a_nap, "nothing woke the waiter")
 
 
-def times_slept(client: Client) -> int:
+def times_slept(client: Queue) -> int:
     """How often the client's backend has given up the CPU, as it does after each wake-up."""
     status = Path(f"/proc/{client.pid}/status").read_text()
     return int(re.findall(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.MULTILINE)[0])
 
 
 @contextmanager
-def frozen(client: Client) -> Iterator[None]:
+def frozen(client: Queue) -> Iterator[None]:
     """Keeps a sleeping backend from acting on whatever happens meanwhile."""
     os.kill(client.pid, signal.SIGSTOP)
     try:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Any, Self
+from typing import Self
 
-from harness import ROOT, Connection, wait_until
+from harness import ROOT, Queue, wait_until
 
 EXAMPLES = ROOT / "examples"
 
@@ -96,16 +96,6 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_GET
 
 
-def value(db: Connection, query: str, *arguments: object) -> Any:
-    """The one value that a query returns."""
-    [(only,)] = db.execute(query, arguments or None).fetchall()
-    return only
-
-
-def count(db: Connection, *states: str) -> int:
-    return int(value(db, "SELECT count(*) FROM queue_jobs WHERE state = ANY(%s)", list(states)))
-
-
-def wait_for_drain(db: Connection) -> None:
+def wait_for_drain(q: Queue) -> None:
     unfinished = ("scheduled", "blocked", "ready", "running")
-    wait_until(lambda: count(db, *unfinished) == 0, timeout=60, message="every job to finish")
+    wait_until(lambda: q.count(*unfinished) == 0, timeout=60, message="every job to finish")

@@ -55,10 +55,11 @@ def test_the_alert_rules_pass_their_unit_tests():
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
 
 
-def test_the_exporter_needs_only_the_watch_right(cluster, dbname, db):
+def test_the_exporter_needs_only_the_watch_right(cluster, dbname, q):
     role = f"{dbname}_exporter"
-    db.execute(f"CREATE ROLE {role} LOGIN; SELECT queue_grant('{role}', 'watch')")
-    db.execute(JOBS_IN_EVERY_STATE)
+    q.run(f"CREATE ROLE {role} LOGIN")
+    q.grant(role, "watch")
+    q.run(JOBS_IN_EVERY_STATE)
 
     page = scrape(cluster, dbname, role)
     promtool("check", "metrics", stdin=page)

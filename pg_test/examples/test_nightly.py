@@ -4,33 +4,34 @@ from datetime import UTC, time, timedelta
 
 import pytest
 
-from pg_test.examples.support import value, wait_for_drain
+from pg_test.examples.support import wait_for_drain
 
 
 @pytest.mark.parametrize("shops", [25, 0])
-def test_one_tick_makes_one_report(db, start, shops):
+def test_one_tick_makes_one_report(q, start, shops):
     start("python", "nightly.py", "install").finish()
-    db.execute("SELECT queue_configure('reports', keep_done => '1 hour', max_attempts => 1)")
-    night = value(db, "SELECT next_run_at FROM queue_schedules")
+    q.configure("reports", keep_done="1 hour", max_attempts=1)
+    night = q.value("SELECT next_run_at FROM queue_schedules")
     assert night.astimezone(UTC).time() == time(2, 30)
 
-    db.execute("SELECT set_config('queue_ext.schedule_clock', %s, false)", [night.isoformat()])
-    db.execute("SELECT queue_maintain()")
-    plan, pushed_at = db.execute("SELECT id, pushed_at FROM queue_jobs").fetchone()
+    q.run("SELECT set_config('queue_ext.schedule_clock', %s, false)", night.isoformat())
+    q.maintain()
+    plan, pushed_at = q.run("SELECT id, pushed_at FROM queue_jobs")[0]
     yesterday = pushed_at.astimezone(UTC).date() - timedelta(days=1)
-    db.execute(
+    q.run(
         """INSERT INTO sales SELECT 'shop ' || shop, %s::date + shift, shop * cents
            FROM generate_series(1, %s) shop, generate_series(-1, 1) shift,
                 generate_series(1, 4) cents""",
-        [yesterday, shops],
+        yesterday,
+        shops,
     )
     for _ in range(3):
         start("python", "nightly.py", "work")
-    wait_for_drain(db)
+    wait_for_drain(q)
 
     totals = {f"shop {shop}": shop * 10 for shop in range(1, shops + 1)}
-    assert db.execute("SELECT * FROM reports").fetchall() == [(yesterday, totals)]
+    assert q.run("SELECT * FROM reports") == [(yesterday, totals)]
     children = """SELECT payload->>'step', state FROM queue_jobs
                   WHERE parent_id = %s ORDER BY finished_at"""
-    steps = db.execute(children, [plan]).fetchall()
+    steps = q.run(children, plan)
     assert steps == [("sum", "done")] * shops + [("join", "done")]

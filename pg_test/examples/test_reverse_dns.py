@@ -8,7 +8,6 @@ from datetime import timedelta
 import pytest
 
 import reverse_dns
-from pg_test.examples.support import count, value
 
 ADDRESSES = [f"192.0.2.{n}" for n in range(200)]
 
@@ -17,16 +16,12 @@ def host_of(address):
     return f"host-{address}.example"
 
 
-def push(db, addresses):
-    db.execute("SELECT queue_push_many(to_jsonb(%s::text[]), queue => 'dns')", [addresses])
-
-
 @pytest.fixture(autouse=True)
-def configured(db):
-    reverse_dns.configure(db)
+def configured(q):
+    reverse_dns.configure(q.db)
 
 
-def test_3000_requests_for_200_addresses_make_200_look_ups(db, connect):
+def test_3000_requests_for_200_addresses_make_200_look_ups(q, connect):
     requests = ADDRESSES * 15
     random.Random(1).shuffle(requests)
     looked_up = []
@@ -57,23 +52,23 @@ def test_3000_requests_for_200_addresses_make_200_look_ups(db, connect):
 
     assert sorted(answers) == sorted((address, host_of(address)) for address in requests)
     assert sorted(looked_up) == sorted(ADDRESSES)
-    cached_for = value(db, "SELECT dedupe_for FROM queue_settings WHERE queue = 'dns'")
+    cached_for = q.value("SELECT dedupe_for FROM queue_settings WHERE queue = 'dns'")
     assert cached_for == timedelta(seconds=900)
 
 
 @pytest.mark.parametrize(("depth", "batch"), [(50, 10), (200, 20)])
-def test_a_batch_is_the_larger_of_ten_and_a_tenth_of_the_depth(db, depth, batch):
-    push(db, ADDRESSES[:depth])
-    assert reverse_dns.resolve_batch(db, "resolver", host_of) == batch
-    assert (count(db, "done"), count(db, "ready")) == (batch, depth - batch)
+def test_a_batch_is_the_larger_of_ten_and_a_tenth_of_the_depth(q, depth, batch):
+    q.push_many(ADDRESSES[:depth], queue="dns")
+    assert reverse_dns.resolve_batch(q.db, "resolver", host_of) == batch
+    assert (q.count("done"), q.count("ready")) == (batch, depth - batch)
 
 
-def test_a_bad_job_spends_its_attempt_and_spares_the_batch(db):
-    db.execute("SELECT queue_configure('dns', backoff => '1 hour')")
-    push(db, ["first", "raises", "breaks the ack", "last"])
+def test_a_bad_job_spends_its_attempt_and_spares_the_batch(q):
+    q.configure("dns", backoff="1 hour")
+    q.push_many(["first", "raises", "breaks the ack", "last"], queue="dns")
     hosts = {"first": "a.example", "breaks the ack": "\0", "last": None}
-    reverse_dns.resolve_batch(db, "resolver", hosts.__getitem__)
-    assert db.execute("SELECT state, attempt, result FROM queue_jobs ORDER BY id").fetchall() == [
+    reverse_dns.resolve_batch(q.db, "resolver", hosts.__getitem__)
+    assert q.run("SELECT state, attempt, result FROM queue_jobs ORDER BY id") == [
         ("done", 1, {"host": "a.example"}),
         ("scheduled", 1, None),
         ("scheduled", 1, None),
@@ -81,20 +76,20 @@ def test_a_bad_job_spends_its_attempt_and_spares_the_batch(db):
     ]
 
 
-def test_an_interrupted_batch_is_undone_as_a_whole(db):
+def test_an_interrupted_batch_is_undone_as_a_whole(q):
     def look_up(address):
         if address == ADDRESSES[3]:
             raise SystemExit
         return host_of(address)
 
-    push(db, ADDRESSES[:5])
+    q.push_many(ADDRESSES[:5], queue="dns")
     with pytest.raises(SystemExit):
-        reverse_dns.resolve_batch(db, "resolver", look_up)
-    assert db.execute("SELECT state, attempt FROM queue_jobs").fetchall() == [("ready", 0)] * 5
+        reverse_dns.resolve_batch(q.db, "resolver", look_up)
+    assert q.run("SELECT state, attempt FROM queue_jobs") == [("ready", 0)] * 5
 
 
-def test_the_command_line_prints_the_answer(db, start):
+def test_the_command_line_prints_the_answer(q, start):
     asking = start("python", "reverse_dns.py", "ask", ADDRESSES[0])
-    while not reverse_dns.resolve_batch(db, "resolver", host_of):
+    while not reverse_dns.resolve_batch(q.db, "resolver", host_of):
         assert asking.process.poll() is None
     assert asking.finish() == f"{host_of(ADDRESSES[0])}\n"

@@ -8,7 +8,7 @@ from PIL import Image
 
 import thumbnails
 from harness import wait_until
-from pg_test.examples.support import count, value, wait_for_drain
+from pg_test.examples.support import wait_for_drain
 
 COLOURS = [(255, 0, 0, 255), (0, 255, 0, 255), (0, 0, 255, 255)]
 
@@ -28,8 +28,8 @@ def target(tmp_path, start):
     return directory
 
 
-def test_the_last_request_for_each_name_wins(db, connect, tmp_path, target):
-    db.execute("SELECT queue_configure('thumbnails', keep_done => '1 hour')")
+def test_the_last_request_for_each_name_wins(q, connect, tmp_path, target):
+    q.configure("thumbnails", keep_done="1 hour")
     images = {colour: picture(tmp_path / f"{n}.png", colour) for n, colour in enumerate(COLOURS)}
 
     def produce(producer):
@@ -45,7 +45,7 @@ def test_the_last_request_for_each_name_wins(db, connect, tmp_path, target):
 
     with ThreadPoolExecutor(12) as pool:
         expected = {k: v for wanted in pool.map(produce, range(12)) for k, v in wanted.items()}
-    wait_for_drain(db)
+    wait_for_drain(q)
 
     found = {}
     for path in target.iterdir():
@@ -53,23 +53,21 @@ def test_the_last_request_for_each_name_wins(db, connect, tmp_path, target):
             assert image.size == (128, 64)
             found[path.stem] = image.getpixel((0, 0))
     assert found == expected
-    assert count(db, "done") == 240
-    finished = db.execute(
-        "SELECT array_agg(id ORDER BY finished_at) FROM queue_jobs GROUP BY group_key"
-    )
+    assert q.count("done") == 240
+    finished = q.run("SELECT array_agg(id ORDER BY finished_at) FROM queue_jobs GROUP BY group_key")
     assert all(ids == sorted(ids) for (ids,) in finished)
 
 
-def test_a_del_waits_for_an_add_that_is_backing_off(db, start, tmp_path, target):
-    db.execute("SELECT queue_configure('thumbnails', backoff => '1 hour')")
+def test_a_del_waits_for_an_add_that_is_backing_off(q, start, tmp_path, target):
+    q.configure("thumbnails", backoff="1 hour")
     not_there_yet = tmp_path / "late.png"
     start("python", "thumbnails.py", "add", "cat", not_there_yet).finish()
     start("python", "thumbnails.py", "del", "cat").finish()
-    thumbnails.add(db, "pets/dog", picture(tmp_path / "dog.png", COLOURS[0]))
+    thumbnails.add(q.db, "pets/dog", picture(tmp_path / "dog.png", COLOURS[0]))
 
     states = "SELECT array_agg(state ORDER BY id) FROM queue_jobs"
-    wait_until(lambda: value(db, states) == ["scheduled", "blocked"], message="the dog alone")
+    wait_until(lambda: q.value(states) == ["scheduled", "blocked"], message="the dog alone")
     picture(not_there_yet, COLOURS[1])
-    assert value(db, "SELECT queue_retry(min(id)) FROM queue_jobs")
-    wait_for_drain(db)
+    assert q.value("SELECT queue_retry(min(id)) FROM queue_jobs")
+    wait_for_drain(q)
     assert [path.name for path in target.iterdir()] == ["pets%2Fdog.png"]

@@ -1,7 +1,5 @@
 """examples/tour.sql does what its comments say."""
 
-from pg_test.examples.support import value
-
 EXPECTED = """
 first_ack|t
 second_ack|f
@@ -27,9 +25,9 @@ unscheduled|t
 """
 
 
-def test_the_tour_runs_twice_and_tidies_up(db, start):
+def test_the_tour_runs_twice_and_tidies_up(q, start):
     expected = EXPECTED.strip().splitlines()
     for _ in range(2):
         output = start("psql", "-X", "--no-align", "--expanded", "--file=tour.sql").finish()
         assert [line for line in output.splitlines() if line in expected] == expected
-        assert value(db, "SELECT count(*) FROM queue_jobs") == 0
+        assert q.count() == 0

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Cluster, wait_until
-from pg_test.examples.support import Program, count, value, wait_for_drain
+from pg_test.examples.support import Program, wait_for_drain
 
 # The example's Worker, with a handler that holds each job until the test presses Enter.
 GATED = """
@@ -39,86 +39,84 @@ ITS_CONNECTION = """
     WHERE datname = current_database() AND backend_type = 'client backend'
       AND pid <> pg_backend_pid()
 """
-PUSH_THREE = "SELECT queue_push_many('[1, 2, 3]', queue => 'gated')"
 
 
-def test_it_sleeps_in_the_claim_and_stops_when_idle(db, start):
+def test_it_sleeps_in_the_claim_and_stops_when_idle(q, start):
     worker = start("python", "worker.py")
     claiming = f"SELECT {ITS_CONNECTION} AND wait_event_type = 'Extension'"
-    wait_until(lambda: db.execute(claiming).rowcount, message="a waiting claim")
+    wait_until(lambda: q.run(claiming), message="a waiting claim")
 
-    job = value(db, """SELECT queue_push('{"name": "world"}', queue => 'greetings')""")
-    result = value(db, "SELECT result FROM queue_result(%s, wait => '30 s')", job)
+    job = q.push({"name": "world"}, queue="greetings")
+    _, result, _ = q.outcome(job, wait="30 s")
     assert result == {"greeting": "Hello, world"}
 
     worker.process.terminate()
     assert worker.finish() == ""
 
 
-def test_a_long_job_and_those_behind_it_keep_their_leases(db, start):
-    db.execute(PUSH_THREE)
+def test_a_long_job_and_those_behind_it_keep_their_leases(q, start):
+    q.push_many([1, 2, 3], queue="gated")
     worker = start("python", "-c", GATED)
     worker.expect("started 1")
-    first_lease_end = value(db, "SELECT max(lease_until) FROM queue_jobs")
+    first_lease_end = q.value("SELECT max(lease_until) FROM queue_jobs")
 
     def rival_tried_past_the_first_lease():
-        past = value(db, "SELECT clock_timestamp() > %s + interval '1.1 s'", first_lease_end)
-        assert value(db, "SELECT count(*) FROM queue_claim('rival', 3, queue => 'gated')") == 0
+        past = q.value("SELECT clock_timestamp() > %s + interval '1.1 s'", first_lease_end)
+        assert q.claim(3, "rival", queue="gated") == []
         return past
 
     wait_until(rival_tried_past_the_first_lease, interval=0.1)
     for _ in range(3):
         worker.press_enter()
-    wait_for_drain(db)
-    assert db.execute(JOBS).fetchall() == [(1, "done", 1), (2, "done", 1), (3, "done", 1)]
+    wait_for_drain(q)
+    assert q.run(JOBS) == [(1, "done", 1), (2, "done", 1), (3, "done", 1)]
 
 
 @pytest.mark.parametrize("disconnected", [False, True])
-def test_sigterm_releases_unstarted_jobs_and_finishes_the_one_in_hand(db, start, disconnected):
-    db.execute(PUSH_THREE)
+def test_sigterm_releases_unstarted_jobs_and_finishes_the_one_in_hand(q, start, disconnected):
+    q.push_many([1, 2, 3], queue="gated")
     worker = start("python", "-c", PATIENT)
     worker.expect("started 1")
-    assert count(db, "running") == 3
+    assert q.count("running") == 3
     if disconnected:
-        assert value(db, f"SELECT pg_terminate_backend(pid, 30000) {ITS_CONNECTION}")
+        assert q.value(f"SELECT pg_terminate_backend(pid, 30000) {ITS_CONNECTION}")
 
     worker.process.terminate()
-    wait_until(lambda: count(db, "ready") == 2, message="the release")
+    wait_until(lambda: q.count("ready") == 2, message="the release")
     worker.press_enter()
     assert worker.finish().count("started") == 1
-    assert db.execute(JOBS).fetchall() == [(1, "done", 1), (2, "ready", 0), (3, "ready", 0)]
+    assert q.run(JOBS) == [(1, "done", 1), (2, "ready", 0), (3, "ready", 0)]
 
 
 def test_it_rides_out_a_server_restart_in_mid_job():
     with Cluster() as cluster:
         dbname = cluster.create_database()
-        with cluster.connect(dbname) as db:
-            db.execute("SELECT queue_push('1', queue => 'gated')")
+        with cluster.client(dbname) as q:
+            q.push(1, queue="gated")
         with Program(cluster.env(dbname), "python", "-c", PATIENT) as worker:
             worker.expect("started 1")
             cluster.stop()
             worker.press_enter()
             worker.expect("no connection")
             cluster.start()
-            with cluster.connect(dbname) as db:
-                db.execute("SELECT queue_push('2', queue => 'gated')")
+            with cluster.client(dbname) as q:
+                q.push(2, queue="gated")
                 worker.press_enter()
-                wait_for_drain(db)
-                assert db.execute(JOBS).fetchall() == [(1, "done", 1), (2, "done", 1)]
+                wait_for_drain(q)
+                assert q.run(JOBS) == [(1, "done", 1), (2, "done", 1)]
 
 
 @pytest.mark.preload_only
-def test_a_bad_job_fails_and_the_worker_lives_on(db, start):
-    db.execute("SELECT queue_configure('q', max_attempts => 2, backoff => '1 ms')")
-    payloads = '["bad text", "hopeless", "not JSON", "not jsonb", "good"]'
-    db.execute("SELECT queue_push_many(%s, queue => 'q')", [payloads])
+def test_a_bad_job_fails_and_the_worker_lives_on(q, start):
+    q.configure("q", max_attempts=2, backoff="1 ms")
+    q.push_many(["bad text", "hopeless", "not JSON", "not jsonb", "good"], queue="q")
     start("python", "-c", MISBEHAVING)
-    wait_for_drain(db)
-    assert db.execute(JOBS).fetchall() == [
+    wait_for_drain(q)
+    assert q.run(JOBS) == [
         ("bad text", "dead", 2),
         ("hopeless", "dead", 1),
         ("not JSON", "dead", 2),
         ("not jsonb", "dead", 2),
         ("good", "done", 1),
     ]
-    assert value(db, "SELECT error FROM queue_jobs ORDER BY id LIMIT 1") == "ValueError: ab?"
+    assert q.value("SELECT error FROM queue_jobs ORDER BY id LIMIT 1") == "ValueError: ab?"

@@ -71,15 +71,15 @@ def fill_disk(load: Load) -> None:
         load.advance(50)
         logged = len(cluster.log())
         ballast = cluster.data_dir / "ballast"
-        with load.site.connect() as db, ballast.open("wb") as file:
+        with load.site.connect() as q, ballast.open("wb") as file:
             with suppress(OSError):
                 for offset in range(0, 2 * HEADROOM, 1 << 16):
                     os.posix_fallocate(file.fileno(), offset, 1 << 16)
             # Our own pushes use up the room inside the tables, so that the clients' fail too.
             for _ in range(5):
-                with suppress(psycopg.OperationalError), db.transaction(force_rollback=True):
+                with suppress(psycopg.OperationalError), q.db.transaction(force_rollback=True):
                     for _ in range(HEADROOM >> 20):
-                        db.execute(BIG_PUSH)
+                        q.run(BIG_PUSH)
         assert "No space left on device" in cluster.log()[logged:]
         ballast.unlink()
         come_back(cluster)

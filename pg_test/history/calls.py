@@ -26,14 +26,7 @@ from pg_test.history.session import Session, Undo
 
 Operation = type[Cancelled] | type[Deleted] | type[Retried]
 
-OPERATIONS: dict[Operation, str] = {
-    Cancelled: "SELECT queue_cancel(%s)",
-    Deleted: "SELECT queue_delete(%s)",
-    Retried: "SELECT queue_retry(%s)",
-}
-
-PUSH_OPTIONS = """queue => %s, priority => %s, delay => %s, max_attempts => %s, reply_to => %s,
-                  group_key => %s, depends_on => %s::bigint[]"""
+OPERATIONS: dict[Operation, str] = {Cancelled: "cancel", Deleted: "delete", Retried: "retry"}
 
 
 def interval(seconds: float | None) -> timedelta | None:
@@ -42,18 +35,23 @@ def interval(seconds: float | None) -> timedelta | None:
 
 def push(session: Session, job: Pushed, payloads: list[Any], priority: int) -> None:
     """Pushes each payload with the options of `job`."""
-    options = [job.queue, priority, interval(job.delay or None), job.max_attempts, job.reply_to]
-    options += [job.group_key, job.depends_on]
-    if len(payloads) == 1:
-        query = f"SELECT queue_push(%s, {PUSH_OPTIONS}, dedupe_key => %s, on_duplicate => %s)"
-        on_duplicate = QUEUES[job.queue].on_duplicate
-        rows = session.call(query, Jsonb(payloads[0]), *options, job.dedupe_key, on_duplicate)
-    else:
-        query = f"SELECT queue_push_many(%s, {PUSH_OPTIONS})"
-        rows = session.call(query, Jsonb(payloads), *options)
+    options = {
+        "queue": job.queue,
+        "priority": priority,
+        "delay": interval(job.delay or None),
+        "max_attempts": job.max_attempts,
+        "reply_to": job.reply_to,
+        "group_key": job.group_key,
+        "depends_on": job.depends_on,
+    }
+    dedupe = {"dedupe_key": job.dedupe_key, "on_duplicate": QUEUES[job.queue].on_duplicate}
+    with session.call() as q:
+        if len(payloads) == 1:
+            ids = [q.push(payloads[0], **options, **dedupe)]
+        else:
+            ids = q.push_many(payloads, **options)
     session.learn(
-        Pushed(id, job.queue, payload, *job[3:])
-        for (id,), payload in zip(rows, payloads, strict=True)
+        Pushed(id, job.queue, payload, *job[3:]) for id, payload in zip(ids, payloads, strict=True)
     )
 
 
@@ -65,17 +63,32 @@ def claim(
     lease: float | None = None,
     wait: float | None = None,
 ) -> list[Claimed]:
-    rows = session.call(
-        """SELECT id, receipt, payload, attempt, max_attempts, queue,
-                  date_part('epoch', lease_until)
-           FROM queue_claim(%s, %s, queue => %s, lease => %s, wait => %s, then_queues => %s)""",
-        *(worker, n, queues[0], interval(lease), interval(wait), queues[1:] or None),
-    )
-    claims = [Claimed._make((*row, worker)) for row in rows]
+    with session.call() as q:
+        jobs = q.claim(
+            n,
+            worker,
+            queue=queues[0],
+            lease=interval(lease),
+            wait=interval(wait),
+            then_queues=queues[1:] or None,
+        )
+    claims = [
+        Claimed(
+            job.id,
+            job.receipt,
+            job.payload,
+            job.attempt,
+            job.max_attempts,
+            job.queue,
+            job.lease_until.timestamp(),
+            worker,
+        )
+        for job in jobs
+    ]
     session.learn(claims)
-    if len(rows) > n:
-        session.history.errors.append(f"a claim of {n} jobs returned {len(rows)}")
-    if len(rows) < n:
+    if len(jobs) > n:
+        session.history.errors.append(f"a claim of {n} jobs returned {len(jobs)}")
+    if len(jobs) < n:
         session.learn(map(Exhausted, queues))
     return claims
 
@@ -83,8 +96,8 @@ def claim(
 def ack_many(session: Session, claims: Sequence[Claimed], if_stale: str = "ignore") -> None:
     """Acks all or none: a count in between does not say which receipts held, so it is undone."""
     try:
-        query = "SELECT queue_ack_many(%s, if_stale => %s)"
-        [(held,)] = session.call(query, [claim.receipt for claim in claims], if_stale)
+        with session.call() as q:
+            held = q.ack_many([claim.receipt for claim in claims], if_stale=if_stale)
     except psycopg.errors.ObjectNotInPrerequisiteState:
         if if_stale != "error":
             raise
@@ -99,25 +112,28 @@ def ack_many(session: Session, claims: Sequence[Claimed], if_stale: str = "ignor
 
 
 def ack_each(session: Session, claims: Sequence[Claimed], result: int | None = None) -> None:
-    rows = session.call(
-        "SELECT queue_ack(receipt, %s::jsonb) FROM unnest(%s::text[]) AS receipt",
-        None if result is None else Jsonb(result),
-        [claim.receipt for claim in claims],
-    )
+    """Calls `queue_ack` for each row of one statement."""
+    with session.call() as q:
+        rows = q.run(
+            "SELECT queue_ack(receipt, %s::jsonb) FROM unnest(%s::text[]) AS receipt",
+            None if result is None else Jsonb(result),
+            [claim.receipt for claim in claims],
+        )
     answers = list(zip(claims, rows, strict=True))
     session.learn(Refused(claim.job, claim.receipt) for claim, (held,) in answers if not held)
     _finish(session, [Acked(claim.job, claim.receipt, result) for claim, (ok,) in answers if ok])
 
 
 def fail(session: Session, claim: Claimed, give_up: bool, retry_in: float | None) -> None:
-    query = "SELECT queue_fail(%s, 'on purpose', retry_in => %s, outcome => %s)"
     outcome = "dead" if give_up else "retry"
-    [(answer,)] = session.call(query, claim.receipt, interval(retry_in), outcome)
+    with session.call() as q:
+        answer = q.fail(claim.receipt, "on purpose", retry_in=interval(retry_in), outcome=outcome)
     _use(session, answer != "stale", Failed(claim.job, claim.receipt, give_up, retry_in, answer))
 
 
 def extend(session: Session, claim: Claimed, lease: float) -> None:
-    [(held,)] = session.call("SELECT queue_extend(%s, %s)", claim.receipt, interval(lease))
+    with session.call() as q:
+        held = q.extend(claim.receipt, interval(lease))
     queue = QUEUES[claim.queue]
     if not held and (queue.concurrency or queue.retuned):
         # The receipt may still hold, while a limit leaves no room to run the job again.
@@ -127,13 +143,14 @@ def extend(session: Session, claim: Claimed, lease: float) -> None:
 
 
 def release(session: Session, claim: Claimed, delay: float) -> None:
-    query = "SELECT queue_release(%s, %s)"
-    [(held,)] = session.call(query, claim.receipt, interval(delay or None))
+    with session.call() as q:
+        held = q.release(claim.receipt, interval(delay or None))
     _use(session, held, Released(claim.job, claim.receipt, delay))
 
 
 def operate(session: Session, operation: Operation, job: int) -> None:
-    [(changed,)] = session.call(OPERATIONS[operation], job)
+    with session.call() as q:
+        [(changed,)] = q.call(OPERATIONS[operation], job)
     session.learn([operation(job) if changed else Missed(job)])
 
 

@@ -9,11 +9,11 @@ from typing import Self
 
 from harness import wait_until
 from pg_test.history import calls
-from pg_test.history.client import Client, Shared
 from pg_test.history.queues import QUEUES
 from pg_test.history.record import History, Paused, Retried, Row
 from pg_test.history.session import Session
 from pg_test.history.site import Site
+from pg_test.history.workload import Shared, Workload
 
 #: Lines of the server's log that no injected fault explains.
 BUG_IN_LOG = re.compile(
@@ -46,7 +46,7 @@ class Load:
         self.history = History()
         shared = Shared([QUEUES[name] for name in queues], clients, batch)
         self._clients = [
-            Client(number, seed, Session(site, self.history), shared) for number in range(clients)
+            Workload(number, seed, Session(site, self.history), shared) for number in range(clients)
         ]
         self._stop = threading.Event()
         self._threads = ThreadPoolExecutor(clients)
@@ -100,7 +100,7 @@ class Load:
         session.close()
         return self.history
 
-    def _run(self, client: Client) -> None:
+    def _run(self, client: Workload) -> None:
         try:
             while not self._stop.is_set():
                 client.run_transaction()
@@ -115,7 +115,8 @@ class Load:
 
 def _resume(session: Session) -> None:
     for queue in QUEUES.values():
-        session.call("SELECT queue_resume(%s)", queue.name)
+        with session.call() as q:
+            q.resume(queue.name)
         session.learn([Paused(queue.name, False)])
 
 
@@ -132,7 +133,8 @@ def _drain(session: Session) -> bool:
         for (job,) in session.execute(STOPPED_DEPENDENCIES):
             calls.operate(session, Retried, job)
         if not session.site.cluster.preload:
-            session.call("SELECT queue_maintain()")
+            with session.call() as q:
+                q.maintain()
 
     found: list[str] = []
     session.transaction(work)

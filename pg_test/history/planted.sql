@@ -43,9 +43,10 @@ CREATE FUNCTION planted.queue_claim(
     worker text, n bigint, queue text, lease interval, wait interval, then_queues text[]
 ) RETURNS TABLE (
     id bigint, receipt text, payload jsonb, attempt int, max_attempts int, queue text,
-    lease_until timestamptz
+    priority int, group_key text, pushed_at timestamptz, lease_until timestamptz
 ) LANGUAGE sql AS $$
     SELECT id, receipt, payload, attempt, max_attempts, claimed.queue,
+           priority, group_key, pushed_at,
            lease_until + CASE WHEN planted.bug('end leases early') THEN interval '1 h' ELSE '0' END
     FROM public.queue_claim(
         worker, CASE WHEN planted.bug('hide ready jobs') AND n = 3 THEN 0 ELSE n END,

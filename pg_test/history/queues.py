@@ -9,7 +9,9 @@ RATE_PERIOD = 0.05
 
 
 @dataclass(frozen=True)
-class Queue:
+class Profile:
+    """How one queue is set up and used."""
+
     name: str
     #: Its share of the clients' pushes and claims.
     weight: int = 1
@@ -42,23 +44,23 @@ class Queue:
 
 
 #: Filled by the extension alone, when a job of a `fragile` queue finishes.
-REPLIES = Queue("replies")
+REPLIES = Profile("replies")
 
 QUEUES = {
     queue.name: queue
     for queue in [
         REPLIES,
-        Queue("bulk", weight=4, batched=True),
-        Queue("plain", weight=2),
-        Queue("fragile", fragile=True),
-        Queue("ordered", groups=6),
-        Queue("loose", groups=4, group_concurrency=2, group_order="loose"),
-        Queue("flow", dependent=True),
-        Queue("cached", dedupe_keys=12, dedupe_for=0.2),
-        Queue("debounced", dedupe_keys=12, on_duplicate="replace"),
-        Queue("limited", concurrency=5, worker_concurrency=3),
-        Queue("metered", rate_limit=5),
-        Queue("purged", purged=True, groups=4),
-        Queue("mixed", groups=8, dependent=True, retuned=True),
+        Profile("bulk", weight=4, batched=True),
+        Profile("plain", weight=2),
+        Profile("fragile", fragile=True),
+        Profile("ordered", groups=6),
+        Profile("loose", groups=4, group_concurrency=2, group_order="loose"),
+        Profile("flow", dependent=True),
+        Profile("cached", dedupe_keys=12, dedupe_for=0.2),
+        Profile("debounced", dedupe_keys=12, on_duplicate="replace"),
+        Profile("limited", concurrency=5, worker_concurrency=3),
+        Profile("metered", rate_limit=5),
+        Profile("purged", purged=True, groups=4),
+        Profile("mixed", groups=8, dependent=True, retuned=True),
     ]
 }

@@ -2,12 +2,13 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 
-from harness import wait_until
+from harness import Queue, wait_until
 from pg_test.history.record import Call, Fact, History, Transaction
 from pg_test.history.site import Site
 
@@ -39,13 +40,13 @@ class Session:
         self.history = history
         #: Set from another thread, to stop waiting for a server that will not return.
         self.abandoned = False
-        self._db = site.connect()
-        self._backend = self._db.info.backend_pid
+        self._q = site.connect()
+        self._backend = self._q.pid
         self._transaction = Transaction(0, "READ COMMITTED", time.time())
         self._calls: list[Call] = []
 
     def close(self) -> None:
-        self._db.close()
+        self._q.db.close()
 
     def transaction(
         self,
@@ -93,14 +94,14 @@ class Session:
 
     def execute(self, query: str, *params: object) -> list[tuple[Any, ...]]:
         """Runs a statement that tells the checker nothing."""
-        cursor = self._db.execute(query, params or None)
-        return [] if cursor.description is None else cursor.fetchall()
+        return self._q.run(query, *params)
 
-    def call(self, query: str, *params: object) -> list[tuple[Any, ...]]:
-        """Runs a statement whose meaning the caller then adds with `learn`."""
+    @contextmanager
+    def call(self) -> Iterator[Queue]:
+        """Times the one call made in the block, whose meaning the caller then adds with `learn`."""
         call = Call(self._transaction, time.time(), 0)
         try:
-            return self.execute(query, *params)
+            yield self._q
         finally:
             call.returned = time.time()
             self._calls.append(call)
@@ -126,11 +127,11 @@ class Session:
         """One try at ending the broken transaction for good. The next fault may break this too."""
         transaction = self._transaction
         try:
-            if self._db.closed:
-                self._db = self.site.connect()
-            if self._db.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            if self._q.db.closed:
+                self._q = self.site.connect()
+            if self._q.db.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
                 self.execute("ROLLBACK")
-            backend = self._db.info.backend_pid
+            backend = self._q.pid
             lingers = "SELECT FROM pg_stat_activity WHERE pid = %s"
             if backend != self._backend and self.execute(lingers, self._backend):
                 return False

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from harness import Cluster, Connection
+from harness import Cluster, Queue
 from pg_test.history.queues import LEASE, MAX_ATTEMPTS, MAX_BACKOFF, QUEUES, RATE_PERIOD
 
 SETUP = """
@@ -10,14 +10,6 @@ SETUP = """
     CREATE TABLE witness (transaction bigint NOT NULL);
     -- The jobs' work, written in the transaction of their ack.
     CREATE TABLE effect (jobs bigint[] NOT NULL);
-"""
-
-CONFIGURE = """
-    SELECT queue_configure(%(name)s, lease => %(lease)s, max_attempts => %(max_attempts)s,
-        backoff => '10 ms', max_backoff => %(max_backoff)s, dedupe_for => %(dedupe_for)s,
-        concurrency => %(concurrency)s, worker_concurrency => %(worker_concurrency)s,
-        group_concurrency => %(group_concurrency)s, group_order => %(group_order)s,
-        rate_limit => %(rate_limit)s, rate_period => %(rate_period)s)
 """
 
 SESSION = {
@@ -35,17 +27,23 @@ class Site:
         self.clusters = [cluster]
         self._log_start = len(cluster.log())
         self.dbname = dbname
-        with self.connect() as db:
-            db.execute(SETUP)
+        with self.connect() as q:
+            q.run(SETUP)
             for queue in QUEUES.values():
-                settings = vars(queue) | {
-                    "lease": timedelta(seconds=LEASE),
-                    "max_attempts": MAX_ATTEMPTS,
-                    "max_backoff": timedelta(seconds=MAX_BACKOFF),
-                    "dedupe_for": timedelta(seconds=queue.dedupe_for),
-                    "rate_period": timedelta(seconds=RATE_PERIOD) if queue.rate_limit else None,
-                }
-                db.execute(CONFIGURE, settings)
+                q.configure(
+                    queue.name,
+                    lease=timedelta(seconds=LEASE),
+                    max_attempts=MAX_ATTEMPTS,
+                    backoff="10 ms",
+                    max_backoff=timedelta(seconds=MAX_BACKOFF),
+                    dedupe_for=timedelta(seconds=queue.dedupe_for),
+                    concurrency=queue.concurrency,
+                    worker_concurrency=queue.worker_concurrency,
+                    group_concurrency=queue.group_concurrency,
+                    group_order=queue.group_order,
+                    rate_limit=queue.rate_limit,
+                    rate_period=timedelta(seconds=RATE_PERIOD) if queue.rate_limit else None,
+                )
 
     @property
     def cluster(self) -> Cluster:
@@ -54,6 +52,8 @@ class Site:
     def log(self) -> str:
         return "".join(cluster.log() for cluster in self.clusters)[self._log_start :]
 
-    def connect(self) -> Connection:
+    def connect(self) -> Queue:
+        """Calls follow the search path, where the checker's own tests plant wrong functions."""
         options = " ".join(f"-c {name}={value}" for name, value in SESSION.items())
-        return self.cluster.connect(self.dbname, options=options, prepare_threshold=None)
+        db = self.cluster.connect(self.dbname, options=options, prepare_threshold=None)
+        return Queue(db, schema=None)

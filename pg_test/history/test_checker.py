@@ -18,13 +18,13 @@ WRAPPERS = Path(__file__).with_name("planted.sql").read_text()
 def run(cluster, seed, queues, patience, bug="", setting=None):
     dbname = cluster.create_database()
     site = Site(cluster, dbname)
-    with site.connect() as db:
-        db.execute(WRAPPERS)
+    with site.connect() as q:
+        q.run(WRAPPERS)
         alter = sql.SQL("ALTER DATABASE {} SET ").format(sql.Identifier(dbname))
-        db.execute(alter + sql.SQL("search_path = planted, public"))
-        db.execute(alter + sql.SQL("planted.bug = {}").format(bug))
+        q.run(alter + sql.SQL("search_path = planted, public"))
+        q.run(alter + sql.SQL("planted.bug = {}").format(bug))
         if setting:
-            db.execute(f"SELECT queue_configure(%s, {setting})", queues)
+            q.run(f"SELECT queue_configure(%s, {setting})", *queues)
     with Load(site, seed, clients=3, queues=queues) as load:
         load.advance(150)
     verdict = check(load.finish(patience))

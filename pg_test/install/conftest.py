@@ -31,16 +31,11 @@ class Installation:
             loaded = Path(f"/proc/{cluster.pid}/maps").read_text()
             assert str(self.directory("--pkglibdir") / "queue_ext.so") in loaded
 
-            with cluster.connect(cluster.create_database()) as db:
-
-                def finish_one():
-                    claim = "SELECT payload, queue_ack(receipt) FROM queue_claim('w')"
-                    return db.execute(claim).fetchall()
-
-                db.execute("""SELECT queue_push('"by hand"')""")
-                assert finish_one() == [("by hand", True)]
-                db.execute("""SELECT queue_schedule('tick', '* * * * * *', '"by the worker"')""")
-                assert wait_until(finish_one) == [("by the worker", True)]
+            with cluster.client(cluster.create_database()) as q:
+                q.push("by hand")
+                assert q.work() == ["by hand"]
+                q.schedule("tick", "* * * * * *", '"by the worker"')
+                assert wait_until(q.work) == ["by the worker"]
 
 
 @pytest.fixture

@@ -33,10 +33,10 @@ def dump_and_restore(cluster, dbname, format):
 def test_dump_and_restore(cluster, dbname, q, format):
     specimen = fill(q)
     copy = dump_and_restore(cluster, dbname, format)
-    with cluster.connect(copy) as restored:
-        specimen.check(Queue(restored))
+    with cluster.client(copy) as restored:
+        specimen.check(restored)
         if cluster.preload:
-            Queue(restored).await_worker()
+            restored.await_worker()
     cluster.drop_database(copy)
 
 
@@ -64,12 +64,12 @@ def test_chores_do_no_harm_to_a_restore_that_is_half_done(cluster, dbname, q, or
     tables = [entry for entry in entries if "TABLE DATA" in entry]
     rest = [entry for entry in entries if entry not in tables]
 
-    with cluster.connect(copy) as restored:
+    with cluster.client(copy) as restored:
         for part in [*order(tables), "\n".join(rest)]:
             (cluster.dir / f"{copy}.list").write_text(part)
             cluster.run("pg_restore", "-e", f"-L{copy}.list", f"--dbname={copy}", f"{copy}.dump")
-            Queue(restored).maintain()
-        specimen.check(Queue(restored))
+            restored.maintain()
+        specimen.check(restored)
     cluster.drop_database(copy)
 
 
@@ -80,11 +80,11 @@ def test_pg_upgrade_from_15_to_18():
             pytest.skip(f"needs `make build PG={major}`")
 
     with Cluster(major=15) as old, closing(Cluster(major=18)) as new:
-        with old.connect(old.create_database("app")) as db:
-            specimen = fill(Queue(db))
+        with old.client(old.create_database("app")) as q:
+            specimen = fill(q)
             # Due all the time: the worker must not write while pg_upgrade runs either server.
-            with old.connect(old.create_database("busy")) as busy:
-                Queue(busy).schedule("tick", "* * * * * *", "0", overlap=True)
+            with old.client(old.create_database("busy")) as busy:
+                busy.schedule("tick", "* * * * * *", "0", overlap=True)
         for name in ["app", "busy"]:
             with old.connect(name) as db:
                 db.execute(FORGET_COLUMN_VERSIONS)
@@ -98,7 +98,7 @@ def test_pg_upgrade_from_15_to_18():
             *("--old-port", str(old.port), "--new-port", str(new.port), "--no-sync"),
         )
         new.start()
-        with new.connect("app") as db:
-            assert db.info.server_version // 10000 == 18
-            specimen.check(Queue(db))
-            Queue(db).await_worker()
+        with new.client("app") as q:
+            assert q.db.info.server_version // 10000 == 18
+            specimen.check(q)
+            q.await_worker()

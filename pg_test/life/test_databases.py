@@ -4,16 +4,6 @@ import psycopg
 import pytest
 
 from harness import Cluster, Queue, wait_until
-from pg_test.life.helpers import (
-    abandon_last_attempt,
-    await_worker,
-    claim,
-    health,
-    push_many,
-    state,
-    value,
-    work,
-)
 from pg_test.life.specimen import fill
 
 #: Each second brings 1.2 s of work, so the worker is never done.
@@ -33,10 +23,10 @@ ENDLESS_CHORE = """
 def visited(cluster):
     """A database without clients, in which the worker is busy right now."""
     name = cluster.create_database()
-    with cluster.connect(name) as db:
-        db.execute(ENDLESS_CHORE)
+    with cluster.client(name) as q:
+        q.run(ENDLESS_CHORE)
         busy = "SELECT FROM pg_stat_activity WHERE datname = %s AND wait_event = 'PgSleep'"
-        wait_until(lambda: db.execute(busy, [name]).rowcount, timeout=60)
+        wait_until(lambda: q.run(busy, name), timeout=60)
     yield name
     for leftover in [name, f"{name}_2"]:
         cluster.drop_database(leftover)
@@ -52,26 +42,26 @@ def visited(cluster):
     ],
     ids=["drop", "rename", "template"],
 )
-def test_a_busy_worker_is_not_in_the_way(cluster, db, visited, command, remaining):
-    db.execute(command.format(visited))
+def test_a_busy_worker_is_not_in_the_way(cluster, q, visited, command, remaining):
+    q.run(command.format(visited))
     names = "SELECT datname FROM pg_database WHERE datname IN (%s, %s)"
-    found = db.execute(names, [visited, f"{visited}_2"]).fetchall()
+    found = q.run(names, visited, f"{visited}_2")
     assert len(found) == remaining
     for (name,) in found:
-        with cluster.connect(name) as other:
-            await_worker(other)
-    await_worker(db)
+        with cluster.client(name) as other:
+            other.await_worker()
+    q.await_worker()
 
 
 def test_a_copy_of_a_database_shares_nothing_with_it(cluster):
     original = cluster.create_database()
-    with cluster.connect(original) as db:
-        specimen = fill(Queue(db))
+    with cluster.client(original) as q:
+        specimen = fill(q)
     with cluster.connect() as admin:
         admin.execute(f"CREATE DATABASE {original}_2 TEMPLATE {original}")
     for name in [original, f"{original}_2"]:
-        with cluster.connect(name) as db:
-            specimen.check(Queue(db))
+        with cluster.client(name) as q:
+            specimen.check(q)
         cluster.drop_database(name)
 
 
@@ -80,63 +70,63 @@ def test_more_databases_than_worker_slots_are_all_served_also_after_a_restart():
     with Cluster(preload=False, settings=settings) as cluster:
         jobs = {}
         for _ in range(6):
-            with cluster.connect(name := cluster.create_database()) as db:
-                jobs[name] = abandon_last_attempt(db)
+            with cluster.client(name := cluster.create_database()) as q:
+                jobs[name] = q.abandon_last_attempt()
         cluster.preload = True
         cluster.restart()
         for name, job in jobs.items():
-            with cluster.connect(name) as db:
-                wait_until(lambda: state(db, job) == "dead")  # noqa: B023
-                await_worker(db)
+            with cluster.client(name) as q:
+                wait_until(lambda: q.state(job) == "dead")  # noqa: B023
+                q.await_worker()
 
 
-def test_drop_and_create_extension_leave_no_stale_floor_plan_or_setting(cluster, db, connect):
-    old = connect()
+def test_drop_and_create_extension_leave_no_stale_floor_plan_or_setting(cluster, q, connect):
+    old = Queue(connect())
     for _ in range(3):
         # Each round's job sorts before all that the previous round has claimed.
-        old.execute("SELECT queue_push('\"early\"', run_at => '2000-01-01')")
-        assert work(old, n=10) == ["early"]
-        push_many(old, 20)
-        assert len(work(old, n=100)) == 20
-        old.execute("SELECT queue_pause('default')")
-        assert claim(old) == []
+        old.push("early", run_at="2000-01-01")
+        assert old.work(n=10) == ["early"]
+        old.push_many(20)
+        assert len(old.work(n=100)) == 20
+        old.pause("default")
+        assert old.claim() == []
         if cluster.preload:
-            await_worker(old)
+            old.await_worker()
 
-        db.execute("DROP EXTENSION queue_ext")
+        q.run("DROP EXTENSION queue_ext")
         with pytest.raises(psycopg.errors.UndefinedFunction):
-            claim(old)
-        db.execute("CREATE EXTENSION queue_ext")
-        assert value(old, "SELECT count(*) FROM queue_jobs") == 0
+            old.claim()
+        q.run("CREATE EXTENSION queue_ext")
+        assert old.count() == 0
 
 
-def test_a_restore_over_the_live_database_hides_no_job(cluster, dbname, db):
-    push_many(db, 3)
+def test_a_restore_over_the_live_database_hides_no_job(cluster, dbname, q):
+    q.push_many([1, 2, 3])
     cluster.run("pg_dump", "--format=custom", f"--file={dbname}.dump", dbname)
     for _ in range(2):
-        assert work(db, n=10) == [1, 2, 3]
+        assert q.work(n=10) == [1, 2, 3]
         cluster.run("pg_restore", "--clean", "-e", f"--dbname={dbname}", f"{dbname}.dump")
 
 
-def test_drop_extension_in_a_transaction_with_work_left_for_its_commit(db):
-    with db.transaction():
-        first = value(db, "SELECT queue_push('1', group_key => 'g')")
-        db.execute("SELECT queue_push('2', group_key => 'g', depends_on => ARRAY[%s])", [first])
-        db.execute("DROP EXTENSION queue_ext; CREATE EXTENSION queue_ext")
-    assert value(db, "SELECT count(*) FROM queue_jobs") == 0
+def test_drop_extension_in_a_transaction_with_work_left_for_its_commit(q):
+    with q.db.transaction():
+        first = q.push(group_key="g")
+        q.push(group_key="g", depends_on=[first])
+        q.run("DROP EXTENSION queue_ext; CREATE EXTENSION queue_ext")
+    assert q.count() == 0
 
 
 @pytest.mark.preload_only
-def test_drop_extension_neither_deadlocks_with_the_worker_nor_upsets_it(cluster, db, visited):
+def test_drop_extension_neither_deadlocks_with_the_worker_nor_upsets_it(cluster, q, visited):
     logged = len(cluster.log())
-    with cluster.connect(visited) as busy:
+    with cluster.client(visited) as busy:
         for _ in range(10):
-            busy.execute("DROP EXTENSION queue_ext CASCADE")
-            busy.execute("CREATE EXTENSION queue_ext")
-            busy.execute("SELECT queue_schedule('tick', '* * * * * *', '0')")
-            abandon_last_attempt(busy)
-        await_worker(busy)
-        assert health(busy)["chores"]
+            busy.run("DROP EXTENSION queue_ext CASCADE")
+            busy.run("CREATE EXTENSION queue_ext")
+            busy.schedule("tick", "* * * * * *", "0")
+            busy.abandon_last_attempt()
+        busy.await_worker()
+        assert busy.health()["chores"]
     assert "deadlock" not in cluster.log()[logged:]
     assert "exited with exit code" not in cluster.log()[logged:]
 
@@ -151,8 +141,8 @@ def test_drop_extension_neither_deadlocks_with_the_worker_nor_upsets_it(cluster,
         "search_path = ''",
     ],
 )
-def test_settings_of_the_database_do_not_affect_the_worker(dbname, db, setting):
-    db.execute(f"""
+def test_settings_of_the_database_do_not_affect_the_worker(dbname, q, setting):
+    q.run(f"""
         CREATE TABLE isolation (level text);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN
@@ -167,9 +157,9 @@ def test_settings_of_the_database_do_not_affect_the_worker(dbname, db, setting):
     workers = (
         "SELECT FROM pg_stat_activity WHERE datname = %s AND backend_type = 'queue_ext worker'"
     )
-    wait_until(lambda: not db.execute(workers, [dbname]).rowcount)
-    db.execute("SELECT queue_schedule('tick', '* * * * * *', '0')")
-    levels = wait_until(lambda: db.execute("SELECT DISTINCT level FROM isolation").fetchall())
+    wait_until(lambda: not q.run(workers, dbname))
+    q.schedule("tick", "* * * * * *", "0")
+    levels = wait_until(lambda: q.run("SELECT DISTINCT level FROM isolation"))
     assert levels == [("read committed",)]
-    assert health(db)["chores"]
-    db.execute(f"ALTER DATABASE {dbname} RESET ALL")
+    assert q.health()["chores"]
+    q.run(f"ALTER DATABASE {dbname} RESET ALL")

@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness import wait_until
-from pg_test.life.helpers import claim, push_many, value, work
+from harness import Queue, wait_until
 
 #: Enough for any scan over them to read hundreds of buffers, even in an index.
 MANY = 60_000
@@ -15,19 +14,25 @@ BUFFERS = """
 
 
 @pytest.fixture(autouse=True)
-def no_autovacuum(db):
-    db.execute("ALTER TABLE queue_ext.job SET (autovacuum_enabled = off)")
+def no_autovacuum(q):
+    q.run("ALTER TABLE queue_ext.job SET (autovacuum_enabled = off)")
 
 
-def cost(db, options="queue => 'default'"):
+def arguments(text):
+    """The cases are written as SQL, which makes readable test names: `a => 1, b => 'x'`."""
+    pairs = (argument.split(" => ") for argument in text.split(", "))
+    return {name: value.strip("'") for name, value in pairs}
+
+
+def cost(q):
     """The buffers that it takes to push, claim and ack one job: the least of a few tries."""
     costs = []
     for _ in range(4):
-        with db.transaction():
-            before = value(db, BUFFERS)
-            push_many(db, 1, options)
-            assert len(work(db)) == 1
-            costs.append(value(db, BUFFERS) - before)
+        with q.db.transaction():
+            before = q.value(BUFFERS)
+            q.push()
+            assert len(q.work()) == 1
+            costs.append(q.value(BUFFERS) - before)
     return min(costs)
 
 
@@ -36,26 +41,26 @@ def assert_flat(small, large):
     assert 0 < large <= 3 * small + 20
 
 
-def test_with_an_old_snapshot_floors_keep_claims_fast(cluster, db, connect):
-    fresh = cost(db)
+def test_with_an_old_snapshot_floors_keep_claims_fast(cluster, q, connect):
+    fresh = cost(q)
     reader = connect()
     reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM pg_class")
     for _ in range(3):
-        push_many(db, 10_000)
-        assert len(work(db, n=10_000)) == 10_000
+        q.push_many(10_000)
+        assert len(q.work(n=10_000)) == 10_000
     if cluster.preload:
-        assert_flat(fresh, cost(db))
+        assert_flat(fresh, cost(q))
     else:
         # There are no floors without shared memory, which shows that the measure sees the decay.
-        assert cost(db) > 10 * fresh
+        assert cost(q) > 10 * fresh
 
 
-def test_statistics_of_an_empty_table_do_not_slow_claims(db, connect):
-    db.execute("VACUUM ANALYZE")
-    empty = cost(db)
-    push_many(db, MANY)
-    assert_flat(empty, cost(db))
-    assert_flat(empty, cost(connect()))
+def test_statistics_of_an_empty_table_do_not_slow_claims(q, connect):
+    q.run("VACUUM ANALYZE")
+    empty = cost(q)
+    q.push_many(MANY)
+    assert_flat(empty, cost(q))
+    assert_flat(empty, cost(Queue(connect())))
 
 
 @pytest.mark.parametrize(
@@ -67,12 +72,12 @@ def test_statistics_of_an_empty_table_do_not_slow_claims(db, connect):
         "group_key => 'one busy group'",
     ],
 )
-def test_jobs_that_cannot_be_claimed_do_not_slow_claims(db, others):
-    empty = cost(db)
-    push_many(db, MANY, others)
-    claim(db)
-    db.execute("ANALYZE")
-    assert_flat(empty, cost(db))
+def test_jobs_that_cannot_be_claimed_do_not_slow_claims(q, others):
+    empty = cost(q)
+    q.push_many(MANY, **arguments(others))
+    q.claim(lease="1 h")
+    q.run("ANALYZE")
+    assert_flat(empty, cost(q))
 
 
 @pytest.mark.parametrize(
@@ -84,26 +89,26 @@ def test_jobs_that_cannot_be_claimed_do_not_slow_claims(db, others):
     ],
     ids=["plain", "limited", "grouped"],
 )
-def test_a_batch_takes_no_subtransaction_or_multixact_for_each_job(db, settings, options):
+def test_a_batch_takes_no_subtransaction_or_multixact_for_each_job(q, settings, options):
     def counters():
-        return db.execute("SELECT txid_current(), mxid_age('1')").fetchone()
+        return q.run("SELECT txid_current(), mxid_age('1')")[0]
 
-    db.execute(f"SELECT queue_configure('default', {settings})")
+    q.configure("default", **arguments(settings))
     before = counters()
-    push_many(db, 10_000, options)
-    with db.transaction():
-        assert len(work(db, n=10_000)) == 10_000
+    q.push_many(10_000, **arguments(options))
+    with q.db.transaction():
+        assert len(q.work(n=10_000)) == 10_000
     xids, multixacts = (after - first for first, after in zip(before, counters(), strict=True))
     assert xids < 100
     assert multixacts < 10
 
 
-def test_retention_catches_up_in_bounded_batches(cluster, db):
-    db.execute("SELECT queue_configure('default', keep_done => '1 h')")
-    push_many(db, MANY)
-    while work(db, n=10_000):
+def test_retention_catches_up_in_bounded_batches(cluster, q):
+    q.configure("default", keep_done="1 h")
+    q.push_many(MANY)
+    while q.work(n=10_000):
         pass
-    db.execute("""
+    q.run("""
         CREATE TABLE batch (transaction xid8, size bigint);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN
@@ -117,12 +122,12 @@ def test_retention_catches_up_in_bounded_batches(cluster, db):
 
     def caught_up():
         if not cluster.preload:
-            db.execute("SELECT queue_maintain()")
-        return value(db, "SELECT sum(size) FROM batch") == MANY
+            q.maintain()
+        return q.value("SELECT sum(size) FROM batch") == MANY
 
     wait_until(caught_up, timeout=120)
-    assert value(db, "SELECT count(*) FROM queue_jobs") == 0
-    assert value(db, "SELECT max(size) FROM batch") <= 10_000
+    assert q.count() == 0
+    assert q.value("SELECT max(size) FROM batch") <= 10_000
     if cluster.preload:
         each = "SELECT sum(size) FROM batch GROUP BY transaction ORDER BY 1 DESC LIMIT 1"
-        assert value(db, each) <= 10_000
+        assert q.value(each) <= 10_000

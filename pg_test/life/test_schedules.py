@@ -2,7 +2,6 @@
 
 from harness import Cluster, wait_until
 from pg_test.faults import processes
-from pg_test.life.helpers import value
 
 #: At the commit of each job, notes the time to which its tick moved the schedule.
 NOTE_TICKS = """
@@ -20,47 +19,45 @@ NOTE_TICKS = """
 
 def test_a_tick_is_pushed_once_whether_a_crash_comes_before_or_after_its_commit():
     def connect(clock):
-        db = cluster.connect("app")
-        db.execute("SELECT set_config('queue_ext.schedule_clock', %s, false)", [clock])
-        return db
+        q = cluster.client("app")
+        q.run("SELECT set_config('queue_ext.schedule_clock', %s, false)", clock)
+        return q
 
     with Cluster(preload=False) as cluster:
         cluster.create_database("app")
-        connect("2030-01-01 00:30").execute(
-            "SELECT queue_schedule('tick', '@hourly', '0', overlap => true)"
-        )
-        db = connect("2030-01-01 01:30")
-        db.execute("BEGIN; SELECT queue_maintain(); CHECKPOINT")
-        assert value(db, "SELECT count(*) FROM queue_jobs") == 1
+        connect("2030-01-01 00:30").schedule("tick", "@hourly", "0", overlap=True)
+        q = connect("2030-01-01 01:30")
+        q.run("BEGIN; SELECT queue_maintain(); CHECKPOINT")
+        assert q.count() == 1
 
         # The last step skips many ticks, which become one job.
         for clock, before, after in [("01:30", 0, 1), ("01:30", 1, 1), ("09:30", 1, 2)]:
             cluster.restart("immediate")
-            db = connect(f"2030-01-01 {clock}")
-            assert value(db, "SELECT count(*) FROM queue_jobs") == before
-            db.execute("SELECT queue_maintain(); SELECT queue_maintain()")
-            assert value(db, "SELECT count(*) FROM queue_jobs") == after
+            q = connect(f"2030-01-01 {clock}")
+            assert q.count() == before
+            q.run("SELECT queue_maintain(); SELECT queue_maintain()")
+            assert q.count() == after
 
 
 def test_the_worker_ticks_once_a_second_through_crashes_and_beside_queue_maintain():
     def tick_again():
-        with cluster.connect("app") as db:
-            ticks = value(db, "SELECT count(*) FROM tick")
+        with cluster.client("app") as q:
+            ticks = q.value("SELECT count(*) FROM tick")
             query = "SELECT (SELECT count(*) FROM tick) FROM queue_maintain()"
-            wait_until(lambda: value(db, query) > ticks, interval=0.002)
+            wait_until(lambda: q.value(query) > ticks, interval=0.002)
 
     with Cluster() as cluster:
-        with cluster.connect(cluster.create_database("app")) as db:
-            db.execute(NOTE_TICKS)
-            db.execute("SELECT queue_schedule('tick', '* * * * * *', '0', overlap => true)")
+        with cluster.client(cluster.create_database("app")) as q:
+            q.run(NOTE_TICKS)
+            q.schedule("tick", "* * * * * *", "0", overlap=True)
         for _ in range(2):
             processes.kill(cluster, f"{processes.WORKERS} AND wait_event = 'PgSleep'")
             tick_again()
             cluster.restart("immediate")
             tick_again()
 
-        with cluster.connect("app") as db:
+        with cluster.client("app") as q:
             counts = """SELECT count(*), count(DISTINCT next_run_at),
                                (SELECT count(*) FROM queue_jobs) FROM tick"""
-            ticks, distinct, jobs = db.execute(counts).fetchone()
+            ticks, distinct, jobs = q.run(counts)[0]
             assert ticks == distinct == jobs >= 4

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from pg_test.life.helpers import value, work
 
 DECOYS = """
     CREATE SCHEMA decoy;
@@ -34,31 +33,31 @@ DECOYS = """
 
 
 @pytest.mark.parametrize("search_path", ["''", "decoy, pg_temp, pg_catalog"])
-def test_the_search_path_has_no_effect(db, search_path):
-    db.execute(DECOYS)
-    db.execute(f"SET search_path = {search_path}")
-    db.execute("SELECT public.queue_configure('default', concurrency => 5, rate_limit => 100)")
-    first = value(db, "SELECT public.queue_push('1', group_key => 'g', dedupe_key => 'k')")
-    db.execute("SELECT public.queue_push('2', group_key => 'g', reply_to => 'default')")
-    db.execute("SELECT public.queue_push('3', priority => 1, depends_on => ARRAY[%s])", [first])
-    db.execute("SELECT public.queue_maintain()")
+def test_the_search_path_has_no_effect(q, search_path):
+    q.run(DECOYS)
+    q.run(f"SET search_path = {search_path}")
+    q.configure("default", concurrency=5, rate_limit=100)
+    first = q.push(1, group_key="g", dedupe_key="k")
+    q.push(2, group_key="g", reply_to="default")
+    q.push(3, priority=1, depends_on=[first])
+    q.maintain()
 
     work_one = "SELECT payload, public.queue_ack(receipt) FROM public.queue_claim('w')"
-    done = [db.execute(work_one).fetchone() for _ in range(4)]
+    done = [q.run(work_one)[0] for _ in range(4)]
     assert all(acked for _, acked in done)
     one, two, reply, three = (payload for payload, _ in done)
     assert (one, two, reply["payload"], three) == (1, 2, 2, 3)
-    assert value(db, "SELECT count(*) FROM public.queue_jobs") == 0
+    assert q.count() == 0
 
 
 @pytest.mark.parametrize(
     "condition",
     ["payload->>'t' = 'a' AND queue_cancel(id)", "queue_cancel(id) AND payload->>'t' = 'a'"],
 )
-def test_a_call_in_a_where_clause_runs_after_the_other_conditions(db, condition):
-    db.execute("""SELECT queue_push_many('[{"t": "a"}, {"t": "b"}, {"t": "a"}, {}]')""")
-    assert value(db, f"SELECT count(*) FROM queue_jobs WHERE {condition}") == 2
-    assert work(db, n=10) == [{"t": "b"}, {}]
+def test_a_call_in_a_where_clause_runs_after_the_other_conditions(q, condition):
+    q.push_many([{"t": "a"}, {"t": "b"}, {"t": "a"}, {}])
+    assert q.value(f"SELECT count(*) FROM queue_jobs WHERE {condition}") == 2
+    assert q.work(n=10) == [{"t": "b"}, {}]
 
 
 @pytest.mark.parametrize(
@@ -71,20 +70,20 @@ def test_a_call_in_a_where_clause_runs_after_the_other_conditions(db, condition)
         "queue => 'new', depends_on => '{1}'",
     ],
 )
-def test_producers_do_not_wait_for_each_other(db, connect, options):
-    db.execute("SELECT queue_configure('limited', concurrency => 1, rate_limit => 1)")
-    assert value(db, "SELECT queue_push('0')") == 1
+def test_producers_do_not_wait_for_each_other(q, connect, options):
+    q.configure("limited", concurrency=1, rate_limit=1)
+    assert q.push() == 1
     producers = [connect(autocommit=False, options="-c lock_timeout=5s") for _ in range(10)]
     # One thread runs them all, so a wait for an open transaction could only time out.
     for producer in producers:
         producer.execute(f"SELECT queue_push('1', {options})")
     for producer in reversed(producers):
         producer.commit()
-    assert value(db, "SELECT count(*) FROM queue_jobs") == 11
+    assert q.count() == 11
 
 
 @pytest.mark.preload_only
-def test_idle_waiting_claims_sleep(db, connect):
+def test_idle_waiting_claims_sleep(q, connect):
     def wake_ups():
         statuses = (Path(f"/proc/{w.info.backend_pid}/status").read_text() for w in waiters)
         return sum(int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", s)[1]) for s in statuses)
@@ -95,12 +94,12 @@ def test_idle_waiting_claims_sleep(db, connect):
     asleep = """SELECT count(*) FROM pg_stat_activity
                 WHERE datname = current_database() AND wait_event_type = 'Extension'
                   AND backend_type = 'client backend'"""
-    wait_until(lambda: value(db, asleep) == 100)
+    wait_until(lambda: q.value(asleep) == 100)
 
     started, before = time.monotonic(), wake_ups()
     time.sleep(2)  # The span that is measured, not a wait for anything.
     each = (wake_ups() - before) / 100
     assert each <= 2 * (time.monotonic() - started)
 
-    db.execute("SELECT queue_push_many(jsonb_agg(n)) FROM generate_series(1, 100) n")
+    q.push_many(100)
     assert all(waiter.pgconn.get_result().ntuples == 1 for waiter in waiters)

@@ -1,4 +1,4 @@
-"""A seeded random client: producer, worker and operator in one."""
+"""What one client does, at random from a seed: it is producer, worker and operator in one."""
 
 import itertools
 import random
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pg_test.history import calls
-from pg_test.history.queues import QUEUES, REPLIES, Queue
+from pg_test.history.queues import QUEUES, REPLIES, Profile
 from pg_test.history.record import (
     Cancelled,
     Claimed,
@@ -42,7 +42,7 @@ _payloads = itertools.count(1)
 class Shared:
     """What the clients tell each other, so that they race for the same jobs."""
 
-    queues: Sequence[Queue]
+    queues: Sequence[Profile]
     clients: int
     batch: int
     pushed: deque[int] = field(default_factory=lambda: deque(maxlen=50))
@@ -51,7 +51,7 @@ class Shared:
     receipts: deque[Claimed] = field(default_factory=lambda: deque(maxlen=100))
 
 
-class Client:
+class Workload:
     def __init__(self, number: int, seed: int | str, session: Session, shared: Shared) -> None:
         self.number = number
         self.random = random.Random(f"{seed}/{number}")
@@ -87,7 +87,7 @@ class Client:
     def _chance(self, probability: float) -> bool:
         return self.random.random() < probability
 
-    def _queue(self) -> Queue:
+    def _queue(self) -> Profile:
         queues = self.shared.queues
         return self.random.choices(queues, [queue.weight for queue in queues])[0]
 
@@ -199,47 +199,54 @@ class Client:
         queue, session = self._queue(), self.session
         if queue.purged:
             state = self.random.choice(PURGED_STATES)
-            [(count,)] = session.call("SELECT queue_purge(%s, %s)", queue.name, state)
+            with session.call() as q:
+                count = q.purge(queue.name, state)
             session.learn([Purged(queue.name, count)])
         elif queue.retuned:
             self._retune(queue)
         elif self._chance(0.2):
             worker = f"worker {self.random.randrange(self.shared.clients)}"
-            session.call("SELECT queue_expire_worker(%s)", worker)
+            with session.call() as q:
+                q.expire_worker(worker)
             session.learn([WorkerExpired(worker)])
         elif self._chance(0.2):
             self._administer()
         elif self._chance(0.1) or not session.site.cluster.preload:
-            session.call("SELECT queue_maintain()")
+            with session.call() as q:
+                q.maintain()
 
-    def _retune(self, queue: Queue) -> None:
+    def _retune(self, queue: Profile) -> None:
         if self._chance(0.5):
             pause = self._chance(0.3)
-            self.session.call(f"SELECT queue_{'pause' if pause else 'resume'}(%s)", queue.name)
+            with self.session.call() as q:
+                (q.pause if pause else q.resume)(queue.name)
             self.session.learn([Paused(queue.name, pause)])
             return
         name = self.random.choice(["buckets", "concurrency", "group_concurrency", "group_order"])
         if self._chance(0.3):
-            self.session.call("SELECT queue_configure(%s, reset => %s)", queue.name, [name])
+            with self.session.call() as q:
+                q.configure(queue.name, reset=[name])
             return
         value = "loose" if name == "group_order" else self.random.choice([2, 3, 16])
-        self.session.call(f"SELECT queue_configure(%s, {name} => %s)", queue.name, value)
+        with self.session.call() as q:
+            q.configure(queue.name, **{name: value})
 
     def _administer(self) -> None:
-        # PostgreSQL refuses concurrent GRANTs on one object, so a single client makes them.
-        if self.number == 0 and self._chance(0.5):
-            function = self.random.choice(["queue_grant", "queue_revoke"])
-            self.session.call(f"SELECT {function}('pg_monitor')")
-        elif self._chance(0.5):
-            self.session.call("SELECT queue_schedule('leap day', '0 0 29 2 *', '0', 'plain')")
-        else:
-            self.session.call("SELECT queue_unschedule('leap day')")
+        with self.session.call() as q:
+            # PostgreSQL refuses concurrent GRANTs on one object, so a single client makes them.
+            if self.number == 0 and self._chance(0.5):
+                self.random.choice([q.grant, q.revoke])("pg_monitor")
+            elif self._chance(0.5):
+                q.schedule("leap day", "0 0 29 2 *", "0", "plain")
+            else:
+                q.unschedule("leap day")
 
     def _look(self) -> None:
         jobs = list(self.shared.pushed)
         if jobs and self._chance(0.8):
             job = self.random.choice(jobs)
-            [(state,)] = self.session.call("SELECT state FROM queue_result(%s)", job)
+            with self.session.call() as q:
+                state = q.state(job)
             self.session.learn([Seen(job, state)])
         else:
             self.session.execute(self.random.choice(READS))
