@@ -3,6 +3,7 @@
 from harness.background import together
 from harness.client import Job, Queue, ids
 from harness.cluster import Cluster, Connection
+from harness.crashes import Crashed
 from harness.pgbouncer import PgBouncer
 from harness.system import ROOT, free_port
 from harness.waiting import wait_until
@@ -11,6 +12,7 @@ __all__ = [
     "ROOT",
     "Cluster",
     "Connection",
+    "Crashed",
     "Job",
     "PgBouncer",
     "Queue",

@@ -5,12 +5,15 @@ import itertools
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import ClassVar
 
-from psycopg import sql
+from psycopg import pq, sql
 
 from harness.client import Queue
+from harness.crashes import LOG_LINE_PREFIX, Crashed, CrashLog
 from harness.daemon import SUPERUSER, Connection, Daemon
 from harness.system import as_server_user, default_major, give_to_server_user, postgres_home
 from harness.waiting import wait_until
@@ -24,7 +27,7 @@ DEFAULTS: Mapping[str, object] = {
     "max_connections": 200,
     "max_prepared_transactions": 50,
     "timezone": "UTC",
-    "log_line_prefix": "%m [%p] %b: ",
+    "log_line_prefix": LOG_LINE_PREFIX,
 }
 
 
@@ -34,9 +37,14 @@ class Cluster(Daemon):
     `settings` and `preload` may be changed between starts. Unless `durable`, the server does
     not fsync, which only a crash of the operating system could tell. `bin_dir` names another
     installation of the same major version in place of the private one.
+
+    Closing it raises `Crashed` if a process crashed or panicked, except as `expecting` allowed.
     """
 
     quit_signal = signal.SIGQUIT
+
+    #: Every server of this process that is not closed yet.
+    unclosed: ClassVar[list["Cluster"]] = []
 
     def __init__(
         self,
@@ -57,6 +65,17 @@ class Cluster(Daemon):
         self.data_dir = self.dir / "data"
         self._standbys: list[Cluster] = []
         self._numbers = itertools.count(1)
+        self._crashes = CrashLog(self.log_file)
+        self._exit_is_logged = False
+        Cluster.unclosed.append(self)
+
+    def __exit__(self, error: object = None, *_: object) -> None:
+        try:
+            if error is not None:
+                self._catch_up()
+                self.stop("immediate")  # Whatever went wrong may keep it from shutting down.
+        finally:
+            self.close()
 
     def initialize(self) -> None:
         """Makes the data directory, unless it is there, by copying a cached run of initdb."""
@@ -87,16 +106,46 @@ class Cluster(Daemon):
 
     def kill(self) -> None:
         """Sends SIGKILL to the postmaster alone; its children notice and exit."""
-        self._end(signal.SIGKILL)
+        with self.expecting(r"postmaster \(PID \d+\) was terminated by signal 9:"):
+            self._end(signal.SIGKILL)
 
     def restart(self, mode: str = "fast") -> None:
         self.stop(mode)
         self.start()
 
     def close(self) -> None:
-        for standby in self._standbys:
-            standby.close()
-        super().close()
+        """Shuts down in order, since the postmaster logs no crash in an immediate shutdown."""
+        if self not in Cluster.unclosed:
+            return
+        Cluster.unclosed.remove(self)
+        with ExitStack() as steps:  # From the last to the first, whichever of them fail.
+            steps.callback(super().close)
+            steps.callback(self.check)
+            steps.callback(self.stop)
+            for standby in self._standbys:
+                steps.callback(standby.close)
+
+    @contextmanager
+    def expecting(self, *patterns: str) -> Iterator[None]:
+        """Declares the crashes that the block causes on purpose, as patterns for their log lines.
+
+        The abort that follows a PANIC, and the reset that follows a crash, need no pattern.
+        """
+        self._catch_up()
+        with self._crashes.expecting(*patterns):
+            try:
+                yield
+            finally:
+                self._catch_up()
+
+    def check(self) -> None:
+        """Raises `Crashed` for what happened since the last check, once the server is over it."""
+        self._catch_up()
+        try:
+            self._crashes.check()
+        except Crashed:
+            wait_until(lambda: not self.running or self._answers(), 120, message="crash recovery")
+            raise
 
     def client(self, dbname: str) -> Queue:
         return Queue(self.connect(dbname))
@@ -222,15 +271,33 @@ class Cluster(Daemon):
 
     def _try_to_start(self) -> bool:
         """False if a killed postmaster's backends still hold its shared memory."""
-        logged = len(self.log())
-        self._spawn(self.bin_dir / "postgres", "-D", self.data_dir)
-        wait_until(lambda: self._ready() or not self.running, 300, 0.005, "the server to start")
+        # A refusal to start is no crash, and is reported below.
+        with self.expecting(r"postmaster \(PID \d+\) exited with exit code 1$"):
+            logged = len(self.log())
+            self._spawn(self.bin_dir / "postgres", "-D", self.data_dir)
+            self._exit_is_logged = False
+            wait_until(lambda: self._ready() or not self.running, 300, 0.005, "the server to start")
         if self.running:
             return True
         complaint = self.log()[logged:]
         if "is still in use" in complaint:
             return False
         raise RuntimeError(f"PostgreSQL did not start:\n{complaint}")
+
+    def _answers(self) -> bool:
+        return pq.PGconn.ping(f"{self.dsn()} connect_timeout=10".encode()) == pq.Ping.OK
+
+    def _catch_up(self) -> None:
+        """Has the log tell of every process that has ended, the postmaster included."""
+        if self.running:
+            self._answers()  # It logs the children that have died before it takes a connection.
+        elif self._process and (code := self._process.returncode) and not self._exit_is_logged:
+            self._exit_is_logged = True
+            how = f"exited with exit code {code}"
+            if code < 0:
+                how = f"was terminated by signal {-code}: {signal.strsignal(-code)}"
+            with self.log_file.open("a") as log:
+                log.write(f"harness: postmaster (PID {self.pid}) {how}\n")
 
     def _ready(self) -> bool:
         """Reads the postmaster's status as pg_ctl does, from the eighth line of its pid file."""

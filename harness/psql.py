@@ -13,7 +13,8 @@ def main() -> int:
     for ending in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
-    with Cluster() as cluster:
+    # What is done to this server is the player's business, crashes included.
+    with Cluster() as cluster, cluster.expecting("."):
         dbname = cluster.create_database("playground")
         print("This server and its data vanish when you leave psql. To list the API: \\df queue_*")
         print(f"For a second session: psql '{cluster.dsn(dbname)}'\n", flush=True)

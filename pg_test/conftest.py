@@ -1,6 +1,6 @@
 """Fixtures for every test that needs a server. Each test runs with and without preload."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +14,17 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     modes = ["preload", "plain"]
     marked = [mode for mode in modes if metafunc.definition.get_closest_marker(f"{mode}_only")]
     metafunc.parametrize("cluster", marked or modes, indirect=True, scope="session")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown() -> Generator[None, None, None]:
+    """Blames each test for the crashes on servers that outlive it. The others check on closing."""
+    with ExitStack() as checks:
+        try:
+            return (yield)
+        finally:
+            for server in Cluster.unclosed:
+                checks.callback(server.check)
 
 
 @pytest.fixture(scope="session")
@@ -38,15 +49,13 @@ def cluster(request: pytest.FixtureRequest, shared_cluster: Callable[[str], Clus
 
 @pytest.fixture
 def dbname(cluster: Cluster) -> Iterator[str]:
-    """A new database with the extension. The test fails if a server process crashes."""
+    """A new database with the extension."""
     start = cluster.log_file.stat().st_size
     name = cluster.create_database()
     yield name
     with cluster.log_file.open(errors="replace") as log:
         log.seek(start)
-        logged = log.read()
-    print(logged)  # pytest shows it if the test failed
-    assert "terminating any other active server processes" not in logged, "the server crashed"
+        print(log.read())  # pytest shows it if the test failed
     cluster.drop_database(name)
 
 

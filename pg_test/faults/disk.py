@@ -18,6 +18,12 @@ from pg_test.history.load import Load
 
 HEADROOM = 192 << 20
 
+#: The WAL cannot grow. Recovery may then find no room either, and the postmaster gives up.
+OUT_OF_SPACE = [
+    r"PANIC: .*No space left on device",
+    r"(startup process|postmaster) \(PID \d+\) exited with exit code 1$",
+]
+
 BIG_PUSH = """
     SELECT queue_push(to_jsonb(string_agg(md5(random()::text), '')), 'plain')
     FROM generate_series(1, 30000)
@@ -67,7 +73,7 @@ def _on_small_disk(cluster: Cluster) -> Iterator[None]:
 def fill_disk(load: Load) -> None:
     """Tables cannot grow, which is an error, or the WAL cannot, which stops the server."""
     cluster = load.site.cluster
-    with _on_small_disk(cluster):
+    with _on_small_disk(cluster), cluster.expecting(*OUT_OF_SPACE):
         load.advance(50)
         logged = len(cluster.log())
         ballast = cluster.data_dir / "ballast"
@@ -88,8 +94,11 @@ def fill_disk(load: Load) -> None:
 
 def refuse_writes(load: Load) -> None:
     """A full disk where mounting is not allowed: the clients' backends may write no more bytes."""
-    with crash(load.site.cluster) as db:
-        clients = "SELECT pid FROM pg_stat_activity WHERE application_name = 'history'"
-        for (pid,) in db.execute(clients).fetchall():
+    cluster = load.site.cluster
+    with cluster.client("postgres") as q:
+        pids = q.column("SELECT pid FROM pg_stat_activity WHERE application_name = 'history'")
+    # They cannot write to the log either, so their PANIC shows only as an abort.
+    with crash(cluster, *(rf"\(PID {pid}\) was terminated by signal 6:" for pid in pids)):
+        for pid in pids:
             limit = ["prlimit", f"--pid={pid}", "--fsize=0", "--core=0"]
             subprocess.run(limit, capture_output=True, check=False, **as_server_user())

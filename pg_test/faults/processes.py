@@ -35,11 +35,15 @@ def come_back(cluster: Cluster) -> None:
 
 
 @contextmanager
-def crash(cluster: Cluster) -> Iterator[Connection]:
-    """The block must crash the server, which is seen by the loss of the connection it is given."""
+def crash(cluster: Cluster, *expected: str) -> Iterator[Connection]:
+    """The block must crash the server, which is seen by the loss of the connection it is given.
+
+    `expected` is what that may put in the log, as for `Cluster.expecting`.
+    """
     witness = cluster.connect()
-    yield witness
-    wait_until(lambda: not is_alive(witness), message="the crash")
+    with cluster.expecting(*expected):
+        yield witness
+        wait_until(lambda: not is_alive(witness), message="the crash")
     come_back(cluster)
 
 
@@ -57,7 +61,7 @@ def kill(cluster: Cluster, condition: str) -> None:
                 os.kill(found[0], signal.SIGKILL)
         return False
 
-    with crash(cluster) as db:
+    with crash(cluster, "was terminated by signal 9:") as db:
         wait_until(strike, timeout=60, interval=0.002, message=condition)
 
 

@@ -46,6 +46,8 @@ def run_round(seed: int, preload: bool, seconds: float, jobs: int, faults: int) 
                 progress = f"{elapsed:5.0f} s {load.jobs:10,} jobs  fault {struck.total()}"
                 print(f"{progress}: {fault.__name__}", flush=True)
                 fault(load)
+                for server in load.site.clusters:
+                    server.check()
         print("draining the queues", flush=True)
         history = load.finish()
     print(f"{time.monotonic() - started:5.0f} s checking the history", flush=True)
