@@ -11,8 +11,8 @@ LOG_LINE_PREFIX = "%m [%p] %e %b: "
 #: pgrx turns a Rust panic into an error with the SQLSTATE XX000, which the process survives.
 PANIC = re.compile(r"PANIC: |TRAP: |XX000|panicked at")
 DEATH = re.compile(r"\(PID (\d+)\) (?:was terminated by signal|exited with)")
-#: How a background worker leaves when it is told to.
-DISMISSAL = re.compile(r'background worker ".*" \(PID \d+\) exited with exit code 1$')
+#: Ordinary exits are logged only for debugging, but for that of a worker that was told to leave.
+ORDINARY_EXIT = re.compile(r'(?:DEBUG: .* exit code [01]|background worker ".*" .* exit code 1)$')
 RESET = "terminating any other active server processes"
 SERVER_PANIC = re.compile(r"\[(\d+)\] .*PANIC: ")
 
@@ -69,7 +69,7 @@ class CrashLog:
         if PANIC.search(line):
             self._aborting.update(SERVER_PANIC.findall(line))
             return True
-        if (death := DEATH.search(line)) and not DISMISSAL.search(line):
+        if (death := DEATH.search(line)) and not ORDINARY_EXIT.search(line):
             self._reset_is_explained = "postmaster (PID" not in line
             aborted = death[1] in self._aborting and "by signal 6:" in line
             self._aborting.discard(death[1])

@@ -83,6 +83,19 @@ def test_a_declaration_holds_for_its_block_alone():
             cluster.check()
 
 
+def test_the_ordinary_exits_in_a_talkative_log_are_no_crashes():
+    settings = {"log_min_messages": "debug2", "log_error_verbosity": "verbose"}
+    with Cluster(settings=settings) as cluster:
+        signal_backend(cluster, signal.SIGTERM)
+        for code in (0, 1):
+            wait_until(lambda code=code: f"exited with exit code {code}" in cluster.log())
+        cluster.check()
+
+        segfault(cluster)
+        with pytest.raises(Crashed, match="signal 11"):
+            cluster.check()
+
+
 def test_a_restart_hides_nothing():
     with pytest.raises(Crashed, match="signal 11"), Cluster() as cluster:
         postmaster_segfault(cluster)
