@@ -55,5 +55,7 @@ FROM (
     FROM queue_ext.job
 ) j;
 
--- The worker may have left chores undone until now.
+-- Every upgrade script ends like this. A change to a setting makes all connections look at the
+-- tables and their version afresh, and the worker may have left chores undone until now.
+UPDATE queue_ext.setting SET paused = paused WHERE queue = '';
 SELECT queue_ext.call_worker();

@@ -5,9 +5,9 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::job::queue;
 use crate::job::receipt::{self, Receipt};
-use crate::pg::array::Array;
+use crate::pg::array::{Array, Element};
 use crate::pg::call::Call;
-use crate::pg::value::{Decode, SqlType};
+use crate::pg::value::Decode;
 use crate::pg::varlena::{Json, LazyText};
 use crate::shared::queue_key::QueueKey;
 use crate::text::{MAX_NAME_BYTES, Text, quoted};
@@ -88,11 +88,11 @@ pub fn queue(arg: Arg<LazyText>) -> Result<QueueKey> {
 pub fn word(words: &[&'static str]) -> impl Fn(Arg<LazyText>) -> Result<&'static str> {
     const LONGER_THAN_ANY: u16 = 100;
     move |arg| {
-        let given = arg.value.cut(LONGER_THAN_ANY);
-        words.iter().copied().find(|word| word.as_bytes() == &*given).ok_or_else(|| {
+        let given = (arg.value.len() < LONGER_THAN_ANY.into()).then(|| arg.value.bytes());
+        words.iter().copied().find(|word| Some(word.as_bytes()) == given).ok_or_else(|| {
             let list: Vec<String> = words.iter().map(|word| format!("'{word}'")).collect();
             arg.invalid(&format!("be one of {}", list.join(", ")))
-                .detail(format!("It is {}.", quoted(&given)))
+                .detail(format!("It is {}.", quoted(&arg.value.cut(LONGER_THAN_ANY))))
         })
     }
 }
@@ -168,12 +168,9 @@ pub fn wait(arg: Arg<Interval>) -> Result<Option<Duration>> {
 }
 
 /// An array whose elements must not be NULL, and are checked in turn.
-pub fn array<'a, T: Decode<'a> + 'a, U>(
+pub fn array<'a, T: Decode<'a> + Element + 'a, U>(
     check: impl Fn(Arg<T>) -> Result<U>,
-) -> impl Fn(Arg<Array<'a, T>>) -> Result<Vec<U>>
-where
-    Array<'a, T>: SqlType,
-{
+) -> impl Fn(Arg<Array<'a, T>>) -> Result<Vec<U>> {
     move |arg| {
         arg.limit(arg.value.len(), MAX_ARRAY_LEN, " elements")?;
         let name = arg.name;

@@ -103,7 +103,7 @@ fn chores(database: Option<Database>) -> Verdict {
     match database.and_then(|database| database.failure) {
         None => Ok("no chore is failing".into()),
         Some((chore, error)) => Err(format!(
-            "the chore \"{}\" failed with: {}; the worker tries again, and the server's log has each failure",
+            "the chore \"{}\" failed with: {}; the worker tries again, and the server's log says more",
             chore.as_bytes().escape_ascii(),
             String::from_utf8_lossy(error.as_bytes()).replace(|it: char| !it.is_ascii(), "?")
         )),

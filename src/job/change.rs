@@ -23,7 +23,7 @@ pub struct Failure {
 pub enum Change<'a> {
     // To a job that was claimed.
     /// Its attempt failed, and the next is due at `run_at`.
-    Retry {
+    Fail {
         failure: Failure,
         run_at: Time,
     },
@@ -85,10 +85,11 @@ pub enum Change<'a> {
         needs: Vec<i64>,
         keeps_dedupe_key: bool,
     },
-    /// It has been kept long enough.
+    /// Retention removes it. To a dependent, a job that is no longer stored counts as done.
     Forget,
 
     // To any job.
+    /// An operator removes it. Unless it was done, its dependents are cancelled.
     Delete,
 }
 
@@ -117,7 +118,7 @@ impl Change<'_> {
         let finished = |shelf| Job { turn: None, ..unclaimed(shelf, old.run_at) };
 
         let new = match *self {
-            Self::Retry { run_at, .. } => queued(run_at),
+            Self::Fail { run_at, .. } => queued(run_at),
             Self::Release { run_at } => Job { attempt: old.attempt - 1, ..queued(run_at) },
             Self::Extend { until } => Job { lease_until: Some(until), ..same() },
             Self::IndexLease => Job { shelf: Shelf::Leased, ..same() },
@@ -168,7 +169,7 @@ impl Change<'_> {
     /// What it adds to the job's `errors`.
     pub(super) fn failure(&self) -> Option<&Failure> {
         match self {
-            Self::Retry { failure, .. }
+            Self::Fail { failure, .. }
             | Self::PutBack(failure)
             | Self::Reclaim { failure, .. }
             | Self::Dead(failure) => Some(failure),

@@ -8,7 +8,11 @@ use std::time::Duration;
 use super::change::Change;
 use super::row::Job;
 use super::shelf::Shelf;
-use crate::shared::lane::UnindexedLeases;
+use crate::pg::record::record;
+use crate::shared::lane::{Key, LaneId, Span, UnindexedLeases};
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+use crate::time::Time;
 use crate::txn::Transaction;
 use crate::txn::commit_work::CommitWork;
 
@@ -49,8 +53,7 @@ pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: 
     }
     hints.counts.claimed += i64::from(new.is_some_and(|new| new.attempt > old.attempt));
     if ends_lease {
-        hints.made_room();
-        txn.note_uncommitted().ended_a_lease = true;
+        txn.lease_ended(&old.queue);
     }
     if unfinished.is_none() && !old.shelf.is_finished() {
         txn.hints().finished(old.id..=old.id);
@@ -98,3 +101,37 @@ fn for_group(work: &mut CommitWork, old: &Job, new: Option<&Job>) {
         work.touch_group(&old.queue, key);
     }
 }
+
+record! {
+    /// As much of a job as [`of_plain_ack`] needs. Each further column costs the ack 1,000 instructions.
+    pub(super) struct Acked {
+        pub id: i64,
+        queue: QueueKey,
+        due_at: Time,
+        priority: i16,
+        bucket: i16,
+        lease_until: Option<Time>,
+        group_key: Option<Text>,
+        dedupe_key: Option<Text>,
+    }
+}
+
+/// The same as [`of_lock`] and then [`of_change`], for a job that is done and removed.
+pub(super) fn of_plain_ack(txn: &mut Transaction, job: &Acked) {
+    let lane = LaneId { priority: job.priority, bucket: job.bucket };
+    let span = Span::of(Key { at: job.due_at, id: job.id });
+    txn.locked(&job.queue, lane, span, usize::from(job.lease_until.is_none()));
+    txn.hints().queue(&job.queue).counts.done += 1;
+    if job.lease_until.is_some() {
+        txn.lease_ended(&job.queue);
+    }
+    txn.hints().finished(job.id..=job.id);
+    let work = txn.work();
+    work.done.add(job.id);
+    job.group_key.iter().for_each(|key| work.touch_group(&job.queue, key));
+    work.keys.extend(job.dedupe_key.clone().map(|key| (job.queue.clone(), key)));
+}
+
+#[cfg(test)]
+#[path = "effects_tests.rs"]
+mod tests;

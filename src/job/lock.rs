@@ -7,13 +7,17 @@ use super::receipt::Receipt;
 use super::row::Job;
 use super::{effects, queue};
 use crate::pg::extension::Table;
+use crate::pg::row::Row;
 use crate::pg::row_lock::RowLocker;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::txn;
+use crate::txn::id_set::as_run;
 
 // The index returns the rows in id order, so batches cannot deadlock with each other.
 statements! {
     FIND = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1)";
+    /// For one id or consecutive ones: one descent of the index instead of one for each.
+    FIND_RUN = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id BETWEEN $1 AND $2 ORDER BY id";
     WAIT = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1) FOR NO KEY UPDATE";
 }
 
@@ -21,6 +25,8 @@ statements! {
 ///
 /// Give it to [`super::write`] with a change, or just drop it. Claims pass it over either way until
 /// the transaction ends, so one that is dropped unchanged has itself published again.
+///
+/// A transaction can lock the same version twice, but write it only once.
 pub struct LockedJob {
     job: Job,
     pub(super) is_changed: bool,
@@ -53,9 +59,8 @@ impl Drop for LockedJob {
 
 /// Locks the version of a job that was just read, unless another transaction holds or has changed it.
 pub fn try_lock(job: &Job) -> Option<LockedJob> {
-    RowLocker::with(Table::Job.relation(), |locker| {
-        locker.try_lock(job.row_id).then(|| LockedJob::new(job.clone()))
-    })
+    RowLocker::with(Table::Job.relation(), |locker| locker.try_lock(job.row_id))
+        .then(|| LockedJob::new(job.clone()))
 }
 
 /// Those of the jobs that are `wanted` and could be locked at once, and the ids of the other wanted
@@ -94,16 +99,21 @@ fn without_waiting(
     will_wait: bool,
 ) -> (Vec<LockedJob>, Vec<i64>) {
     let (mut locked, mut contended) = (Vec::new(), Vec::new());
-    FIND.scan(Latest, &[&ids], |row| {
-        let job = Job::read(row);
-        if wanted(&job) {
-            let may_try = !will_wait || contended.is_empty();
-            match may_try.then(|| try_lock(&job)).flatten() {
-                Some(job) => locked.push(job),
-                None => contended.push(job.id),
+    RowLocker::with(Table::Job.relation(), |locker| {
+        let visit = |row: &Row| {
+            if let Some(job) = Some(Job::read(row)).filter(&wanted) {
+                if (!will_wait || contended.is_empty()) && locker.try_lock(job.row_id) {
+                    locked.push(LockedJob::new(job));
+                } else {
+                    contended.push(job.id);
+                }
             }
+            Continue(())
+        };
+        match as_run(&ids) {
+            Some((first, last)) => FIND_RUN.scan(Latest, &[&first, &last], visit),
+            None => FIND.scan(Latest, &[&ids], visit),
         }
-        Continue(())
     });
     (locked, contended)
 }

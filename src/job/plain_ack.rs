@@ -1,13 +1,14 @@
 //! The ack of jobs that leave nothing behind: one DELETE, with no lock taken first.
 
-use super::change::Change;
+use super::effects::{self, Acked};
 use super::lock::LockedJob;
 use super::receipt::Receipt;
 use super::row::Job;
-use super::{effects, queue, settings};
+use super::{queue, settings};
 use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::txn;
+use crate::txn::id_set::as_run;
 
 /// Each statement is given the queues that keep done jobs. With more, the general path is cheaper.
 const MOST_KEEPING_QUEUES: usize = 32;
@@ -21,12 +22,12 @@ const IF_RECEIPTS_HOLD: &str = "
 
 statements! {
     DELETE_ONE = "DELETE FROM queue_ext.job WHERE id = $1 AND token = $2 AND queue <> ALL ($3)",
-        "RETURNING", Job::columns();
+        "RETURNING", Acked::columns();
     DELETE_MANY = "DELETE FROM queue_ext.job WHERE id = ANY ($1)", IF_RECEIPTS_HOLD,
-        "RETURNING", Job::columns();
+        "RETURNING", Acked::columns();
     /// For consecutive ids: one descent of the index instead of one for each.
     DELETE_RUN = "DELETE FROM queue_ext.job WHERE id BETWEEN ($1)[1] AND ($1)[cardinality($1)]",
-        IF_RECEIPTS_HOLD, "RETURNING", Job::columns();
+        IF_RECEIPTS_HOLD, "RETURNING", Acked::columns();
 }
 
 /// If all the sorted `receipts` say that their ack only deletes, acks their jobs. It leaves the
@@ -42,11 +43,8 @@ pub fn try_ack(receipts: &mut Vec<Receipt>) {
     txn::while_locking(queue::installation(), || {
         let mut deleted = Vec::with_capacity(receipts.len());
         let note = |row: &Row| {
-            let job = Job::read(row);
-            txn::with(|txn| {
-                effects::of_lock(txn, &job);
-                effects::of_change(txn, &job, &Change::Done { result: None }, None);
-            });
+            let job = Acked::read(row);
+            txn::with(|txn| effects::of_plain_ack(txn, &job));
             deleted.push(job.id);
         };
         match receipts[..] {
@@ -55,8 +53,7 @@ pub fn try_ack(receipts: &mut Vec<Receipt>) {
             _ => {
                 let (ids, tokens): (Vec<i64>, Vec<i64>) =
                     receipts.iter().map(|receipt| (receipt.id, receipt.token)).unzip();
-                let is_run = ids.windows(2).all(|pair| pair[0] + 1 == pair[1]);
-                let delete = if is_run { &DELETE_RUN } else { &DELETE_MANY };
+                let delete = if as_run(&ids).is_some() { &DELETE_RUN } else { &DELETE_MANY };
                 delete.each(Latest, &[&ids, &tokens, &*keeping], note)
             }
         };

@@ -37,7 +37,7 @@ pub fn fail(receipt: Receipt, error: Option<Text>, retry: Retry) -> &'static str
             return "dead";
         }
     };
-    write::one(job, Change::Retry { failure, run_at });
+    write::one(job, Change::Fail { failure, run_at });
     "retry"
 }
 
@@ -89,7 +89,7 @@ pub fn expire_worker(worker: &Text) -> usize {
     write::all(jobs.into_iter().map(|job| {
         let change = match job.has_lease() {
             true if job.is_out_of_attempts() => Change::Dead(failure.clone()),
-            true => Change::Retry { failure: failure.clone(), run_at: job.run_at },
+            true => Change::Fail { failure: failure.clone(), run_at: job.run_at },
             false => Change::VoidReceipt,
         };
         (job, change)

@@ -14,8 +14,26 @@ sql_types! {
     Vec<i64> => INT8ARRAYOID,
     Vec<Tid> => TIDARRAYOID,
     Vec<Text> => TEXTARRAYOID,
-    Array<'_, i64> => INT8ARRAYOID,
-    Array<'_, LazyText<'_>> => TEXTARRAYOID,
+}
+
+/// What an [`Array`] can hold.
+///
+/// # Safety
+/// `ARRAY` is the type of an array of `Self::OID`.
+pub unsafe trait Element: SqlType {
+    const ARRAY: Oid;
+}
+
+unsafe impl Element for i64 {
+    const ARRAY: Oid = pg_sys::INT8ARRAYOID;
+}
+
+unsafe impl Element for LazyText<'_> {
+    const ARRAY: Oid = pg_sys::TEXTARRAYOID;
+}
+
+unsafe impl<T: Element> SqlType for Array<'_, T> {
+    const OID: Oid = T::ARRAY;
 }
 
 /// The size, passing convention and alignment of a type.
@@ -53,7 +71,8 @@ where
     }
 }
 
-/// One column of many rows, as an array parameter.
+/// One column of many rows, as an array parameter. If all its values are NULL, so is the array:
+/// `unnest` pads it to the length of the others, at less cost.
 pub struct Column<'a> {
     element: Oid,
     values: Vec<&'a dyn Value>,
@@ -79,18 +98,19 @@ unsafe impl Value for Column<'_> {
     }
 
     fn datum(&self) -> Option<Datum> {
+        let datums: Vec<_> = self.values.iter().map(|value| value.datum()).collect();
         // SAFETY: `all_of` checked the type of each value.
-        Some(unsafe { build(self.element, self.values.iter().map(|value| value.datum())) })
+        datums
+            .iter()
+            .any(Option::is_some)
+            .then(|| unsafe { build(self.element, datums.into_iter()) })
     }
 }
 
 /// An array of any dimensions, whose length can be checked before its elements are read.
 pub struct Array<'a, T>(*mut pg_sys::ArrayType, Context<'a>, PhantomData<T>);
 
-impl<'a, T> Decode<'a> for Array<'a, T>
-where
-    Self: SqlType,
-{
+impl<'a, T: Element> Decode<'a> for Array<'a, T> {
     unsafe fn decode(datum: Datum, context: Context<'a>) -> Self {
         // SAFETY: the datum is an array. It and a copy in its context both live for 'a.
         let array =

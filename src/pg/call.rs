@@ -46,6 +46,7 @@ pub struct Call {
     returns_rows: Cell<bool>,
     /// The memory context that the caller reads the result from.
     context: Context<'static>,
+    resource_owner: pg_sys::ResourceOwner,
 }
 
 /// # Safety
@@ -69,6 +70,7 @@ pub unsafe fn enter(
                 next: Cell::new(0),
                 returns_rows: Cell::new(false),
                 context: Context::current(),
+                resource_owner: pg_sys::CurrentResourceOwner,
             };
             function(&call).unwrap_or_else(|error| error.raise())
         })
@@ -108,8 +110,10 @@ impl Call {
     pub fn rows(&self) -> Rows<'_> {
         self.returns_rows.set(true);
         // SAFETY: the function raises an error unless the caller accepts a set, and otherwise
-        // fills in these two fields, which outlive the call.
+        // fills in these two fields, which outlive the call. The store keeps the current resource
+        // owner for its files, and a savepoint's would not last.
         unsafe {
+            assert!(pg_sys::CurrentResourceOwner == self.resource_owner, "in a savepoint of ours");
             pg_sys::InitMaterializedSRF(self.info, pg_sys::MAT_SRF_USE_EXPECTED_DESC);
             let result = &*(*self.info).resultinfo.cast::<pg_sys::ReturnSetInfo>();
             Rows {

@@ -4,6 +4,10 @@
 //! read and written freely. And pgrx turns an ERROR inside a `pg_sys` function into a panic, which
 //! unwinds Rust's frames and becomes an ERROR again at the guard where PostgreSQL called us. A
 //! FATAL does not unwind: whatever must be undone then is undone by the abort callback.
+//!
+//! Two rules are left to the callers, as they are in C. What reads a catalog, takes a lock or runs
+//! a statement is called in a transaction, and so not from `_PG_init` or once a commit or an abort
+//! has happened. And nothing here is called while the shared memory's lock is held.
 
 #![allow(unsafe_code)]
 

@@ -40,6 +40,7 @@ impl<'a> Row<'a> {
 }
 
 impl<'a, T: Decode<'a>> FromRow<'a> for T {
+    #[inline]
     fn from_row(row: &Row<'a>) -> Self {
         let column = row.next.replace(row.next.get() + 1);
         if row.types[column] != T::OID {

@@ -14,6 +14,14 @@ pub struct RowId {
     pub tid: Tid,
 }
 
+#[cfg(test)]
+impl RowId {
+    /// Unit tests have no table.
+    pub fn for_test() -> Self {
+        Self { table: Oid::INVALID, tid: Tid(Default::default()) }
+    }
+}
+
 impl FromRow<'_> for RowId {
     fn from_row(row: &Row) -> Self {
         Self { table: row.get(), tid: row.get() }

@@ -18,14 +18,18 @@ const CACHE_LINE: usize = 128;
 pub struct Arena {
     /// Null while measuring.
     start: *mut u8,
+    size: usize,
     used: usize,
 }
 
 impl Arena {
     fn reserve<T>(&mut self, count: usize) -> *mut T {
-        const { assert!(align_of::<T>() <= CACHE_LINE) };
+        const { assert!(align_of::<T>() <= pg_sys::MAXIMUM_ALIGNOF as usize) };
         let offset = self.used;
-        self.used += (count * size_of::<T>()).next_multiple_of(CACHE_LINE);
+        let bytes = std::alloc::Layout::array::<T>(count).expect("a size that exists").size();
+        let bytes = bytes.next_multiple_of(CACHE_LINE);
+        assert!(bytes <= self.size - offset, "more shared memory is wanted than was measured");
+        self.used += bytes;
         self.start.wrapping_add(offset).cast()
     }
 
@@ -34,7 +38,7 @@ impl Arena {
         if self.start.is_null() {
             return SharedArray(&mut []);
         }
-        // SAFETY: the measuring pass reserved this range, which is aligned, handed out once, and
+        // SAFETY: `reserve` checked this range, which is aligned, handed out once, and
         // mapped at the same address in every process for as long as any can use it.
         unsafe {
             (0..len).for_each(|i| array.add(i).write(value));
@@ -165,9 +169,8 @@ impl<T: Shareable> Shared<T> {
     }
 }
 
-/// Lays the value out from `start`, and returns its size.
-fn lay_out(start: *mut u8) -> usize {
-    let mut arena = Arena { start, used: 0 };
+fn measure() -> usize {
+    let mut arena = Arena { start: null_mut(), size: usize::MAX, used: 0 };
     (request().layout)(&mut arena);
     arena.used
 }
@@ -186,7 +189,7 @@ extern "C-unwind" fn request_memory() {
     // SAFETY: this hook is where both requests belong.
     unsafe {
         call_earlier(request().earlier_request_hook);
-        pg_sys::RequestAddinShmemSpace(lay_out(null_mut()));
+        pg_sys::RequestAddinShmemSpace(measure());
         pg_sys::RequestNamedLWLockTranche(NAME.as_ptr(), 1);
     }
 }
@@ -197,8 +200,9 @@ extern "C-unwind" fn build_memory() {
     // SAFETY: where processes are forked, only the postmaster runs this hook, and alone.
     unsafe {
         call_earlier(request().earlier_startup_hook);
-        let start = pg_sys::ShmemInitStruct(NAME.as_ptr(), lay_out(null_mut()), &mut found);
+        let size = measure();
+        let start = pg_sys::ShmemInitStruct(NAME.as_ptr(), size, &mut found).cast();
         assert!(!found, "queue_ext needs a server that forks its processes");
-        lay_out(start.cast());
+        (request().layout)(&mut Arena { start, size, used: 0 });
     }
 }

@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use crate::pg::shareable::shareable;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub pushed: i64,
     pub claimed: i64,

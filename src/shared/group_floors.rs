@@ -11,7 +11,7 @@ pub const SLOTS: usize = 65_536;
 
 /// No job of the group that holds a turn has an id below `holding`, and none that waits for a turn
 /// has one below `waiting`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct GroupFloor {
     pub holding: i64,
     pub waiting: i64,
@@ -24,7 +24,7 @@ impl GroupFloor {
 }
 
 /// 128 bits of hash, which stand for the group's queue and key.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct GroupId([u64; 2]);
 
 shareable!(GroupId(halves));

@@ -11,7 +11,7 @@ use crate::text::Text;
 /// No job has this id.
 pub const RESCAN: i64 = 0;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct CommitWork {
     /// Jobs whose dependents need wait for them no longer.
     pub done: IdSet,

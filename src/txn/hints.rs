@@ -16,7 +16,7 @@ use crate::shared::lane::{LaneId, Span, UnindexedLeases};
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Hints {
     queues: BTreeMap<QueueKey, QueueHints>,
     /// Covers the ids of the jobs that finished, for those who wait in `queue_result`.
@@ -25,7 +25,7 @@ pub struct Hints {
     group_floors: Vec<(GroupId, GroupFloor)>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct QueueHints {
     lanes: BTreeMap<LaneId, LaneHints>,
     pub counts: Counts,
@@ -36,7 +36,7 @@ pub struct QueueHints {
     pub wakes_all: bool,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct LaneHints {
     /// Jobs that can be claimed, now or when due, after the commit.
     pub claimable: Option<Span>,
@@ -49,11 +49,6 @@ pub(super) struct LaneHints {
 impl QueueHints {
     pub(super) fn lane(&mut self, lane: LaneId) -> &mut LaneHints {
         self.lanes.entry(lane).or_default()
-    }
-
-    /// A lease has ended, so a concurrency limit may have room for one more job.
-    pub fn made_room(&mut self) {
-        self.to_wake += 1;
     }
 }
 

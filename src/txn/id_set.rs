@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 /// The last id of each run, by its first.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct IdSet(BTreeMap<i64, i64>);
 
 impl IdSet {
@@ -46,6 +46,12 @@ impl IdSet {
     pub fn pop_run(&mut self) -> Option<(i64, i64)> {
         self.0.pop_first()
     }
+}
+
+/// The first and the last of the ids, if they are consecutive.
+pub fn as_run(ids: &[i64]) -> Option<(i64, i64)> {
+    let is_run = ids.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+    Some((*ids.first()?, *ids.last()?)).filter(|_| is_run)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ pub trait Merge: Default {
 }
 
 /// One `T` for each nesting level that has any, outermost first. Level 1 is the transaction.
+#[derive(Debug)]
 pub struct PerSavepoint<T>(Vec<(u32, T)>);
 
 impl<T: Merge> PerSavepoint<T> {

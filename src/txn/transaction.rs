@@ -10,6 +10,7 @@ use crate::pg::xact;
 use crate::shared::lane::{Key, LaneId, Span, UnindexedLeases};
 use crate::shared::queue_key::{Installation, QueueKey};
 
+#[derive(Debug)]
 pub struct Transaction {
     pub(super) pending: PerSavepoint<Pending>,
     /// The nesting level that notes go to. [`with`] sets it.
@@ -25,7 +26,7 @@ pub struct Transaction {
 }
 
 /// What one savepoint, or the transaction outside any, has yet to tell.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Pending {
     pub hints: Hints,
     pub work: CommitWork,
@@ -34,7 +35,7 @@ pub(super) struct Pending {
 
 /// What this transaction sees of concurrency limits that others do not, and that an abort would
 /// undo. `flow/limits/slots.rs` must build nothing lasting on it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Uncommitted {
     pub changed_settings: bool,
     pub ended_a_lease: bool,
@@ -42,6 +43,7 @@ pub struct Uncommitted {
 }
 
 /// A claim's scan of one lane, while it is under way.
+#[derive(Debug)]
 pub(super) struct Scan {
     pub queue: QueueKey,
     pub lane: LaneId,
@@ -51,16 +53,7 @@ pub(super) struct Scan {
 }
 
 thread_local! {
-    static CURRENT: RefCell<Transaction> = const {
-        RefCell::new(Transaction {
-            pending: PerSavepoint::new(),
-            level: 0,
-            own_keys: BTreeMap::new(),
-            scan: None,
-            unnoted_locks: None,
-            waiting_in: None,
-        })
-    };
+    static CURRENT: RefCell<Transaction> = const { RefCell::new(Transaction::new()) };
 }
 
 /// Reads or adds to what is pending. `work` must not call PostgreSQL, which may run a callback
@@ -88,6 +81,17 @@ pub fn while_locking<T>(installation: Installation, work: impl FnOnce() -> T) ->
 }
 
 impl Transaction {
+    pub const fn new() -> Self {
+        Self {
+            pending: PerSavepoint::new(),
+            level: 1,
+            own_keys: BTreeMap::new(),
+            scan: None,
+            unnoted_locks: None,
+            waiting_in: None,
+        }
+    }
+
     pub fn hints(&mut self) -> &mut Hints {
         &mut self.pending.at(self.level).hints
     }
@@ -134,6 +138,12 @@ impl Transaction {
     /// These jobs are running after the commit.
     pub fn running(&mut self, queue: &QueueKey, lane: LaneId, leases: UnindexedLeases) {
         leases.add_to(&mut self.hints().queue(queue).lane(lane).running);
+    }
+
+    /// A concurrency limit may have room for one more job.
+    pub fn lease_ended(&mut self, queue: &QueueKey) {
+        self.hints().queue(queue).to_wake += 1;
+        self.note_uncommitted().ended_a_lease = true;
     }
 
     pub(super) fn add_own_key(&mut self, queue: &QueueKey, lane: LaneId, key: Key) {

@@ -102,7 +102,7 @@ fn may_work_in(oid: u32) -> bool {
     false
 }
 
-/// A mismatch of versions lasts until someone acts on it, so it is logged only once.
+/// A mismatch of versions lasts until someone acts on it, so it is logged only once until they match.
 fn log(oid: u32, error: Error, failed: &str) {
     let mark = |database: &mut Database| std::mem::replace(&mut database.has_logged_mismatch, true);
     if !(error.is_version_mismatch() && with_database(oid, mark) == Some(true)) {

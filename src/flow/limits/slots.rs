@@ -10,7 +10,6 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::Continue;
-use std::rc::Rc;
 
 use super::slot_cursor::{Cursor, Slot};
 use crate::job::lane_sql;
@@ -60,7 +59,8 @@ pub fn forget(unseen: Uncommitted) {
 
 pub struct Slots {
     queue: QueueKey,
-    settings: Rc<Settings>,
+    concurrency: Option<usize>,
+    worker_concurrency: Option<usize>,
     worker: Text,
     held: Vec<Slot>,
     spent: Vec<i64>,
@@ -71,7 +71,7 @@ impl Slots {
     /// Counts exactly unless a rougher count already leaves room for `wanted` jobs.
     pub fn read(
         queue: &QueueKey,
-        settings: &Rc<Settings>,
+        settings: &Settings,
         first_slot: i64,
         worker: &Text,
         wanted: usize,
@@ -84,7 +84,8 @@ impl Slots {
         cursor.has_seen_marker = cursor.has_seen_marker || has_marker(Latest);
         let mut slots = Self {
             queue: queue.clone(),
-            settings: settings.clone(),
+            concurrency: settings.concurrency,
+            worker_concurrency: settings.worker_concurrency,
             worker: worker.clone(),
             held: cursor.advance(queue),
             spent: Vec::new(),
@@ -106,23 +107,30 @@ impl Slots {
     }
 
     pub fn room(&self) -> usize {
-        let left = self.settings.concurrency.map(|limit| limit.saturating_sub(self.held.len()));
+        let left = self.concurrency.map(|limit| limit.saturating_sub(self.held.len()));
         self.own_room().min(left.unwrap_or(usize::MAX))
     }
 
     /// What `worker_concurrency` alone allows.
     pub fn own_room(&self) -> usize {
         let mine = || self.held.iter().filter(|slot| slot.worker == self.worker).count();
-        self.settings.worker_concurrency.map_or(usize::MAX, |limit| limit.saturating_sub(mine()))
+        self.worker_concurrency.map_or(usize::MAX, |limit| limit.saturating_sub(mine()))
     }
 
     /// The jobs whose leases have ended and whose slots are in this worker's way, its own first.
+    ///
+    /// Each is listed once, though a job that an open transaction has reclaimed has two slots.
     pub fn lapsed(&self, now: Time) -> Vec<i64> {
         let lapsed =
             self.held.iter().filter(|slot| slot.lease_until.is_some_and(|until| until <= now));
         let (mine, others): (Vec<_>, Vec<_>) = lapsed.partition(|slot| slot.worker == self.worker);
-        let others = others.into_iter().filter(|_| self.settings.concurrency.is_some());
-        mine.into_iter().chain(others).map(|slot| slot.receipt.id).collect()
+        let others = others.into_iter().filter(|_| self.concurrency.is_some());
+        let mut seen = BTreeSet::new();
+        mine.into_iter()
+            .chain(others)
+            .map(|slot| slot.receipt.id)
+            .filter(|&id| seen.insert(id))
+            .collect()
     }
 
     pub fn next_lease_end(&self, now: Time) -> Time {
@@ -202,5 +210,36 @@ impl Slots {
             self.spent.extend(Some(slot.seq).filter(|_| slot.lease_until.is_none()));
             slot.lease_until.is_some() && counted.insert(slot.receipt)
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shared::queue_key::Installation;
+
+    #[test]
+    fn lapsed_jobs_come_once_each_and_the_workers_own_first() {
+        let slot = |id, token, worker: &str, until| Slot {
+            seq: token,
+            receipt: Receipt { id, token },
+            worker: worker.as_bytes().into(),
+            lease_until: Some(Time(until)),
+        };
+        let slots = Slots {
+            queue: QueueKey::new(Installation { database: 1, table: 1 }, Text::default()),
+            concurrency: Some(4),
+            worker_concurrency: None,
+            worker: b"me"[..].into(),
+            held: vec![
+                slot(1, 1, "a", 5),
+                slot(2, 2, "me", 5),
+                slot(1, 3, "b", 7),
+                slot(3, 4, "me", 99),
+            ],
+            spent: Vec::new(),
+            missing_marker: None,
+        };
+        assert_eq!(slots.lapsed(Time(10)), [2, 1]);
     }
 }
