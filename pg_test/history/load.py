@@ -16,7 +16,9 @@ from pg_test.history.site import Site
 from pg_test.history.workload import Shared, Workload
 
 #: Lines of the server's log that no injected fault explains. The harness looks for crashes.
-BUG_IN_LOG = re.compile(r"^.*(?:panicked|leak|still active).*$", re.MULTILINE)
+BUG_IN_LOG = re.compile(
+    r"^.*(?:panicked|\bleak(?:ed)?\b|was not closed|still active).*$", re.MULTILINE
+)
 
 UNFINISHED = "SELECT FROM queue_jobs WHERE state NOT IN ('done', 'dead', 'cancelled') LIMIT 1"
 
