@@ -1,7 +1,6 @@
 """Throwaway PostgreSQL servers for the tests, the demo and the benchmark, and the tests' client."""
 
-from harness.background import together
-from harness.client import Job, Queue, ids
+from harness.client import Job, Queue, ids, together
 from harness.cluster import Cluster, Connection
 from harness.crashes import Crashed
 from harness.pgbouncer import PgBouncer

@@ -250,3 +250,9 @@ class Queue:
 
     def _cursor(self) -> psycopg.Cursor[Row]:
         return self.db.cursor(row_factory=namedtuple_row)
+
+
+def together(clients: Iterable[Queue], work: Callable[[Queue], T]) -> list[T]:
+    """Has every client do `work` at the same time. Raises the first client's error, if any."""
+    futures = [client.background.submit(work, client) for client in clients]
+    return [future.result() for future in futures]

@@ -213,6 +213,15 @@ def test_an_update_and_its_restore_equal_a_fresh_install(old_server, surrounding
         assert copy.health()["version"]
 
 
+def test_an_update_makes_open_connections_look_at_the_version_again(old_server):
+    """They keep it with the settings, and hear only of a change to those or to the job table."""
+    q = old_server.restart_with_todays_files(old_server.new_install())
+    written_by = "SELECT xmin FROM queue_ext.setting WHERE queue = ''"
+    before = q.value(written_by)
+    update(q)
+    assert q.value(written_by) != before
+
+
 @with_and_without_preload
 def test_an_update_is_refused_while_the_releases_library_is_loaded(old_server, postgres):
     q = old_server.new_install()
