@@ -11,7 +11,7 @@ CREATE SEQUENCE queue_ext.job_id;
 --
 --   shelf  the job                                              due_at
 --   q      is queued in its lane, or was claimed a moment ago   run_at
---   r      is running, and filed under the end of its lease     lease_until
+--   r      is running, and indexed by the end of its lease      lease_until
 --   s      sleeps until it may ask for its loose group's turn   run_at
 --   p      is parked until its group gives it a turn            run_at
 --   b      is blocked by a dependency                           run_at
