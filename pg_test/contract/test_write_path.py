@@ -52,12 +52,18 @@ def test_a_batch_does_not_read_the_table_whatever_the_caller_has_set(q, setting)
     assert q.value(scans) == before
 
 
+@pytest.fixture
+def archive(q):
+    q.run("CREATE TABLE archive () INHERITS (queue_ext.job)")
+    yield
+    q.run("DROP TABLE archive")
+
+
 @pytest.mark.plain_only
-def test_a_row_of_an_inheriting_table_is_never_taken_for_the_job_in_its_place(q):
+def test_a_row_of_an_inheriting_table_is_never_taken_for_the_job_in_its_place(q, archive):
     """A scan of the job table finds such rows too, and their tuple ids are another table's."""
     bystander = q.push(queue="other")
     q.push_many(50)
-    q.run("CREATE TABLE archive () INHERITS (queue_ext.job)")
     q.run(
         """WITH moved AS (DELETE FROM queue_ext.job WHERE queue = 'default' RETURNING *)
            INSERT INTO archive SELECT * FROM moved"""
@@ -67,3 +73,33 @@ def test_a_row_of_an_inheriting_table_is_never_taken_for_the_job_in_its_place(q)
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="inherits"):
             call()
     assert (q.job(bystander).state, q.job(bystander).attempt) == ("ready", 0)
+
+
+@pytest.mark.parametrize("how", ["release", "expire_worker", "lapse"])
+def test_a_job_that_stops_running_gives_up_a_turn_that_its_group_no_longer_has(q, how):
+    """Its due time stays as it was, so only the end of its lease shows that the group has work."""
+    q.configure("default", group_concurrency=2)
+    q.push_many(2, group_key="g")
+    first, second = q.take(), q.take(worker="second")
+    q.configure("default", group_concurrency=1)
+    if how == "release":
+        q.release(second.receipt)
+    elif how == "expire_worker":
+        q.expire_worker("second")
+    else:
+        q.extend(second.receipt, "1 ms")
+        q.await_chores(lambda: q.state(second.id) != "running")
+    assert q.states(first.id, second.id) == ["running", "blocked"]
+
+
+def test_a_slot_counts_again_when_the_ack_that_freed_it_is_rolled_back_to_a_savepoint(q):
+    q.configure("default", concurrency=1)
+    q.push_many(5)
+    job = q.take()
+    q.run("BEGIN; SAVEPOINT before_the_ack")
+    q.ack(job.receipt)
+    # The first claim deletes the job's slot, and the second moves this connection's cursor past it.
+    q.work()
+    q.work()
+    q.run("ROLLBACK TO before_the_ack")
+    assert q.claim() == []
