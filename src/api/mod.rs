@@ -6,5 +6,6 @@ mod health;
 mod operating;
 mod private;
 mod producing;
+mod scheduling;
 mod waiting;
 mod working;

@@ -4,14 +4,10 @@ use super::args::{self, Arg};
 use crate::error::{Error, Result};
 use crate::job::State;
 use crate::job::settings::{Accepts, CONFIGURABLE};
-use crate::ops::schedule::{self, Schedule};
 use crate::ops::{admin, configure};
 use crate::pg::call::{Call, export};
-use crate::pg::clock;
 use crate::pg::value::Value;
-use crate::pg::varlena::{Json, LazyText};
-use crate::text::{Text, quoted};
-use crate::time::Time;
+use crate::pg::varlena::Json;
 use crate::worker;
 
 export!(
@@ -22,8 +18,6 @@ export!(
     queue_cancel,
     queue_delete,
     queue_purge,
-    queue_schedule,
-    queue_unschedule,
     queue_maintain,
 );
 
@@ -90,40 +84,6 @@ fn queue_purge(call: &Call) -> Result<i64> {
     let word = call.required("state", args::word(&words))?;
     let state = State::ALL.into_iter().find(|state| state.name() == word);
     Ok(admin::purge(&queue, state) as i64)
-}
-
-fn queue_schedule(call: &Call) -> Result<Time> {
-    call.needs_to_write(c"queue_schedule()")?;
-    schedule::save(&Schedule {
-        name: call.required("name", args::name)?,
-        cron: call.required("cron", short_text)?,
-        payload: call.required("payload", args::json)?,
-        queue: call.required("queue", args::name)?,
-        timezone: call.required("timezone", timezone)?,
-        priority: call.required("priority", args::priority)?,
-        overlap: call.required("overlap", args::any)?,
-    })
-}
-
-/// No cron expression or time zone is longer than a key may be.
-fn short_text(arg: Arg<LazyText>) -> Result<Text> {
-    args::key(arg).map_err(|error| Error::invalid(error.message))
-}
-
-fn timezone(arg: Arg<LazyText>) -> Result<Text> {
-    let unknown = arg.invalid("be a time zone that PostgreSQL knows");
-    let zone = short_text(arg)?;
-    if clock::is_time_zone(&zone) {
-        return Ok(zone);
-    }
-    Err(unknown
-        .detail(format!("It is {}.", quoted(&zone)))
-        .hint("The view pg_timezone_names lists them."))
-}
-
-fn queue_unschedule(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_unschedule()")?;
-    Ok(schedule::remove(&call.required("name", args::name)?))
 }
 
 fn queue_maintain(call: &Call) -> Result<serde_json::Value> {
