@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
-use crate::pg::{clock, shmem};
+use crate::pg::{clock, guc, shmem};
 use crate::time::Time;
 
 static MAX_QUEUES: GucSetting<i32> = GucSetting::<i32>::new(4096);
@@ -15,28 +15,31 @@ static OLD_TRANSACTION_AGE: GucSetting<i32> = GucSetting::<i32>::new(60_000);
 static SCHEDULE_CLOCK: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
 pub fn define() {
-    if shmem::is_preloading() {
-        GucRegistry::define_int_guc(
-            c"queue_ext.max_queues",
-            c"How many queues, over all databases, have floors and counters in shared memory.",
-            c"Queues beyond this are slower, never wrong.",
-            &MAX_QUEUES,
-            4,
-            1 << 20,
-            GucContext::Postmaster,
-            GucFlags::default(),
-        );
-        GucRegistry::define_int_guc(
-            c"queue_ext.max_lanes",
-            c"How many combinations of queue, priority and bucket have a floor in shared memory.",
-            c"Only those that hold jobs count. Queues that find no room are slower, never wrong.",
-            &MAX_LANES,
-            16,
-            1 << 23,
-            GucContext::Postmaster,
-            GucFlags::default(),
-        );
-    }
+    // Only a preloaded library may define a setting that needs a restart. Without preload these two
+    // have no effect, but they may stand in postgresql.conf, and must not count as misspelt.
+    let is_preloading = shmem::is_preloading();
+    let context = || if is_preloading { GucContext::Postmaster } else { GucContext::Sighup };
+    let flags = if is_preloading { GucFlags::default() } else { GucFlags::NO_SHOW_ALL };
+    GucRegistry::define_int_guc(
+        c"queue_ext.max_queues",
+        c"How many queues, over all databases, have floors and counters in shared memory.",
+        c"Queues beyond this are slower, never wrong.",
+        &MAX_QUEUES,
+        4,
+        1 << 20,
+        context(),
+        flags,
+    );
+    GucRegistry::define_int_guc(
+        c"queue_ext.max_lanes",
+        c"How many combinations of queue, priority and bucket have a floor in shared memory.",
+        c"Only those that hold jobs count. Queues that find no room are slower, never wrong.",
+        &MAX_LANES,
+        16,
+        1 << 23,
+        context(),
+        flags,
+    );
     GucRegistry::define_bool_guc(
         c"queue_ext.track_counters",
         c"Whether commits add to queue_counters.",
@@ -63,6 +66,7 @@ pub fn define() {
         GucContext::Suset,
         GucFlags::default(),
     );
+    guc::reserve_prefix(c"queue_ext");
 }
 
 pub fn max_queues() -> usize {

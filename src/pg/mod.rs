@@ -18,6 +18,7 @@ pub mod catalog;
 pub mod clock;
 pub mod context;
 pub mod extension;
+pub mod guc;
 pub mod latch;
 pub mod lock;
 mod planner;
