@@ -71,6 +71,29 @@ impl Drop for Child {
     }
 }
 
+/// Whether a worker of this name is connected to the database.
+pub(super) fn runs_in(database: pg_sys::Oid, name: &str) -> bool {
+    // SAFETY: the array of processes is never freed. Others change these two fields, hence the
+    // volatile access. An unused entry may keep old values, but then its pid is no worker's.
+    unsafe {
+        let all = pg_sys::ProcGlobal;
+        (0..(*all).allProcCount as usize).map(|index| (*all).allProcs.add(index)).any(|process| {
+            let pid = (&raw const (*process).pid).read_volatile();
+            (&raw const (*process).databaseId).read_volatile() == database
+                && name_of(pid).is_some_and(|found| found == name.as_bytes())
+        })
+    }
+}
+
+/// `None` unless the postmaster has noted a running worker under this pid.
+fn name_of(pid: c_int) -> Option<Vec<u8>> {
+    // SAFETY: returns NULL, or a C string that lasts until the next call.
+    unsafe {
+        let name = pg_sys::GetBackgroundWorkerTypeByPid(pid);
+        (!name.is_null()).then(|| CStr::from_ptr(name).to_bytes().to_vec())
+    }
+}
+
 unsafe extern "C-unwind" {
     #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
     fn pqsignal(signal: c_int, handler: unsafe extern "C-unwind" fn(c_int));
@@ -88,6 +111,10 @@ pub fn connect(database: Option<u32>) {
         pqsignal(pg_sys::SIGTERM as c_int, die);
         pqsignal(pg_sys::SIGHUP as c_int, SignalHandlerForConfigReload);
         pg_sys::BackgroundWorkerUnblockSignals();
+        // The postmaster notes the pid only after the fork, and `runs_in` must not miss this worker.
+        while database.is_some() && name_of(pg_sys::MyProcPid).is_none() {
+            super::latch::sleep(Duration::from_millis(1), super::latch::WaitEvent::Launcher);
+        }
         pg_sys::BackgroundWorkerInitializeConnectionByOid(
             database.map_or(InvalidOid, Into::into),
             InvalidOid,

@@ -17,6 +17,7 @@ pub mod call;
 pub mod catalog;
 pub mod clock;
 pub mod context;
+pub mod database;
 pub mod extension;
 pub mod guc;
 pub mod latch;

@@ -6,12 +6,13 @@ use std::time::Duration;
 use crate::pg::bgworker::{self, Child, export_worker};
 use crate::pg::clock::now;
 use crate::pg::latch::{self, Latch, WaitEvent};
-use crate::pg::{catalog, xact};
+use crate::pg::{catalog, database, xact};
 use crate::shared;
 use crate::shared::databases::Databases;
 use crate::time::Time;
 use crate::txn::prepared;
 
+const VISIT_NAME: &str = "queue_ext worker";
 const MOST_VISITS: usize = 3;
 /// The least time between two visits to a database, and between tries for a worker slot.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -22,6 +23,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub fn register() {
     bgworker::keep_running("queue_ext launcher", "queue_ext_launcher");
+    database::make_forced_drops_wait_for(VISIT_NAME);
 }
 
 export_worker!(queue_ext_launcher);
@@ -92,7 +94,7 @@ impl Launcher {
             with_databases(|databases| {
                 databases.get(oid).map(|database| database.due = now + round)
             });
-            let Some(visit) = Child::start("queue_ext worker", "queue_ext_visit", oid) else {
+            let Some(visit) = Child::start(VISIT_NAME, "queue_ext_visit", oid) else {
                 with_databases(|databases| databases.found_no_worker_slot(oid, due, now));
                 return now + SHORTEST_PAUSE;
             };

@@ -8,7 +8,7 @@ use super::chore::Chore;
 use crate::error::Error;
 use crate::pg::bgworker::{self, export_worker};
 use crate::pg::clock::now;
-use crate::pg::{extension, xact};
+use crate::pg::{database, extension, xact};
 use crate::shared;
 use crate::shared::databases::Database;
 use crate::shared::inline_text::InlineText;
@@ -61,9 +61,12 @@ fn queue_ext_visit(oid: u32) {
             .unwrap_or(Time::DAWN)
     });
     let end = started.max(now()) + VISIT;
-    while due.iter().any(|&due| due <= now()) && now() < end {
+    'visit: while due.iter().any(|&due| due <= now()) && now() < end {
         for (chore, due) in Chore::ALL.into_iter().zip(&mut due) {
             if *due <= now() {
+                if database::is_wanted() {
+                    break 'visit;
+                }
                 *due = run_batch(oid, chore);
             }
         }
