@@ -57,6 +57,12 @@ impl Error {
         Self { detail: Some(detail.into()), ..self }
     }
 
+    /// Adds a line to the detail.
+    pub fn more_detail(self, line: &str) -> Self {
+        let detail = self.detail.as_ref().map_or(line.into(), |detail| format!("{detail}\n{line}"));
+        self.detail(detail)
+    }
+
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

@@ -1,33 +1,25 @@
 //! The locks that this layer takes on things other than rows, in the order in which a commit takes
 //! them. Each lasts until the transaction ends, unless it is released.
 
-use crate::pg::lock::{Lock, Mode};
+use crate::pg::lock::{Kind, Lock, Mode};
 use crate::shared::group_floors::GroupId;
 use crate::shared::queue_key::QueueKey;
-
-enum Kind {
-    Claim,
-    Finishing,
-    Edges,
-    Stripe,
-    EarlyTurn,
-}
 
 pub const STRIPES: u64 = 512;
 
 /// Held by each claim of the queue, for the call only: exclusively if the queue has a limit.
 pub fn claim(queue: &QueueKey, mode: Mode) -> Lock {
-    Lock::new(Kind::Claim as u8, queue.hash(), mode)
+    Lock::new(Kind::Claim, queue.hash(), mode).of_queue(&queue.name)
 }
 
 /// Held shared by a commit that finishes jobs, and exclusively by one that adds dependencies.
 pub fn finishing(mode: Mode) -> Lock {
-    Lock::new(Kind::Finishing as u8, 0, mode)
+    Lock::new(Kind::Finishing, 0, mode)
 }
 
 /// Held by a commit that deletes dependencies.
 pub fn edges() -> Lock {
-    Lock::new(Kind::Edges as u8, 0, Mode::Exclusive)
+    Lock::new(Kind::Edges, 0, Mode::Exclusive)
 }
 
 /// Groups share a fixed number of locks, so that a commit which touches many takes few.
@@ -37,11 +29,11 @@ pub fn stripe_of(group: GroupId) -> u64 {
 
 /// Held by a commit that settles one of the stripe's groups.
 pub fn stripe(number: u64) -> Lock {
-    Lock::new(Kind::Stripe as u8, number, Mode::Exclusive)
+    Lock::new(Kind::Stripe, number, Mode::Exclusive)
 }
 
 /// Held by an open transaction whose claim has given turns in the group, which others cannot see
 /// yet. Nobody waits for it.
 pub fn early_turn(group: GroupId) -> Lock {
-    Lock::new(Kind::EarlyTurn as u8, group.number(), Mode::Exclusive)
+    Lock::new(Kind::EarlyTurn, group.number(), Mode::Exclusive)
 }

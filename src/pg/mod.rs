@@ -18,6 +18,7 @@ pub mod catalog;
 pub mod clock;
 pub mod context;
 pub mod database;
+pub mod deadlock;
 pub mod extension;
 pub mod guc;
 pub mod latch;
