@@ -26,7 +26,8 @@ STUCK_CHORES = """
         IF current_setting('application_name') = 'queue_ext' THEN PERFORM pg_sleep(60); END IF;
         RETURN NULL;
     END $$;
-    CREATE TRIGGER stall BEFORE INSERT OR UPDATE OR DELETE ON queue_ext.job EXECUTE FUNCTION stall();
+    CREATE TRIGGER stall BEFORE INSERT OR UPDATE OR DELETE ON queue_ext.job
+        EXECUTE FUNCTION stall();
     SELECT pg_sleep(1);
     COMMIT
 """
