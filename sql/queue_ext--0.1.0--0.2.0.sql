@@ -55,6 +55,50 @@ FROM (
     FROM queue_ext.job
 ) j;
 
+-- Changing many jobs in one call.
+
+CREATE FUNCTION @extschema@.queue_retry_many(ids bigint[], spread interval = NULL) RETURNS bigint
+    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_retry_many(bigint[], interval) IS
+    'Retries jobs, due now or evenly over spread, and returns how many.';
+
+CREATE FUNCTION @extschema@.queue_cancel_many(ids bigint[]) RETURNS bigint
+    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_cancel_many(bigint[]) IS
+    'Cancels unfinished jobs and returns how many. The jobs that depend on them follow.';
+
+CREATE FUNCTION @extschema@.queue_delete_many(ids bigint[]) RETURNS bigint
+    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_delete_many(bigint[]) IS
+    'Removes jobs, whatever their state, and returns how many.';
+
+-- New functions start with no rights but the owner's, whatever the default privileges.
+DO $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT DISTINCT p.oid::regprocedure AS routine,
+               CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
+        FROM pg_catalog.pg_proc p
+        JOIN pg_catalog.pg_depend d ON (d.classid, d.objid, d.deptype) = (p.tableoid, p.oid, 'e')
+        JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext'
+        CROSS JOIN pg_catalog.aclexplode(coalesce(p.proacl, pg_catalog.acldefault('f', p.proowner))) a
+        WHERE a.grantee <> p.proowner
+          AND p.proname IN ('queue_retry_many', 'queue_cancel_many', 'queue_delete_many')
+    LOOP
+        EXECUTE pg_catalog.format('REVOKE ALL ON FUNCTION %s FROM %s', given.routine, given.grantee);
+    END LOOP;
+END
+$$;
+
+-- These check their callers for themselves: see src/pg/rights.rs.
+GRANT EXECUTE ON FUNCTION
+    @extschema@.queue_retry_many(bigint[], interval),
+    @extschema@.queue_cancel_many(bigint[]),
+    @extschema@.queue_delete_many(bigint[])
+TO PUBLIC;
+
 -- Every upgrade script ends like this. A change to a setting makes all connections look at the
 -- tables and their version afresh, and the worker may have left chores undone until now.
 UPDATE queue_ext.setting SET paused = paused WHERE queue = '';

@@ -30,6 +30,11 @@ impl Error {
         Self::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, message.into())
     }
 
+    /// 42501
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message.into())
+    }
+
     /// 54000
     pub fn too_large(message: impl Into<String>) -> Self {
         Self::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message.into())

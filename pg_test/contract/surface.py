@@ -26,6 +26,9 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
     "retry": {"id": None},
     "cancel": {"id": None},
     "delete": {"id": None},
+    "retry_many": {"ids": None},
+    "cancel_many": {"ids": None},
+    "delete_many": {"ids": None},
     "purge": {"queue": "default", "state": "all"},
     "schedule": {
         "name": "yearly",
@@ -53,6 +56,7 @@ class Arguments:
 
     def of(self, function: str, /, **changes: object) -> dict[str, Any]:
         live = {"id": self.job.id, "receipt": self.job.receipt, "receipts": [self.job.receipt]}
+        live["ids"] = f"{{{self.job.id}}}"
         valid = {name: live.get(name, value) for name, value in FUNCTIONS[function].items()}
         return valid | changes
 

@@ -28,19 +28,20 @@ NAMES = having("queue") + having("worker") + having("name") + pushes("reply_to")
 KEYS = [("push", "dedupe_key"), *pushes("group_key")]
 WAITS = [("claim", "wait"), ("result", "wait")]
 PERIODS = [("claim", "lease"), ("extend", "lease"), *settings("lease", "rate_period")]
-DELAYS = [("fail", "retry_in"), ("release", "delay"), *pushes("delay")]
+DELAYS = [("fail", "retry_in"), ("release", "delay"), ("retry_many", "spread"), *pushes("delay")]
 DELAYS += settings("backoff", "max_backoff", "keep_done", "keep_results", "keep_dead", "dedupe_for")
 COUNTS = pushes("max_attempts") + settings("max_attempts", "buckets", "rate_limit")
 COUNTS += settings("concurrency", "worker_concurrency", "group_concurrency")
 WORDS = having("if_stale") + having("on_duplicate") + having("outcome") + having("state")
 WORDS += having("rights") + having("cron") + having("timezone") + settings("group_order")
-REQUIRED = [(f, argument) for f in FUNCTIONS for argument in FUNCTIONS[f] if argument != "receipts"]
+LISTS = having("receipts") + having("ids")
+REQUIRED = [(f, name) for f in FUNCTIONS for name in FUNCTIONS[f] if (f, name) not in LISTS]
 
 # Each rule: where it applies, the values it refuses, and the nearest values that it lets through.
 RULES = {
     "null": (REQUIRED, NULL, [None], []),
     "null element": (
-        [*pushes("depends_on"), *having("receipts"), ("claim", "then_queues"), *settings("reset")],
+        [*pushes("depends_on"), *LISTS, ("claim", "then_queues"), *settings("reset")],
         NULL,
         ["{NULL}"],
         ["{}", None],

@@ -127,6 +127,7 @@ def peak_memory(db):
         "queue_push_many(documents)",
         "queue_claim(words)",
         "queue_ack_many(texts)",
+        "queue_delete_many(ids)",
         "queue_schedule(words, '@daily', '1')",
     ],
 )

@@ -128,6 +128,21 @@ CREATE FUNCTION @extschema@.queue_delete(id bigint) RETURNS boolean
 COMMENT ON FUNCTION @extschema@.queue_delete IS
     'Removes a job, whatever its state.';
 
+CREATE FUNCTION @extschema@.queue_retry_many(ids bigint[], spread interval = NULL) RETURNS bigint
+    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_retry_many(bigint[], interval) IS
+    'Retries jobs, due now or evenly over spread, and returns how many.';
+
+CREATE FUNCTION @extschema@.queue_cancel_many(ids bigint[]) RETURNS bigint
+    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_cancel_many(bigint[]) IS
+    'Cancels unfinished jobs and returns how many. The jobs that depend on them follow.';
+
+CREATE FUNCTION @extschema@.queue_delete_many(ids bigint[]) RETURNS bigint
+    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_delete_many(bigint[]) IS
+    'Removes jobs, whatever their state, and returns how many.';
+
 CREATE FUNCTION @extschema@.queue_purge(queue text, state text) RETURNS bigint
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_purge IS

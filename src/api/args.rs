@@ -16,6 +16,7 @@ use crate::time::{Interval, Time};
 pub const MAX_JSON_BYTES: usize = 16 << 20;
 const MAX_KEY_BYTES: usize = 1024;
 const MAX_ARRAY_LEN: usize = 10_000;
+const MAX_IDS: usize = 1_000_000;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// An argument that is not NULL, and is still to be checked.
@@ -171,8 +172,20 @@ pub fn wait(arg: Arg<Interval>) -> Result<Option<Duration>> {
 pub fn array<'a, T: Decode<'a> + Element + 'a, U>(
     check: impl Fn(Arg<T>) -> Result<U>,
 ) -> impl Fn(Arg<Array<'a, T>>) -> Result<Vec<U>> {
+    array_up_to(MAX_ARRAY_LEN, check)
+}
+
+/// The jobs that an operator names.
+pub fn ids(arg: Arg<Array<i64>>) -> Result<Vec<i64>> {
+    array_up_to(MAX_IDS, any)(arg)
+}
+
+fn array_up_to<'a, T: Decode<'a> + Element + 'a, U>(
+    limit: usize,
+    check: impl Fn(Arg<T>) -> Result<U>,
+) -> impl Fn(Arg<Array<'a, T>>) -> Result<Vec<U>> {
     move |arg| {
-        arg.limit(arg.value.len(), MAX_ARRAY_LEN, " elements")?;
+        arg.limit(arg.value.len(), limit, " elements")?;
         let name = arg.name;
         let check = |element: Option<T>| match element {
             Some(value) => check(Arg { name, value }),

@@ -6,6 +6,7 @@ use crate::job::State;
 use crate::job::settings::{Accepts, CONFIGURABLE};
 use crate::ops::{admin, configure};
 use crate::pg::call::{Call, export};
+use crate::pg::rights::{QUEUE_CANCEL, QUEUE_DELETE, QUEUE_RETRY};
 use crate::pg::value::Value;
 use crate::pg::varlena::Json;
 use crate::worker;
@@ -17,6 +18,9 @@ export!(
     queue_retry,
     queue_cancel,
     queue_delete,
+    queue_retry_many,
+    queue_cancel_many,
+    queue_delete_many,
     queue_purge,
     queue_maintain,
 );
@@ -64,17 +68,40 @@ fn queue_resume(call: &Call) -> Result<()> {
 
 fn queue_retry(call: &Call) -> Result<bool> {
     call.needs_to_write(c"queue_retry()")?;
-    call.required("id", args::any).map(admin::retry)
+    call.required("id", args::any).map(|id| admin::retry(vec![id], None) > 0)
 }
 
 fn queue_cancel(call: &Call) -> Result<bool> {
     call.needs_to_write(c"queue_cancel()")?;
-    call.required("id", args::any).map(admin::cancel)
+    call.required("id", args::any).map(|id| admin::cancel(vec![id]) > 0)
 }
 
 fn queue_delete(call: &Call) -> Result<bool> {
     call.needs_to_write(c"queue_delete()")?;
-    call.required("id", args::any).map(admin::delete)
+    call.required("id", args::any).map(|id| admin::delete(vec![id]) > 0)
+}
+
+fn queue_retry_many(call: &Call) -> Result<i64> {
+    call.following(&QUEUE_RETRY, || {
+        call.needs_to_write(c"queue_retry_many()")?;
+        let ids = call.optional("ids", args::ids)?.unwrap_or_default();
+        let spread = call.optional("spread", args::duration)?;
+        Ok(admin::retry(ids, spread.map(|spread| spread.duration())) as i64)
+    })
+}
+
+fn queue_cancel_many(call: &Call) -> Result<i64> {
+    call.following(&QUEUE_CANCEL, || {
+        call.needs_to_write(c"queue_cancel_many()")?;
+        Ok(admin::cancel(call.optional("ids", args::ids)?.unwrap_or_default()) as i64)
+    })
+}
+
+fn queue_delete_many(call: &Call) -> Result<i64> {
+    call.following(&QUEUE_DELETE, || {
+        call.needs_to_write(c"queue_delete_many()")?;
+        Ok(admin::delete(call.optional("ids", args::ids)?.unwrap_or_default()) as i64)
+    })
 }
 
 fn queue_purge(call: &Call) -> Result<i64> {

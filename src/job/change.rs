@@ -82,6 +82,7 @@ pub enum Change<'a> {
     // To a finished job.
     /// It starts again with all its attempts, and waits for the jobs that it still `needs`.
     Revive {
+        run_at: Time,
         needs: Vec<i64>,
         keeps_dedupe_key: bool,
     },
@@ -155,11 +156,11 @@ impl Change<'_> {
             Self::Dead(_) => finished(Shelf::Dead),
             Self::Cancel => finished(Shelf::Cancelled),
 
-            Self::Revive { ref needs, keeps_dedupe_key } => Job {
+            Self::Revive { run_at, ref needs, keeps_dedupe_key } => Job {
                 attempt: 0,
                 turn: old.group_key.as_ref().map(|_| false),
                 dedupe_key: old.dedupe_key.clone().filter(|_| keeps_dedupe_key),
-                ..unclaimed(Shelf::first(!needs.is_empty(), old.group_key.is_some()), now)
+                ..unclaimed(Shelf::first(!needs.is_empty(), old.group_key.is_some()), run_at)
             },
             Self::Forget | Self::Delete => return None,
         };

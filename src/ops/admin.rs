@@ -1,6 +1,8 @@
 //! An operator's changes to jobs: retry, cancel, delete and purge.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
+use std::time::Duration;
 
 use crate::flow::{dedupe, dependencies};
 use crate::job::{Change, Job, State, lock, write};
@@ -10,40 +12,57 @@ use crate::shared::queue_key::QueueKey;
 
 statements! {
     IN_QUEUE = "SELECT", Job::columns(), "FROM queue_ext.job WHERE queue = $1 ORDER BY id";
+    BY_IDS = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1) ORDER BY id";
+    DEPENDENTS = "SELECT id FROM queue_ext.job WHERE id = ANY ($1) AND depends_on IS NOT NULL ORDER BY id";
 }
 
-const PURGE_BATCH: usize = 1000;
+/// How many jobs are in memory at a time.
+const BATCH: usize = 1000;
 
-/// Revives a dead or cancelled job, or makes a scheduled one due.
-pub fn retry(id: i64) -> bool {
+/// Revives dead and cancelled jobs and makes scheduled ones due: now, or one after another over the
+/// length of `spread`. Returns how many they are.
+pub fn retry(ids: Vec<i64>, spread: Option<Duration>) -> usize {
     let now = clock::now();
     let applies =
         |job: &Job| matches!(job.state(now), State::Scheduled | State::Dead | State::Cancelled);
-    let Some(job) = lock::one(id, applies) else {
-        return false;
-    };
-    let change = if job.shelf.is_finished() {
-        Change::Revive {
-            keeps_dedupe_key: job
-                .dedupe_key
-                .as_ref()
-                .is_some_and(|key| dedupe::take_back(&job, key)),
-            needs: dependencies::unmet(&job.depends_on()),
-        }
-    } else {
-        Change::Reschedule { run_at: now }
-    };
-    write::one(job, change);
-    true
+    let mut ids = in_lock_order(ids);
+    if spread.is_some() {
+        // The other ids would leave gaps.
+        ids = ids.chunks(BATCH).flat_map(|batch| those_that(batch, applies)).collect();
+    }
+    let due =
+        |place: usize| now + spread.unwrap_or_default().mul_f64(place as f64 / ids.len() as f64);
+
+    let mut retried = 0;
+    for batch in ids.chunks(BATCH) {
+        let jobs = lock::all(batch.to_vec(), applies);
+        let dependents = DEPENDENTS.all(Latest, &[&batch.to_vec()], |row| row.get::<i64>());
+        // Until the batch is written, a job that has taken its key back still looks finished.
+        let mut keys = BTreeSet::new();
+        write::all(jobs.into_iter().map(|job| {
+            let run_at = due(retried);
+            retried += 1;
+            if !job.shelf.is_finished() {
+                return (job, Change::Reschedule { run_at });
+            }
+            let keeps_dedupe_key = job.dedupe_key.as_ref().is_some_and(|key| {
+                keys.insert((job.queue.clone(), key.clone())) && dedupe::take_back(&job, key)
+            });
+            let is_dependent = dependents.binary_search(&job.id).is_ok();
+            let needs = if is_dependent { dependencies::unmet(&job.depends_on()) } else { vec![] };
+            (job, Change::Revive { run_at, needs, keeps_dedupe_key })
+        }));
+    }
+    retried
 }
 
-/// Its dependents follow when the transaction commits.
-pub fn cancel(id: i64) -> bool {
-    change(vec![id], |job| !job.shelf.is_finished(), &Change::Cancel) > 0
+/// Their dependents follow when the transaction commits.
+pub fn cancel(ids: Vec<i64>) -> usize {
+    change(ids, |job| !job.shelf.is_finished(), &Change::Cancel)
 }
 
-pub fn delete(id: i64) -> bool {
-    change(vec![id], |_| true, &Change::Delete) > 0
+pub fn delete(ids: Vec<i64>) -> usize {
+    change(ids, |_| true, &Change::Delete)
 }
 
 /// Removes the queue's jobs in one state, or all of them.
@@ -53,7 +72,7 @@ pub fn purge(queue: &QueueKey, state: Option<State>) -> usize {
     let (mut ids, mut removed) = (Vec::new(), 0);
     IN_QUEUE.scan(Latest, &[&queue.name], |row| {
         ids.extend(Some(Job::read(row)).filter(wanted).map(|job| job.id));
-        if ids.len() == PURGE_BATCH {
+        if ids.len() == BATCH {
             removed += change(std::mem::take(&mut ids), wanted, &Change::Delete);
         }
         Continue(())
@@ -63,8 +82,24 @@ pub fn purge(queue: &QueueKey, state: Option<State>) -> usize {
 
 /// Changes those of the jobs that are `wanted`, and returns how many they are.
 fn change(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool, change: &Change) -> usize {
-    let jobs = lock::all(ids, wanted);
-    let count = jobs.len();
-    write::each(jobs, change);
-    count
+    let mut changed = 0;
+    for batch in in_lock_order(ids).chunks(BATCH) {
+        let jobs = lock::all(batch.to_vec(), &wanted);
+        changed += jobs.len();
+        write::each(jobs, change);
+    }
+    changed
+}
+
+/// Ascending over all batches, so that two calls cannot each hold a job that the other waits for.
+fn in_lock_order(mut ids: Vec<i64>) -> Vec<i64> {
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+/// The ids of the jobs that are `wanted` at the moment. It locks none.
+fn those_that(ids: &[i64], wanted: impl Fn(&Job) -> bool) -> Vec<i64> {
+    let jobs = BY_IDS.all(Latest, &[&ids.to_vec()], Job::read);
+    jobs.into_iter().filter(wanted).map(|job| job.id).collect()
 }

@@ -94,6 +94,12 @@ impl Call {
         }
     }
 
+    /// The function that was called.
+    pub(super) fn function(&self) -> Oid {
+        // SAFETY: `info` is the running call's.
+        unsafe { (*(*self.info).flinfo).fn_oid }
+    }
+
     /// Where to copy a value that is to be returned.
     pub fn context(&self) -> Context<'_> {
         self.context

@@ -26,6 +26,7 @@ pub mod lock;
 mod planner;
 mod receiver;
 pub mod record;
+pub mod rights;
 pub mod row;
 pub mod row_lock;
 pub mod shareable;
