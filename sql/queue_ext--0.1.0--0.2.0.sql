@@ -27,6 +27,54 @@ BEGIN
 END
 $$;
 
+ALTER TABLE queue_ext.job ADD COLUMN due_since timestamptz;
+
+DELETE FROM queue_ext.setting WHERE queue = '';
+CREATE VIEW queue_ext.setting_or_default AS
+SELECT queue, xmin::text::bigint AS written_by, first_slot, paused, lease, max_attempts, backoff,
+       max_backoff, buckets, keep_done, keep_results, keep_dead, dedupe_for, concurrency,
+       worker_concurrency, group_concurrency, group_order, rate_limit, rate_period
+FROM queue_ext.setting
+WHERE queue <> ''
+UNION ALL
+SELECT '' COLLATE "C", 0::bigint, NULL, false, '5 minutes' AS lease, 20 AS max_attempts,
+       '1 second' AS backoff, '1 hour' AS max_backoff, 1 AS buckets, '0' AS keep_done,
+       '24 hours' AS keep_results, NULL AS keep_dead, '0' AS dedupe_for, NULL AS concurrency,
+       NULL AS worker_concurrency, 1 AS group_concurrency, 'strict' AS group_order,
+       NULL AS rate_limit, '1 second' AS rate_period;
+
+CREATE TRIGGER settings_changed AFTER UPDATE OR TRUNCATE ON queue_ext.setting
+    FOR EACH STATEMENT EXECUTE FUNCTION queue_ext.setting_changed();
+ALTER TABLE queue_ext.setting ENABLE ALWAYS TRIGGER settings_changed;
+
+CREATE TABLE queue_ext.arrival (source text NOT NULL);
+ALTER TABLE queue_ext.arrival REPLICA IDENTITY FULL;
+
+CREATE TABLE queue_ext.issued (last_id bigint NOT NULL);
+ALTER TABLE queue_ext.issued REPLICA IDENTITY FULL;
+
+CREATE FUNCTION queue_ext.rows_arrive() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_rows_arrive';
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.job EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.job ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.setting EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.setting ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.dedupe EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.dedupe ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.edge EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.edge ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.leftover EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.leftover ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.rate EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.rate ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.resize EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.resize ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.schedule EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.schedule ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER job_replicated AFTER INSERT ON queue_ext.job
+    FOR EACH ROW EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.job ENABLE REPLICA TRIGGER job_replicated;
+
 CREATE OR REPLACE VIEW queue_ext.job_state AS
 SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.queue, j.attempt,
        j.lease_until, j.token, j.worker, j.max_attempts, j.turn, j.group_key, j.dedupe_key,
@@ -44,16 +92,84 @@ SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.q
            WHEN j.shelf = 'x' THEN 'dead'
            WHEN j.shelf = 'c' THEN 'cancelled'
            ELSE 'done'
-       END AS state
+       END AS state,
+       j.due_since
 FROM (
     SELECT *,
            coalesce(
                max_attempts,
                ((SELECT jsonb_object_agg(s.queue, s.max_attempts) FROM queue_ext.setting s) -> queue)::integer,
-               (SELECT s.max_attempts FROM queue_ext.setting s WHERE s.queue = '')
+               (SELECT s.max_attempts FROM queue_ext.setting_or_default s WHERE s.queue = '')
            ) AS attempts_allowed
     FROM queue_ext.job
 ) j;
+
+CREATE OR REPLACE VIEW @extschema@.queue_jobs AS
+SELECT j.id,
+       j.queue,
+       j.state,
+       j.priority::integer AS priority,
+       j.payload,
+       j.attempt,
+       j.attempts_allowed AS max_attempts,
+       j.run_at,
+       j.pushed_at,
+       CASE WHEN j.state = 'running' THEN j.worker END AS worker,
+       CASE WHEN j.state = 'running' THEN j.lease_until END AS lease_until,
+       CASE WHEN j.shelf NOT IN ('q', 'r', 's', 'p', 'b') THEN j.due_at END AS finished_at,
+       j.result,
+       j.errors_now -> -1 ->> 'error' AS error,
+       j.errors_now AS errors,
+       j.bucket::integer AS bucket,
+       j.reply_to,
+       j.parent_id,
+       CASE WHEN queue_ext.holds_key(j.id, j.queue, j.dedupe_key) THEN j.dedupe_key END AS dedupe_key,
+       j.group_key,
+       j.depends_on
+FROM (
+    SELECT *,
+           CASE WHEN lease_until IS NOT NULL AND state = 'ready'
+                THEN queue_ext.add_error(errors, attempt, worker, lease_until, 'lease expired')
+                ELSE coalesce(errors, '[]')
+           END AS errors_now
+    FROM queue_ext.job_state
+) j;
+
+CREATE OR REPLACE VIEW @extschema@.queue_stats AS
+SELECT queue,
+       coalesce(sum(jobs) FILTER (WHERE state = 'scheduled'), 0)::bigint AS scheduled,
+       coalesce(sum(jobs) FILTER (WHERE state = 'blocked'), 0)::bigint AS blocked,
+       coalesce(sum(jobs) FILTER (WHERE state = 'ready'), 0)::bigint AS ready,
+       coalesce(sum(jobs) FILTER (WHERE state = 'running'), 0)::bigint AS running,
+       coalesce(sum(jobs) FILTER (WHERE state = 'done'), 0)::bigint AS done,
+       coalesce(sum(jobs) FILTER (WHERE state = 'dead'), 0)::bigint AS dead,
+       coalesce(sum(jobs) FILTER (WHERE state = 'cancelled'), 0)::bigint AS cancelled,
+       queue_ext.clock() - min(oldest) FILTER (WHERE oldest <= queue_ext.clock()) AS oldest_ready_age,
+       coalesce(bool_or(paused), false) AS paused
+FROM (
+    -- A group's backlog is parked, and only its head is ready.
+    SELECT queue, state, count(*) AS jobs,
+           min(coalesce(due_since, run_at)) FILTER (WHERE state = 'ready' OR shelf = 'p') AS oldest
+    FROM queue_ext.job_state GROUP BY queue, state
+) counts
+FULL JOIN (SELECT queue, paused FROM queue_ext.setting WHERE queue <> '') configured USING (queue)
+GROUP BY queue;
+
+CREATE OR REPLACE VIEW @extschema@.queue_settings AS
+SELECT q.queue,
+       s.lease, s.max_attempts, s.backoff, s.max_backoff, s.buckets, s.keep_done, s.keep_results,
+       s.keep_dead, s.dedupe_for, s.concurrency, s.worker_concurrency, s.group_concurrency,
+       s.group_order, s.rate_limit, s.rate_period, s.paused
+FROM (
+    SELECT queue FROM queue_ext.setting WHERE queue <> ''
+    UNION
+    SELECT DISTINCT queue FROM queue_ext.job
+) q
+CROSS JOIN LATERAL (
+    SELECT * FROM queue_ext.setting_or_default WHERE queue IN (q.queue, '')
+    ORDER BY queue DESC LIMIT 1
+) s
+OFFSET 0;
 
 -- Changing many jobs in one call.
 
@@ -72,22 +188,33 @@ CREATE FUNCTION @extschema@.queue_delete_many(ids bigint[]) RETURNS bigint
 COMMENT ON FUNCTION @extschema@.queue_delete_many(bigint[]) IS
     'Removes jobs, whatever their state, and returns how many.';
 
--- New functions start with no rights but the owner's, whatever the default privileges.
+-- Every upgrade script ends like this, from here on.
+
+-- The objects that are new start with no rights but the owner's: neither PUBLIC's nor those
+-- of ALTER DEFAULT PRIVILEGES.
 DO $$
 DECLARE
     given record;
 BEGIN
     FOR given IN
-        SELECT DISTINCT p.oid::regprocedure AS routine,
-               CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
-        FROM pg_catalog.pg_proc p
-        JOIN pg_catalog.pg_depend d ON (d.classid, d.objid, d.deptype) = (p.tableoid, p.oid, 'e')
-        JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext'
-        CROSS JOIN pg_catalog.aclexplode(coalesce(p.proacl, pg_catalog.acldefault('f', p.proowner))) a
-        WHERE a.grantee <> p.proowner
-          AND p.proname IN ('queue_retry_many', 'queue_cancel_many', 'queue_delete_many')
+        SELECT DISTINCT o.object,
+               CASE a.grantee WHEN 0::oid THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
+        FROM (
+            SELECT tableoid, oid, relname, oid::regclass::text, relowner, relacl FROM pg_class
+            UNION ALL
+            SELECT tableoid, oid, proname, pg_catalog.concat('FUNCTION ', oid::regprocedure),
+                   proowner, coalesce(proacl, pg_catalog.acldefault('f', proowner))
+            FROM pg_proc
+        ) o (classid, objid, name, object, owner, acl)
+        JOIN pg_depend d USING (classid, objid)
+        JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext' AND d.deptype = 'e'
+        CROSS JOIN pg_catalog.aclexplode(o.acl) a
+        WHERE a.grantee <> o.owner AND o.name = ANY ('{
+            setting_or_default, arrival, issued, rows_arrive,
+            queue_retry_many, queue_cancel_many, queue_delete_many
+        }'::name[])
     LOOP
-        EXECUTE pg_catalog.format('REVOKE ALL ON FUNCTION %s FROM %s', given.routine, given.grantee);
+        EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
     END LOOP;
 END
 $$;
@@ -99,7 +226,43 @@ GRANT EXECUTE ON FUNCTION
     @extschema@.queue_delete_many(bigint[])
 TO PUBLIC;
 
--- Every upgrade script ends like this. A change to a setting makes all connections look at the
--- tables and their version afresh, and the worker may have left chores undone until now.
-UPDATE queue_ext.setting SET paused = paused WHERE queue = '';
+-- So that the database's owner can dump it.
+GRANT USAGE ON SCHEMA queue_ext TO pg_database_owner;
+GRANT SELECT ON ALL TABLES IN SCHEMA queue_ext TO pg_database_owner;
+GRANT SELECT ON ALL SEQUENCES IN SCHEMA queue_ext TO pg_database_owner;
+
+-- A view's functions run with the rights of whoever reads it, also through a view of the user's.
+-- Nobody can call these by name without a right on the private schema.
+GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_key,
+    queue_ext.counters TO PUBLIC;
+
+-- PostgreSQL takes all the privileges on an object that a script grants on for the extension's own,
+-- and leaves those out of dumps. So set its record to what a fresh install has, without the grants
+-- that users have made.
+WITH granted (classid, objid, acl) AS (
+    SELECT tableoid, oid, ARRAY[
+               (pg_catalog.acldefault('n', nspowner))[1],
+               pg_catalog.makeaclitem('pg_database_owner'::regrole, nspowner, 'USAGE', false)]
+    FROM pg_namespace WHERE nspname = 'queue_ext'
+    UNION ALL
+    SELECT tableoid, oid, ARRAY[
+               (pg_catalog.acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::"char", relowner))[1],
+               pg_catalog.makeaclitem('pg_database_owner'::regrole, relowner, 'SELECT', false)]
+    FROM pg_class WHERE relnamespace = 'queue_ext'::regnamespace::oid AND relkind <> 'i'
+    UNION ALL
+    SELECT tableoid, oid, pg_catalog.acldefault('f', proowner)
+    FROM pg_proc WHERE pronamespace = 'queue_ext'::regnamespace::oid
+                   AND proname = ANY ('{clock,add_error,holds_key,counters}'::name[])
+), dependencies AS (
+    -- From PostgreSQL 17 on, that record has these on the roles that it names.
+    DELETE FROM pg_shdepend d USING granted g, pg_database b
+    WHERE d.classid = g.classid AND d.objid = g.objid AND d.deptype = 'i'
+      AND d.dbid = b.oid AND b.datname = pg_catalog.current_database()
+)
+UPDATE pg_init_privs p SET initprivs = g.acl
+FROM granted g WHERE p.classoid = g.classid AND p.objoid = g.objid AND p.objsubid = 0;
+
+-- All connections must look at the tables and their version afresh, which a change to the settings
+-- makes them do. And the worker may have left chores undone until now.
+UPDATE queue_ext.setting SET paused = paused WHERE false;
 SELECT queue_ext.call_worker();

@@ -168,7 +168,7 @@ class Job:
             case Pushed():
                 if not waiting:
                     self.complain("dedupe", f"was replaced while {self.state}")
-                self.payload = change.payload
+                self.payload, self.attempt = change.payload, 0
                 self._wait(call, change.delay, change.delay)
             case Cancelled():
                 if self.state not in ("waiting", "running"):

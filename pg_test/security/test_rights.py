@@ -36,7 +36,8 @@ PRIVATE_STATEMENTS = """
 
 PRIVATE_GRANTS = """
     SELECT relname FROM pg_class, aclexplode(relacl)
-    WHERE relnamespace = 'queue_ext'::regnamespace AND grantee <> relowner"""
+    WHERE relnamespace = 'queue_ext'::regnamespace AND grantee <> relowner
+      AND (grantee, privilege_type) <> ('pg_database_owner'::regrole, 'SELECT')"""
 
 
 def permitted(attempt, *args, **named):

@@ -53,9 +53,10 @@ def update(q: Queue, to: str | None = None) -> None:
 
 
 def roles_in_initial_privileges(q: Queue) -> set[str]:
-    """A dump leaves out what `pg_init_privs` has, so only the owner and PUBLIC belong there."""
+    """A dump leaves out what `pg_init_privs` has, so no role of the users' belongs there."""
     roles = f"""
         SELECT grantee::regrole::text FROM pg_init_privs
         JOIN {MEMBERS} ON (classid, objid) = (classoid, objoid), aclexplode(initprivs)
-        WHERE grantee NOT IN (0, (SELECT extowner FROM pg_extension WHERE extname = 'queue_ext'))"""
+        WHERE grantee NOT IN (0, 'pg_database_owner'::regrole,
+                              (SELECT extowner FROM pg_extension WHERE extname = 'queue_ext'))"""
     return set(q.column(roles))

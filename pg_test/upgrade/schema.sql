@@ -102,6 +102,3 @@ FROM type t
 UNION ALL
 SELECT concat_ws(' ', 'dumped', dumped::regclass, condition)
 FROM extension, unnest(extconfig, extcondition) AS config (dumped, condition)
-UNION ALL
--- The one row that the scripts make and no dump carries.
-SELECT concat_ws(' ', 'default settings', to_jsonb(s)) FROM queue_ext.setting s WHERE queue = ''

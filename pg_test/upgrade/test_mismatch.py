@@ -7,9 +7,10 @@ to those from today's SQL, so that they have jobs, and another leads back.
 import re
 from dataclasses import dataclass
 
+import psycopg
 import pytest
 
-from harness import wait_until
+from harness import ROOT, wait_until
 from pg_test.life.specimen import assert_kept
 from pg_test.upgrade.checks import stored, update
 from pg_test.upgrade.postgres import EARLIER, LATER, redeclare
@@ -200,3 +201,15 @@ def test_nothing_is_changed_under_a_made_up_later_version(server, postgres, work
     if worker:
         assert complaints_of_the_worker(server, q) == [("WARNING", "55000")]
     assert_kept(rows, stored(q))
+
+
+def test_the_last_step_of_an_upgrade_script_tells_open_connections(server, postgres):
+    """They keep the version with the settings, and a script need not change any table."""
+    q = server.new_install()
+    q.push()
+    step = "UPDATE queue_ext.setting SET paused = paused WHERE false;"
+    assert all(step in path.read_text() for path in ROOT.glob("sql/queue_ext--*--*.sql"))
+    postgres.offer(VERSION, LATER, script=step)
+    update(server.session(q.db.info.dbname), to=LATER)
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match=MESSAGE):
+        q.push()

@@ -34,7 +34,6 @@ NEXT_VERSION = {
     "comment": "COMMENT ON FUNCTION queue_ext.answer() IS 'Made up.'",
     "comment on a column": "COMMENT ON COLUMN queue_ext.made_up.id IS 'Made up.'",
     "comment on an index": "COMMENT ON INDEX queue_ext.made_up_pkey IS 'Made up.'",
-    "default setting": "UPDATE queue_ext.setting SET max_backoff = '61 min' WHERE queue = ''",
 }
 
 NEW_OBJECTS = """
@@ -59,10 +58,7 @@ def server(server, postgres):
 
 
 def test_an_update_and_its_restore_equal_a_fresh_install(server, postgres):
-    # The specimen's queues show the default settings.
-    sound = changes(without="default setting")
-    postgres.offer(VERSION, script=postgres.todays_script + sound)
-    postgres.offer(EARLIER, VERSION, script=sound)
+    postgres.offer(EARLIER, VERSION, script=changes())
     updated, fresh = server.new_install(EARLIER), server.new_install()
     specimen = fill(updated)
     update(updated)

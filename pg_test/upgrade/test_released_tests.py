@@ -13,7 +13,15 @@ SUITES = ["contract", "regress", "security", "examples", "docs"]
 #: result was wrong and has been corrected, or the test reads private tables or lists the whole
 #: surface. A name without its `[parameters]` stands for all of its cases.
 EXCEPTIONS: dict[str, dict[str, str]] = {
-    "0.1.0": {},
+    "0.1.0": {
+        f"security.test_rights.{test}": "expects no grant on the private tables, which the"
+        " database's owner may now read"
+        for test in [
+            "test_public_may_do_nothing",
+            "test_a_right_gives_its_part_of_the_api_until_it_is_revoked",
+            "test_default_privileges_open_nothing",
+        ]
+    },
 }
 
 

@@ -1,12 +1,22 @@
 """What a real release stored goes on in today's version, after an update or a restore."""
 
+import re
+
 import psycopg
 import pytest
 
 from harness import wait_until
 from pg_test.life.specimen import assert_kept, fill
+from pg_test.life.visits import await_visits
 from pg_test.upgrade import uses
-from pg_test.upgrade.checks import assert_same_schema, schema, stored, update, version
+from pg_test.upgrade.checks import (
+    assert_same_schema,
+    roles_in_initial_privileges,
+    schema,
+    stored,
+    update,
+    version,
+)
 from pg_test.upgrade.releases import VERSION
 
 with_and_without_preload = pytest.mark.parametrize(
@@ -129,9 +139,7 @@ def test_everything_goes_on_after_a_restore(old_server):
     rows, dump = stored(q, dumped_only=True), old_server.dump(q)
 
     old_server.restart_with_todays_files(q)
-    # Or the worker could, rarely, do what the next test shows.
-    options = ["--single-transaction"] if old_server.preload else []
-    q, fresh = old_server.restore(dump, *options), old_server.new_install()
+    q, fresh = old_server.restore(dump), old_server.new_install()
     if not old_server.preload:
         assert_kept(rows, stored(q))
     fill(fresh)
@@ -139,22 +147,19 @@ def test_everything_goes_on_after_a_restore(old_server):
     assert_goes_on(old_server, q, specimen, views)
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="retention goes by the default settings until the queue's own have been restored",
-)
-@pytest.mark.parametrize("preload", [False], ids=["plain"])
-def test_retention_removes_nothing_from_a_restore_that_is_half_done(old_server):
+def test_the_worker_removes_nothing_from_a_releases_dump_that_is_half_restored(old_server):
     """A restore commits the jobs before the settings, and the worker may visit in between."""
     q = old_server.new_install()
     jobs = keep_done_jobs(q)
     first, copy, rest = old_server.dump(q).partition("COPY queue_ext.setting ")
 
     old_server.restart_with_todays_files(q)
-    q = old_server.restore(
-        f"{first}DO $$BEGIN PERFORM public.queue_maintain(); END$$;\n{copy}{rest}"
-    )
+    # psql's guard against its own commands in a dump would have to span both halves.
+    first, rest = (re.sub(r"(?m)^\\(un)?restrict .*$", "", half) for half in (first, rest))
+    q = old_server.restore(first)
+    await_visits(old_server, q)
+    old_server.run("psql", "-Xv", "ON_ERROR_STOP=1", dbname=q.db.info.dbname, input=copy + rest)
+    wait_until(lambda: not q.run("TABLE queue_ext.arrival"), message="the hold to end")
     assert q.states(*jobs) == ["done", "done"]
 
 
@@ -213,13 +218,16 @@ def test_an_update_and_its_restore_equal_a_fresh_install(old_server, surrounding
         assert copy.health()["version"]
 
 
-def test_an_update_makes_open_connections_look_at_the_version_again(old_server):
-    """They keep it with the settings, and hear only of a change to those or to the job table."""
-    q = old_server.restart_with_todays_files(old_server.new_install())
-    written_by = "SELECT xmin FROM queue_ext.setting WHERE queue = ''"
-    before = q.value(written_by)
+def test_users_grants_on_private_objects_are_still_dumped_after_an_update(old_server):
+    """The update grants on them too, which would make PostgreSQL take all grants for its own."""
+    q = old_server.new_install()
+    q.run("GRANT USAGE ON SCHEMA queue_ext TO pg_monitor")
+    q.run("GRANT SELECT ON queue_ext.job, queue_ext.job_id TO pg_monitor")
+    q = old_server.restart_with_todays_files(q)
     update(q)
-    assert q.value(written_by) != before
+    restored = old_server.restore(old_server.dump(q))
+    restored.run("SET ROLE pg_monitor; TABLE queue_ext.job; TABLE queue_ext.job_id")
+    assert roles_in_initial_privileges(q) == set()
 
 
 @with_and_without_preload

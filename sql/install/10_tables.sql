@@ -44,7 +44,8 @@ CREATE TABLE queue_ext.job (
     depends_on   bigint[],
     result       jsonb,
     errors       jsonb,
-    payload      jsonb       NOT NULL
+    payload      jsonb       NOT NULL,
+    due_since    timestamptz             -- what run_at was before the job waited for its turn
 ) WITH (
     fillfactor = 45,
     autovacuum_vacuum_threshold = 5000,
@@ -76,8 +77,7 @@ EXCEPTION WHEN feature_not_supported THEN
 END
 $$;
 
--- A row for each configured queue. The row of the empty name, which no queue can have, holds the
--- defaults.
+-- A row for each configured queue.
 CREATE TABLE queue_ext.setting (
     queue              text     NOT NULL COLLATE "C" PRIMARY KEY,
     lease              interval NOT NULL DEFAULT '5 minutes',
@@ -98,7 +98,21 @@ CREATE TABLE queue_ext.setting (
     paused             boolean  NOT NULL DEFAULT false,
     first_slot         bigint   -- while a concurrency limit is set: where its slots begin
 );
-INSERT INTO queue_ext.setting (queue) VALUES ('');
+
+-- The same, and the defaults under the empty name, which no queue can have. They are no row of the
+-- table, which TRUNCATE would remove and logical replication would send twice.
+CREATE VIEW queue_ext.setting_or_default AS
+SELECT queue, xmin::text::bigint AS written_by, first_slot, paused, lease, max_attempts, backoff,
+       max_backoff, buckets, keep_done, keep_results, keep_dead, dedupe_for, concurrency,
+       worker_concurrency, group_concurrency, group_order, rate_limit, rate_period
+FROM queue_ext.setting
+WHERE queue <> ''
+UNION ALL
+SELECT '' COLLATE "C", 0::bigint, NULL, false, '5 minutes' AS lease, 20 AS max_attempts,
+       '1 second' AS backoff, '1 hour' AS max_backoff, 1 AS buckets, '0' AS keep_done,
+       '24 hours' AS keep_results, NULL AS keep_dead, '0' AS dedupe_for, NULL AS concurrency,
+       NULL AS worker_concurrency, 1 AS group_concurrency, 'strict' AS group_order,
+       NULL AS rate_limit, '1 second' AS rate_period;
 
 -- The job that last took each dedupe key. Whether it still answers for it is read from the job.
 CREATE TABLE queue_ext.dedupe (
@@ -167,6 +181,14 @@ CREATE TABLE queue_ext.schedule (
     last_job_id bigint
 );
 CREATE INDEX schedule_next_run ON queue_ext.schedule (next_run_at);
+
+-- While it has rows, jobs are arriving from outside and the chores are on hold: src/flow/outside.rs.
+CREATE TABLE queue_ext.arrival (source text NOT NULL);
+ALTER TABLE queue_ext.arrival REPLICA IDENTITY FULL;
+
+-- How far job_id has come, for subscribers, to which no sequence is replicated.
+CREATE TABLE queue_ext.issued (last_id bigint NOT NULL);
+ALTER TABLE queue_ext.issued REPLICA IDENTITY FULL;
 
 -- Under a publication FOR ALL TABLES, a table without a primary key would refuse deletes.
 ALTER TABLE queue_ext.edge REPLICA IDENTITY FULL;

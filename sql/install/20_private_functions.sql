@@ -38,6 +38,32 @@ CREATE FUNCTION queue_ext.setting_changed() RETURNS trigger
 CREATE TRIGGER setting_changed AFTER INSERT OR UPDATE OR DELETE ON queue_ext.setting
     FOR EACH ROW EXECUTE FUNCTION queue_ext.setting_changed();
 ALTER TABLE queue_ext.setting ENABLE ALWAYS TRIGGER setting_changed;
+CREATE TRIGGER settings_changed AFTER UPDATE OR TRUNCATE ON queue_ext.setting
+    FOR EACH STATEMENT EXECUTE FUNCTION queue_ext.setting_changed();
+ALTER TABLE queue_ext.setting ENABLE ALWAYS TRIGGER settings_changed;
+
+-- Notes that rows are arriving from outside. Every dumped table needs the first of these triggers.
+CREATE FUNCTION queue_ext.rows_arrive() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_rows_arrive';
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.job EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.job ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.setting EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.setting ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.dedupe EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.dedupe ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.edge EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.edge ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.leftover EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.leftover ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.rate EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.rate ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.resize EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.resize ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.schedule EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.schedule ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER job_replicated AFTER INSERT ON queue_ext.job
+    FOR EACH ROW EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.job ENABLE REPLICA TRIGGER job_replicated;
 
 -- Asks for a visit of the background worker when this transaction commits.
 CREATE FUNCTION queue_ext.call_worker() RETURNS void

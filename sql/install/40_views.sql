@@ -26,13 +26,14 @@ SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.q
            WHEN j.shelf = 'x' THEN 'dead'
            WHEN j.shelf = 'c' THEN 'cancelled'
            ELSE 'done'
-       END AS state
+       END AS state,
+       j.due_since
 FROM (
     SELECT *,
            coalesce(
                max_attempts,
                ((SELECT jsonb_object_agg(s.queue, s.max_attempts) FROM queue_ext.setting s) -> queue)::integer,
-               (SELECT s.max_attempts FROM queue_ext.setting s WHERE s.queue = '')
+               (SELECT s.max_attempts FROM queue_ext.setting_or_default s WHERE s.queue = '')
            ) AS attempts_allowed
     FROM queue_ext.job
 ) j;
@@ -78,10 +79,12 @@ SELECT queue,
        coalesce(sum(jobs) FILTER (WHERE state = 'done'), 0)::bigint AS done,
        coalesce(sum(jobs) FILTER (WHERE state = 'dead'), 0)::bigint AS dead,
        coalesce(sum(jobs) FILTER (WHERE state = 'cancelled'), 0)::bigint AS cancelled,
-       queue_ext.clock() - min(oldest) FILTER (WHERE state = 'ready') AS oldest_ready_age,
+       queue_ext.clock() - min(oldest) FILTER (WHERE oldest <= queue_ext.clock()) AS oldest_ready_age,
        coalesce(bool_or(paused), false) AS paused
 FROM (
-    SELECT queue, state, count(*) AS jobs, min(run_at) AS oldest
+    -- A group's backlog is parked, and only its head is ready.
+    SELECT queue, state, count(*) AS jobs,
+           min(coalesce(due_since, run_at)) FILTER (WHERE state = 'ready' OR shelf = 'p') AS oldest
     FROM queue_ext.job_state GROUP BY queue, state
 ) counts
 FULL JOIN (SELECT queue, paused FROM queue_ext.setting WHERE queue <> '') configured USING (queue)
@@ -115,7 +118,8 @@ FROM (
     SELECT DISTINCT queue FROM queue_ext.job
 ) q
 CROSS JOIN LATERAL (
-    SELECT * FROM queue_ext.setting WHERE queue IN (q.queue, '') ORDER BY queue DESC LIMIT 1
+    SELECT * FROM queue_ext.setting_or_default WHERE queue IN (q.queue, '')
+    ORDER BY queue DESC LIMIT 1
 ) s
 OFFSET 0;
 COMMENT ON VIEW @extschema@.queue_settings IS

@@ -111,3 +111,13 @@ GRANT EXECUTE ON FUNCTION
     @extschema@.queue_cancel_many(bigint[]),
     @extschema@.queue_delete_many(bigint[])
 TO PUBLIC;
+
+-- So that the database's owner can dump it.
+GRANT USAGE ON SCHEMA queue_ext TO pg_database_owner;
+GRANT SELECT ON ALL TABLES IN SCHEMA queue_ext TO pg_database_owner;
+GRANT SELECT ON ALL SEQUENCES IN SCHEMA queue_ext TO pg_database_owner;
+
+-- A view's functions run with the rights of whoever reads it, also through a view of the user's.
+-- Nobody can call these by name without a right on the private schema.
+GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_key,
+    queue_ext.counters TO PUBLIC;

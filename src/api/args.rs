@@ -1,8 +1,10 @@
 //! Reading and checking arguments. Each error names the argument and the rule.
 
+use std::ffi::CStr;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::flow::outside;
 use crate::job::queue;
 use crate::job::receipt::{self, Receipt};
 use crate::pg::array::{Array, Element};
@@ -26,6 +28,13 @@ pub struct Arg<T> {
 }
 
 impl Call {
+    /// The first step of each function that may change something.
+    pub fn needs_to_write(&self, function: &CStr) -> Result<()> {
+        self.check_may_write(function)?;
+        outside::before_change();
+        Ok(())
+    }
+
     /// Reads the next argument, which must not be NULL.
     pub fn required<'a, T: Decode<'a>, U>(
         &'a self,

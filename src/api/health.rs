@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::config;
 use crate::error::{Error, Result};
+use crate::flow::outside::{self, Hold};
 use crate::pg::call::{Call, export};
 use crate::pg::clock::now;
 use crate::pg::extension::{self, LIBRARY_VERSION};
@@ -37,7 +38,7 @@ fn queue_health(call: &Call) -> Result<()> {
     let mut rows = call.rows();
     for (name, verdict) in [
         ("preload", preload()),
-        ("worker", worker(database)),
+        ("worker", hold().unwrap_or_else(|| worker(database))),
         ("chores", chores(database)),
         ("backlog", unless_mismatched(backlog)),
         ("old_transaction", old_transaction()),
@@ -66,6 +67,24 @@ fn preload() -> Verdict {
     Err("there are no floors, wake-ups, counters or background worker: \
          add queue_ext to shared_preload_libraries and restart the server"
         .into())
+}
+
+/// In place of the worker's verdict, while it has to leave this database alone.
+fn hold() -> Option<Verdict> {
+    Some(match xact::catching(Error::is_version_mismatch, outside::hold).ok()?? {
+        Hold::Subscription { is_enabled: true } => {
+            Ok("the chores are on hold while this database is a subscriber".into())
+        }
+        Hold::Subscription { is_enabled: false } => {
+            Err("the chores are on hold for a subscription that is disabled: \
+             enable it, or to take over, drop it or call queue_maintain()"
+                .into())
+        }
+        Hold::Restore => Err(
+            "the chores are on hold until a restore is complete: if it is, call queue_maintain()"
+                .into(),
+        ),
+    })
 }
 
 fn worker(database: Option<Database>) -> Verdict {

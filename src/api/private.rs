@@ -4,8 +4,8 @@ use crate::error::Result;
 use crate::flow::commit;
 use crate::job::{queue, settings};
 use crate::pg::call::{Call, export};
-use crate::pg::clock;
 use crate::pg::extension::LIBRARY_VERSION;
+use crate::pg::{clock, spi, trigger};
 use crate::txn::prepared;
 use crate::{shared, txn};
 
@@ -13,6 +13,7 @@ export!(
     queue_ext_counters,
     queue_ext_settle,
     queue_ext_setting_changed,
+    queue_ext_rows_arrive,
     queue_ext_call_worker,
     queue_ext_library_version,
 );
@@ -46,6 +47,17 @@ fn queue_ext_settle(_: &Call) -> Result<()> {
 /// An AFTER trigger, whose result is ignored.
 fn queue_ext_setting_changed(_: &Call) -> Result<()> {
     settings::announce_change();
+    Ok(())
+}
+
+/// Fires before each statement that inserts into a dumped table, and after each job that logical
+/// replication inserts. It only takes a note, since it fires for every push too.
+fn queue_ext_rows_arrive(call: &Call) -> Result<()> {
+    let is_from_outside = !spi::is_running() && !trigger::is_in_script();
+    if let Some(fired) = call.trigger().filter(|_| is_from_outside) {
+        let (id, is_copy) = (fired.bigint(c"id"), trigger::is_in_copy());
+        txn::with(|txn| txn.work().arrivals.add(is_copy.then(|| fired.table().number()), id));
+    }
     Ok(())
 }
 

@@ -3,8 +3,8 @@
 use super::args::{self, Arg, MAX_JSON_BYTES};
 use crate::error::{Error, Result};
 use crate::flow::dedupe::OnDuplicate;
-use crate::flow::dependencies;
 use crate::job::insert::NewJob;
+use crate::job::sequence::Sequence;
 use crate::ops::push;
 use crate::pg::call::{Call, export};
 use crate::pg::clock;
@@ -81,7 +81,7 @@ fn trailing_options(call: &Call, job: &mut NewJob) -> Result<()> {
     job.group_key = call.optional("group_key", args::key)?;
     job.depends_on = call.optional("depends_on", args::array(args::any::<i64>))?;
     if let Some(ids) = &job.depends_on {
-        let issued = 1..=dependencies::last_issued_id();
+        let issued = 1..=Sequence::JobId.last_taken();
         if let Some(id) = ids.iter().find(|id| !issued.contains(id)) {
             return Err(Error::invalid("depends_on must hold only ids that a push returned")
                 .detail(format!("The id {id} was never issued.")));

@@ -7,7 +7,7 @@
 //! Nothing here waits for a row. What is locked by an open transaction, and all the work of a
 //! prepared one, is left in the table `leftover` for a later commit.
 
-use super::{dedupe, dependencies, groups, leftovers, locks};
+use super::{dedupe, dependencies, groups, leftovers, locks, outside};
 use crate::pg::lock::Mode;
 use crate::pg::{extension, xact};
 use crate::txn::commit_work::CommitWork;
@@ -47,6 +47,11 @@ fn settle_as_owner() {
 /// The body of `queue_ext.settle()`.
 pub fn settle() {
     let mut work = txn::with(Transaction::take_work);
+    if work.arrivals.has_rows() {
+        outside::record(&work.arrivals);
+    } else if work.arrivals.ends_hold {
+        outside::take_over();
+    }
     if work.is_put_off {
         return leftovers::leave(&work);
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::locks;
-use crate::job::{Change, Job, LockedJob, Shelf, lock, write};
+use crate::job::{Change, Failure, Job, LockedJob, Shelf, lock, write};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
@@ -19,7 +19,6 @@ use crate::txn::id_set::IdSet;
 use crate::txn::{self, Merge, Transaction};
 
 statements! {
-    LAST_ISSUED = "SELECT coalesce(pg_sequence_last_value('queue_ext.job_id'), 0)";
     SHELVES = "SELECT id, shelf FROM queue_ext.job WHERE id = ANY ($1)";
     DELETE = "DELETE FROM queue_ext.edge WHERE ctid = ANY ($1)";
     /// The edges to a run of dependencies.
@@ -38,10 +37,6 @@ struct Edge {
     tid: Tid,
     needs: i64,
     job: i64,
-}
-
-pub fn last_issued_id() -> i64 {
-    LAST_ISSUED.one(Latest, &[], |row| row.get())
 }
 
 /// Those of the jobs that are stored and not done.
@@ -198,7 +193,12 @@ impl Graph<'_> {
             return;
         }
         let (jobs, held) = lock::available(edges.iter().map(|edge| edge.job).collect(), is_blocked);
-        self.change(jobs, &Change::Cancel);
+        let causes: BTreeMap<i64, i64> = edges.iter().map(|edge| (edge.job, edge.needs)).collect();
+        let at = clock::now();
+        self.change(jobs, |job| {
+            let error = format!("dependency {} was cancelled or removed", causes[&job.id]);
+            Change::Cancel(Some(Failure { at, error: Some(error.as_bytes().into()) }))
+        });
         for edge in edges.extract_if(.., |edge| held.binary_search(&edge.job).is_ok()) {
             self.left.dropped.add(edge.needs);
         }
@@ -219,13 +219,17 @@ impl Graph<'_> {
         for ids in free.chunks(BATCH) {
             let (jobs, held) = lock::available(ids.to_vec(), is_blocked);
             held.into_iter().for_each(|id| self.left.blocked.add(id));
-            self.change(jobs, &Change::Unblock { now: clock::now() });
+            let now = clock::now();
+            self.change(jobs, |_| Change::Unblock { now });
         }
     }
 
     /// Takes on the commit work that the change makes, so that this same commit does it.
-    fn change(&mut self, jobs: Vec<LockedJob>, change: &Change) {
-        write::each(jobs, change);
+    fn change(&mut self, jobs: Vec<LockedJob>, change: impl Fn(&Job) -> Change<'static>) {
+        write::all(jobs.into_iter().map(|job| {
+            let change = change(&job);
+            (job, change)
+        }));
         self.work.merge(txn::with(Transaction::take_work));
     }
 }

@@ -54,16 +54,15 @@ pub fn settle(work: &mut CommitWork, left: &mut CommitWork) {
         }
         locks::early_turn(id).release();
 
+        let known = shared::with(|memory| memory.group_floors.get(queue.installation, id));
         // A transaction that left the group over did not lower its floors for the jobs it added.
-        let floor = shared::with(|memory| memory.group_floors.get(id))
-            .flatten()
-            .filter(|_| {
-                lowest_joined != RESCAN && !(may_have_leftovers && leftovers::has_group(queue, key))
-            })
-            .map_or(GroupFloor::UNKNOWN, |floor| GroupFloor {
-                waiting: floor.waiting.min(lowest_joined),
-                ..floor
-            });
+        let is_stale =
+            || lowest_joined == RESCAN || (may_have_leftovers && leftovers::has_group(queue, key));
+        let floor = match known {
+            Some(floor) if is_stale() => GroupFloor { epoch: floor.epoch, ..GroupFloor::UNKNOWN },
+            Some(floor) => GroupFloor { waiting: floor.waiting.min(lowest_joined), ..floor },
+            None => GroupFloor::UNKNOWN,
+        };
         let group = Group::settle(queue, key, floor, usize::MAX, clock::now());
         txn::with(|txn| txn.hints().group_floor(id, group.floor));
         if !group.is_complete {

@@ -37,3 +37,9 @@ pub fn stripe(number: u64) -> Lock {
 pub fn early_turn(group: GroupId) -> Lock {
     Lock::new(Kind::EarlyTurn, group.number(), Mode::Exclusive)
 }
+
+/// Held shared by each batch of the background worker, which never waits for it, and exclusively by
+/// a commit that puts the chores on hold.
+pub fn arrival(mode: Mode) -> Lock {
+    Lock::new(Kind::Arrival, 0, mode)
+}

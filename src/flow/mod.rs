@@ -7,3 +7,4 @@ pub mod groups;
 pub mod leftovers;
 pub mod limits;
 mod locks;
+pub mod outside;

@@ -52,7 +52,7 @@ pub enum Change<'a> {
     Reschedule {
         run_at: Time,
     },
-    /// A push with its dedupe key takes its place.
+    /// A push with its dedupe key takes its place, and starts without attempts or errors.
     Replace {
         payload: Json<'a>,
         priority: i16,
@@ -77,7 +77,8 @@ pub enum Change<'a> {
         result: Option<Json<'a>>,
     },
     Dead(Failure),
-    Cancel,
+    /// With the cause, if that is not an operator.
+    Cancel(Option<Failure>),
 
     // To a finished job.
     /// It starts again with all its attempts, and waits for the jobs that it still `needs`.
@@ -135,11 +136,13 @@ impl Change<'_> {
 
             Self::Reschedule { run_at } => Job { run_at, ..same() },
             Self::Replace { priority, run_at, .. } => {
-                Job { priority, ..unclaimed(old.shelf, run_at) }
+                Job { priority, attempt: 0, ..unclaimed(old.shelf, run_at) }
             }
             Self::Rebucket => same(),
-            Self::Unblock { .. } if old.group_key.is_some() => without_turn(Shelf::Parked),
             // A job that had to wait for others joins the back of the line.
+            Self::Unblock { now } if old.group_key.is_some() => {
+                Job { run_at: old.run_at.max(now), ..without_turn(Shelf::Parked) }
+            }
             Self::Unblock { now } => queued(old.run_at.max(now)),
             Self::GiveTurn { now } => Job { turn: Some(true), ..queued(old.run_at.max(now)) },
             Self::Park => without_turn(Shelf::Parked),
@@ -154,7 +157,7 @@ impl Change<'_> {
                 finished(shelf)
             }
             Self::Dead(_) => finished(Shelf::Dead),
-            Self::Cancel => finished(Shelf::Cancelled),
+            Self::Cancel(_) => finished(Shelf::Cancelled),
 
             Self::Revive { run_at, ref needs, keeps_dedupe_key } => Job {
                 attempt: 0,
@@ -164,7 +167,11 @@ impl Change<'_> {
             },
             Self::Forget | Self::Delete => return None,
         };
-        Some(with_derived_columns(new, settings, now))
+        let due_since = match self {
+            Self::GiveTurn { .. } => old.due_since.or(Some(old.run_at)),
+            _ => old.due_since.filter(|_| new.run_at == old.run_at),
+        };
+        Some(with_derived_columns(Job { due_since, ..new }, settings, now))
     }
 
     /// What it adds to the job's `errors`.
@@ -174,6 +181,7 @@ impl Change<'_> {
             | Self::PutBack(failure)
             | Self::Reclaim { failure, .. }
             | Self::Dead(failure) => Some(failure),
+            Self::Cancel(cause) => cause.as_ref(),
             _ => None,
         }
     }
@@ -191,7 +199,7 @@ impl Change<'_> {
         match self {
             Self::Done { .. } => Some(State::Done),
             Self::Dead(_) => Some(State::Dead),
-            Self::Cancel => Some(State::Cancelled),
+            Self::Cancel(_) => Some(State::Cancelled),
             _ => None,
         }
     }

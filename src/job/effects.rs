@@ -49,7 +49,10 @@ pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: 
         Change::Done { .. } => hints.counts.done += 1,
         Change::Dead(_) => hints.counts.dead += 1,
         // A late failure of a job that was put back was counted when its lease ended.
-        _ => hints.counts.retried += i64::from(ends_lease && change.failure().is_some()),
+        _ => {
+            hints.counts.retried +=
+                i64::from(ends_lease && unfinished.and(change.failure()).is_some())
+        }
     }
     hints.counts.claimed += i64::from(new.is_some_and(|new| new.attempt > old.attempt));
     if ends_lease {
@@ -74,7 +77,7 @@ fn for_dependencies(work: &mut CommitWork, old: &Job, change: &Change, new: Opti
         // Retention spares a job that has dependents. For one that is being pushed meanwhile, the
         // job is no longer stored, which counts as done.
         Change::Done { .. } | Change::Forget => work.done.add(old.id),
-        Change::Cancel | Change::Delete => work.dropped.add(old.id),
+        Change::Cancel(_) | Change::Delete => work.dropped.add(old.id),
         Change::Revive { .. } if new.is_some_and(|new| new.shelf == Shelf::Blocked) => {
             work.blocked.add(old.id);
         }

@@ -16,6 +16,7 @@ fn claimed_jobs() -> impl Iterator<Item = Job> {
             shelf,
             due_at: Time(5),
             run_at: Time(5),
+            due_since: None,
             priority: 3,
             bucket: 4,
             attempt: 1,

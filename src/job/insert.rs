@@ -1,8 +1,8 @@
 //! Adding jobs to the table. Dedupe keys and dependencies have been looked at by now.
 
+use super::sequence::Sequence;
 use super::settings::{self, Settings};
 use super::shelf::Shelf;
-use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, Statement, statements};
 use crate::pg::value::Value;
 use crate::pg::varlena::Json;
@@ -59,7 +59,7 @@ impl NewJob {
 }
 
 pub fn next_id() -> i64 {
-    Table::JobId.relation().next_value()
+    Sequence::JobId.take(1)
 }
 
 /// `needs` are those of the job's dependencies that it has to wait for.
@@ -69,11 +69,11 @@ pub fn one(job: &NewJob, id: i64, payload: Json, needs: &[i64]) {
 
 /// Adds a job for each of the `count` elements of `payloads`, and returns their ids.
 pub fn many(job: &NewJob, payloads: Json, count: usize, needs: &[i64]) -> Vec<i64> {
-    let sequence = Table::JobId.relation();
-    let ids: Vec<i64> = (0..count).map(|_| sequence.next_value()).collect();
-    if count > 0 {
-        insert(&INSERT_MANY, job, &ids, &ids, payloads, needs);
+    if count == 0 {
+        return Vec::new();
     }
+    let ids: Vec<i64> = (Sequence::JobId.take(count)..).take(count).collect();
+    insert(&INSERT_MANY, job, &ids, &ids, payloads, needs);
     ids
 }
 

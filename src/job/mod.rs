@@ -19,6 +19,7 @@ pub mod queue;
 pub mod receipt;
 mod reply;
 mod row;
+pub mod sequence;
 pub mod settings;
 mod shelf;
 mod state;

@@ -21,6 +21,8 @@ record! {
         /// Its place in the indexes. The shelf decides which time that is.
         pub due_at: Time => writable,
         pub run_at: Time => writable,
+        /// What `run_at` was before the job waited for its turn, which moved that on.
+        pub due_since: Option<Time> => writable,
         pub priority: i16 => writable,
         pub bucket: i16 => writable,
         pub attempt: i32 => writable,

@@ -37,6 +37,8 @@ macro_rules! settings {
                 pub paused: bool,
                 /// Set while either concurrency is, to a new number each time that begins.
                 pub first_slot: Option<i64>,
+                /// The transaction that last changed any of them.
+                pub written_by: i64,
             }
         }
 
@@ -93,7 +95,7 @@ impl Settings {
 statements! {
     /// The row of the empty name holds the defaults.
     OF_QUEUE = "SELECT", Settings::columns(),
-        "FROM queue_ext.setting WHERE queue IN ($1, '') ORDER BY queue DESC LIMIT 1";
+        "FROM queue_ext.setting_or_default WHERE queue IN ($1, '') ORDER BY queue DESC LIMIT 1";
     KEEPING_DONE_JOBS: whole_table =
         "SELECT queue FROM queue_ext.setting WHERE keep_done > '0' OR dedupe_for > '0'";
 }

@@ -32,8 +32,10 @@ fn update(value: fn(usize) -> String) -> String {
          SET {},
              result = coalesce(new.result, old.result),
              payload = coalesce(new.payload, old.payload),
-             errors = CASE WHEN new.failed_at IS NULL THEN old.errors ELSE queue_ext.add_error(
-                 old.errors, old.attempt, old.worker, new.failed_at, new.error) END
+             errors = CASE WHEN new.payload IS NOT NULL THEN NULL
+                           WHEN new.failed_at IS NULL THEN old.errors
+                           ELSE queue_ext.add_error(
+                               old.errors, old.attempt, old.worker, new.failed_at, new.error) END
          FROM (SELECT {}) new
          WHERE old.ctid = new.tid",
         columns.join(", "),

@@ -58,7 +58,7 @@ pub fn retry(ids: Vec<i64>, spread: Option<Duration>) -> usize {
 
 /// Their dependents follow when the transaction commits.
 pub fn cancel(ids: Vec<i64>) -> usize {
-    change(ids, |job| !job.shelf.is_finished(), &Change::Cancel)
+    change(ids, |job| !job.shelf.is_finished(), &Change::Cancel(None))
 }
 
 pub fn delete(ids: Vec<i64>) -> usize {

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::job::sequence::Sequence;
 use crate::job::settings::{self, CONFIGURABLE, Settings};
 use crate::pg::clock;
 use crate::pg::context::Context;
@@ -18,11 +19,11 @@ statements! {
         INSERT INTO queue_ext.setting (queue) VALUES ($1)
         ON CONFLICT (queue) DO UPDATE SET paused = setting.paused";
     UPDATE = "UPDATE queue_ext.setting old SET", assignments(),
-        "FROM queue_ext.setting defaults WHERE old.queue = $1 AND defaults.queue = ''";
+        "FROM queue_ext.setting_or_default defaults WHERE old.queue = $1 AND defaults.queue = ''";
     SET_FIRST_SLOT = "
         UPDATE queue_ext.setting
         SET first_slot = CASE WHEN concurrency IS NOT NULL OR worker_concurrency IS NOT NULL
-                              THEN coalesce(first_slot, nextval('queue_ext.limit_seq')) END
+                              THEN coalesce(first_slot, $2) END
         WHERE queue = $1
         RETURNING to_jsonb(setting.*) - 'first_slot'";
     SET_PAUSED = "UPDATE queue_ext.setting SET paused = $2 WHERE queue = $1";
@@ -49,7 +50,9 @@ pub fn configure<'a>(
 ) -> Json<'a> {
     let before = lock(queue);
     UPDATE.run(Latest, &[&[&queue.name as &dyn Value, &reset], values].concat());
-    let all = SET_FIRST_SLOT.one(Latest, &[&queue.name], |row| row.get::<Json>().copy_to(context));
+    let first_slot = Sequence::Limit.take(1);
+    let all = SET_FIRST_SLOT
+        .one(Latest, &[&queue.name, &first_slot], |row| row.get::<Json>().copy_to(context));
     let (after, now) = (settings::of(queue), clock::now());
 
     if after.buckets != before.buckets {

@@ -12,6 +12,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use super::context::Context;
 use super::extension;
 use super::row::column_types;
+use super::trigger::Trigger;
 use super::value::{Decode, Encode, Params};
 use crate::error::{Error, Result};
 
@@ -106,10 +107,16 @@ impl Call {
     }
 
     /// Refuses to go on in a read-only transaction, and so on a standby, or with newer SQL.
-    pub fn needs_to_write(&self, function: &CStr) -> Result<()> {
+    pub fn check_may_write(&self, function: &CStr) -> Result<()> {
         // SAFETY: takes a C string.
         unsafe { pg_sys::PreventCommandIfReadOnly(function.as_ptr()) };
         extension::check_may_write()
+    }
+
+    /// `None` unless the function is called as a trigger.
+    pub fn trigger(&self) -> Option<Trigger<'_>> {
+        // SAFETY: `info` is the running call's.
+        unsafe { Trigger::of(self.info) }
     }
 
     /// Makes this a call that returns the rows added to the result.
@@ -135,7 +142,7 @@ impl Call {
 
     #[doc(hidden)]
     pub fn answer<T: Encode>(&self, value: &T) -> Datum {
-        // Nobody reads the value of a function that returns rows, nor that of an AFTER trigger.
+        // Nobody reads the value of a function that returns rows, nor that of our triggers.
         let is_ignored = T::OID == pg_sys::VOIDOID
             && (self.returns_rows.get() || self.result_type == pg_sys::TRIGGEROID);
         if T::OID != self.result_type && !is_ignored {

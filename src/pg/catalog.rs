@@ -34,15 +34,6 @@ impl Relation {
         }
     }
 
-    /// The sequence's next value.
-    pub fn next_value(self) -> i64 {
-        unsafe extern "C-unwind" {
-            fn nextval_internal(sequence: Oid, check_permissions: bool) -> i64;
-        }
-        // SAFETY: the boundary catches its errors, one of which is for a relation that is no sequence.
-        unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| nextval_internal(self.0, false)) }
-    }
-
     /// Tells this connection at its next command, and the others at commit, that the table changed.
     pub fn announce_change(self) {
         // SAFETY: in a transaction.

@@ -30,6 +30,7 @@ const NAME: &CStr = c"queue_ext";
 pub enum Table {
     Job,
     JobId,
+    LimitSeq,
     Setting,
     Edge,
     Leftover,
@@ -37,9 +38,10 @@ pub enum Table {
     Schedule,
 }
 
-const TABLES: [(Table, &CStr); 7] = [
+const TABLES: [(Table, &CStr); 8] = [
     (Table::Job, c"job"),
     (Table::JobId, c"job_id"),
+    (Table::LimitSeq, c"limit_seq"),
     (Table::Setting, c"setting"),
     (Table::Edge, c"edge"),
     (Table::Leftover, c"leftover"),

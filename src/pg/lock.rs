@@ -21,6 +21,7 @@ pub enum Kind {
     Edges,
     Stripe,
     EarlyTurn,
+    Arrival,
 }
 
 /// The `objsubid` of the first kind. Users' advisory locks have 1 or 2.
@@ -32,6 +33,7 @@ const NAMES: &[(Kind, &str)] = &[
     (Kind::Edges, "dependency lock"),
     (Kind::Stripe, "group lock"),
     (Kind::EarlyTurn, "early turn lock"),
+    (Kind::Arrival, "arrival lock"),
 ];
 
 /// The name of the locks that have this `objsubid`, if they are ours.

@@ -6,7 +6,7 @@
 use std::ffi::{CString, c_int};
 use std::ops::ControlFlow;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
@@ -199,6 +199,7 @@ impl Statement {
     /// Runs `work` with the plan, in an SPI connection whose memory is freed afterwards.
     fn connected<T>(&self, params: Params, work: impl FnOnce(pg_sys::SPIPlanPtr) -> T) -> T {
         let _planner = Planner::fixed(self.whole_table);
+        let _running = Running(IS_RUNNING.swap(true, Relaxed));
         // SAFETY: after an error the abort closes the connection. A kept plan is never freed, and
         // PostgreSQL plans it again by itself when a table that it uses changes.
         extension::with_tables(|| unsafe {
@@ -220,6 +221,22 @@ impl Statement {
             check(pg_sys::SPI_finish());
             result
         })
+    }
+}
+
+static IS_RUNNING: AtomicBool = AtomicBool::new(false);
+
+/// For a trigger: whether one of our own statements fired it.
+pub fn is_running() -> bool {
+    IS_RUNNING.load(Relaxed)
+}
+
+/// Puts back what [`is_running`] said before a statement.
+struct Running(bool);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        IS_RUNNING.store(self.0, Relaxed);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Transactions: their level, their ends, and starting our own.
 
+use std::convert::Infallible;
 use std::ffi::c_void;
 use std::panic::AssertUnwindSafe;
 
@@ -95,6 +96,12 @@ pub fn is_read_committed() -> bool {
     unsafe { pg_sys::XactIsoLevel < pg_sys::XACT_REPEATABLE_READ as i32 }
 }
 
+/// Whether the transaction has an id, which it gets when it first writes.
+pub fn has_written() -> bool {
+    // SAFETY: reads a global.
+    unsafe { pg_sys::GetTopTransactionIdIfAny() != pg_sys::InvalidTransactionId }
+}
+
 pub fn is_standby() -> bool {
     // SAFETY: reads shared state.
     unsafe { pg_sys::RecoveryInProgress() }
@@ -139,6 +146,12 @@ pub fn tentatively<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, owner);
         outcome.unwrap_or_else(|error| std::panic::resume_unwind(error))
     }
+}
+
+/// Runs `work` in a savepoint that is rolled back, for work that writes nothing that could be.
+pub fn without_keeping_locks<T>(work: impl FnOnce() -> T) -> T {
+    let Err(result) = tentatively(|| Err::<Infallible, T>(work()));
+    result
 }
 
 /// Runs `work` in a savepoint, and returns its error if that is `tolerated`. Others are raised.

@@ -6,8 +6,9 @@ use super::databases::{self, Databases};
 use super::group_floors::{self, GroupFloors};
 use super::in_doubt::{self, InDoubt};
 use super::lane::{LaneId, Span, UnindexedLeases};
-use super::queue_key::QueueKey;
+use super::queue_key::{Installation, QueueKey};
 use super::registry::{LaneSlot, Registry};
+use super::reserves::{self, Reserves};
 use super::waiters::Waiters;
 use crate::config;
 use crate::pg::latch::Latch;
@@ -26,10 +27,11 @@ pub struct Memory {
     pub databases: Databases,
     pub group_floors: GroupFloors,
     pub in_doubt: InDoubt,
+    pub reserves: Reserves,
     pub waiters: Waiters<Latch>,
 }
 
-shareable!(Memory { registry, databases, group_floors, in_doubt, waiters });
+shareable!(Memory { registry, databases, group_floors, in_doubt, reserves, waiters });
 
 static MEMORY: Shared<Memory> = Shared::new();
 
@@ -42,6 +44,7 @@ pub fn request() {
         databases: Databases::new(arena.array(databases::MAX_DATABASES, None)),
         group_floors: GroupFloors::new(arena.array(group_floors::SLOTS, None)),
         in_doubt: InDoubt::new(arena.array(in_doubt::SLOTS, None)),
+        reserves: Reserves::new(arena.array(reserves::SLOTS, None)),
         waiters: Waiters::new(arena.array(shmem::max_backends(), None)),
     });
 }
@@ -61,6 +64,12 @@ pub fn with<T>(work: impl FnOnce(&mut Memory) -> T) -> Option<T> {
 }
 
 impl Memory {
+    /// For when jobs may lie anywhere: claims and commits find the floors anew in the indexes.
+    pub fn forget_floors(&mut self, installation: Installation) {
+        self.registry.forget(installation);
+        self.group_floors.forget(installation);
+    }
+
     /// Publishes keys that were read from the index. The floor most likely covers them already,
     /// so waiters are woken only if that changes when the queue is due.
     pub fn publish_found(&mut self, queue: &QueueKey, lane: LaneId, spans: &[Span], now: Time) {

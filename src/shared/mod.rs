@@ -13,6 +13,7 @@ mod list;
 mod memory;
 pub mod queue_key;
 mod registry;
+pub mod reserves;
 pub mod waiters;
 
 pub use memory::{Memory, exists, request, with};

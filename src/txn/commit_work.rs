@@ -29,10 +29,44 @@ pub struct CommitWork {
     pub keys: BTreeSet<(QueueKey, Text)>,
     /// Queues that had no concurrency limit, and now have one.
     pub newly_limited: BTreeSet<QueueKey>,
+    pub arrivals: Arrivals,
     /// Whether to settle what earlier transactions left in the table `leftover` too.
     pub adopts_leftovers: bool,
     /// Whether to leave all of it in that table instead, because the transaction is being prepared.
     pub is_put_off: bool,
+}
+
+/// What the transaction has to do with rows from outside: see `flow/outside.rs`.
+#[derive(Debug, Default)]
+pub struct Arrivals {
+    /// The OIDs of the tables that COPY has loaded.
+    pub copied: BTreeSet<u32>,
+    /// Whether rows came in another way.
+    pub has_inserts: bool,
+    pub highest_replicated_id: Option<i64>,
+    /// Whether it made a changing call while the chores were on hold.
+    pub ends_hold: bool,
+}
+
+impl Arrivals {
+    pub fn add(&mut self, copied_table: Option<u32>, replicated_id: Option<i64>) {
+        self.copied.extend(copied_table);
+        self.has_inserts |= copied_table.is_none();
+        self.highest_replicated_id = self.highest_replicated_id.max(replicated_id);
+    }
+
+    pub fn has_rows(&self) -> bool {
+        self.has_inserts || !self.copied.is_empty()
+    }
+}
+
+impl Merge for Arrivals {
+    fn merge(&mut self, inner: Self) {
+        self.copied.extend(inner.copied);
+        self.has_inserts |= inner.has_inserts;
+        self.highest_replicated_id = self.highest_replicated_id.max(inner.highest_replicated_id);
+        self.ends_hold |= inner.ends_hold;
+    }
 }
 
 impl CommitWork {
@@ -51,6 +85,8 @@ impl CommitWork {
             && self.regrouped.is_empty()
             && self.keys.is_empty()
             && !self.adopts_leftovers
+            && !self.arrivals.has_rows()
+            && !self.arrivals.ends_hold
     }
 
     pub fn join_group(&mut self, queue: &QueueKey, key: &Text, id: i64) {
@@ -78,6 +114,7 @@ impl Merge for CommitWork {
         self.regrouped.extend(inner.regrouped);
         self.keys.extend(inner.keys);
         self.newly_limited.extend(inner.newly_limited);
+        self.arrivals.merge(inner.arrivals);
         self.adopts_leftovers |= inner.adopts_leftovers;
         self.is_put_off |= inner.is_put_off;
     }

@@ -13,7 +13,7 @@ use crate::shared::counts::Counts;
 use crate::shared::group_floors::{GroupFloor, GroupId};
 use crate::shared::in_doubt::Item;
 use crate::shared::lane::{LaneId, Span, UnindexedLeases};
-use crate::shared::queue_key::QueueKey;
+use crate::shared::queue_key::{Installation, QueueKey};
 use crate::time::Time;
 
 #[derive(Debug, Default)]
@@ -23,6 +23,8 @@ pub struct Hints {
     finished: Option<RangeInclusive<i64>>,
     worker_due: Option<Time>,
     group_floors: Vec<(GroupId, GroupFloor)>,
+    /// Where jobs have arrived that no floor knows of.
+    stale_floors: Option<Installation>,
 }
 
 #[derive(Debug, Default)]
@@ -71,6 +73,10 @@ impl Hints {
         self.group_floors.push((group, floor));
     }
 
+    pub fn forget_floors(&mut self, installation: Installation) {
+        self.stale_floors = Some(installation);
+    }
+
     /// The keys that an abort publishes.
     pub(super) fn locked(&self) -> impl Iterator<Item = (&QueueKey, LaneId, Span)> {
         self.queues.iter().flat_map(|(queue, hints)| {
@@ -95,6 +101,7 @@ impl Hints {
         self.finished.iter().for_each(|ids| memory.waiters.wake_for_results(ids));
         self.worker_due.map(|due| memory.databases.call_worker(catalog::current_database(), due));
         self.group_floors.iter().for_each(|&(group, floor)| memory.group_floors.set(group, floor));
+        self.stale_floors.inspect(|&installation| memory.forget_floors(installation));
     }
 
     pub(super) fn on_abort(&self, memory: &mut Memory, now: Time) {
@@ -139,5 +146,6 @@ impl Merge for Hints {
         inner.finished.into_iter().for_each(|ids| self.finished(ids));
         inner.worker_due.into_iter().for_each(|due| self.call_worker(due));
         self.group_floors.extend(inner.group_floors);
+        self.stale_floors = self.stale_floors.or(inner.stale_floors);
     }
 }

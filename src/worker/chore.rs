@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::budget::{Budget, Progress};
 use super::{buckets, leases, retention, schedules, sleepers, sweep};
-use crate::flow::leftovers;
+use crate::flow::{leftovers, outside};
 use crate::time::Time;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +58,7 @@ impl Chore {
 }
 
 /// The result of `queue_maintain()`.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
     schedules_ticked: usize,
     leases_expired: usize,
@@ -72,6 +72,9 @@ pub struct Report {
 /// Does every chore to its end in the caller's transaction. Leases are not indexed, since
 /// their jobs' acks would have to wait for that transaction.
 pub fn maintain() -> Report {
+    if !outside::ends_hold_by_hand() {
+        return Report::default();
+    }
     let run = |chore: Chore| chore.run(Budget::UNLIMITED).count;
     Report {
         schedules_ticked: run(Chore::Schedules),

@@ -1,8 +1,8 @@
 //! The safety net under shared memory: it reads the head of each lane from the index, ignoring the
 //! floors, and publishes what it finds.
 //!
-//! That covers jobs which arrived behind the extension's back, by a restore or by logical
-//! replication, and the running jobs that shared memory forgot in a restart or an eviction.
+//! That covers jobs which arrived without firing a trigger or from a prepared transaction that
+//! outlived a restart, and the running jobs that shared memory forgot in a restart or an eviction.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::budget::{Budget, Progress};
 use super::chore::Chore;
 use crate::error::Error;
+use crate::flow::outside;
 use crate::pg::bgworker::{self, export_worker};
 use crate::pg::clock::now;
 use crate::pg::{database, extension, xact};
@@ -91,7 +92,8 @@ fn may_work_in(oid: u32) -> bool {
     match found {
         Ok(Some((version, Ok(())))) => {
             with_database(oid, |database| database.has_logged_mismatch &= version.is_ne());
-            return true;
+            let reviewed = xact::transaction(outside::review_hold);
+            return reviewed.map_err(|error| log(oid, error, "queue_ext does no chores")).is_ok();
         }
         Ok(Some((_, Err(error)))) | Err(error) => log(oid, error, "queue_ext does no chores"),
         Ok(None) => {
@@ -133,7 +135,9 @@ fn run_batch(oid: u32, chore: Chore) -> Time {
     let budget = Budget { rows: BATCH_ROWS, until: started + BATCH_TIME };
     let outcome = xact::transaction(|| {
         bgworker::with_timeout(LONGEST_BATCH, || {
-            extension::find().map_or(Progress::NOTHING, |_| chore.run(budget))
+            extension::find()
+                .filter(|_| outside::may_do_chores())
+                .map_or(Progress::NOTHING, |_| chore.run(budget))
         })
     });
     let ended = now();

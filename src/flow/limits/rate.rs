@@ -7,6 +7,7 @@ use std::cell::RefCell;
 
 use super::token_bucket::{Level, Rate};
 use crate::job::queue::PerQueue;
+use crate::job::sequence::Sequence;
 use crate::job::settings::Settings;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::spi::statements;
@@ -21,8 +22,7 @@ statements! {
                 SELECT ctid FROM queue_ext.rate WHERE queue = $1 AND seq >= $2 FOR UPDATE SKIP LOCKED))
         )
         INSERT INTO queue_ext.rate (queue, seq, at, spent)
-        VALUES ($1, nextval('queue_ext.limit_seq'), $3, $4)
-        RETURNING seq";
+        VALUES ($1, $3, $4, $5)";
 }
 
 thread_local! {
@@ -57,8 +57,8 @@ impl RateLimit {
     pub fn spend(&self, tokens: usize) {
         let from = LAST_ROW.with_borrow(|rows| rows.get(&self.queue).copied()).unwrap_or(0);
         let spent = self.level.spent + tokens as f64;
-        let seq =
-            APPEND.one(Latest, &[&self.queue.name, &from, &self.level.at, &spent], |row| row.get());
+        let seq = Sequence::Limit.take(1);
+        APPEND.run(Latest, &[&self.queue.name, &from, &seq, &self.level.at, &spent]);
         LAST_ROW.with_borrow_mut(|rows| rows.put(&self.queue, seq));
     }
 }

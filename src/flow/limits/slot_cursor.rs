@@ -39,7 +39,9 @@ impl Slot {
 
 /// Where this connection last found a queue's slots. New ones only ever get higher numbers.
 pub struct Cursor {
-    pub first_slot: i64,
+    /// The settings `first_slot` and `written_by`. The first alone could come round again, after
+    /// the tables were emptied and the sequences restarted.
+    pub made_for: (i64, i64),
     from_seq: i64,
     /// The slots of long jobs, far below `from_seq`.
     stragglers: Vec<i64>,
@@ -50,9 +52,9 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn new(first_slot: i64) -> Self {
-        let from_seq = first_slot + 1;
-        Self { first_slot, from_seq, stragglers: Vec::new(), live: 0, has_seen_marker: false }
+    pub fn new(first_slot: i64, written_by: i64) -> Self {
+        let (made_for, from_seq) = ((first_slot, written_by), first_slot + 1);
+        Self { made_for, from_seq, stragglers: Vec::new(), live: 0, has_seen_marker: false }
     }
 
     /// Reads the slots that exist, and moves on to the first of them.

@@ -15,6 +15,7 @@ use super::slot_cursor::{Cursor, Slot};
 use crate::job::lane_sql;
 use crate::job::queue::PerQueue;
 use crate::job::receipt::Receipt;
+use crate::job::sequence::Sequence;
 use crate::job::settings::Settings;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::spi::statements;
@@ -32,11 +33,10 @@ statements! {
         WHERE lease_until IS NOT NULL AND", lane_sql::in_queue();
     INSERT = "
         INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
-        SELECT $1, nextval('queue_ext.limit_seq'), unnest($2), unnest($3), unnest($4)";
+        SELECT $1, unnest($2), unnest($3), unnest($4), unnest($5)";
     INSERT_ONE = "
         INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
-        VALUES ($1, nextval('queue_ext.limit_seq'), $2, $3, $4)";
-    INSERT_MARKER = "INSERT INTO queue_ext.slot (queue, seq, job, token, worker) VALUES ($1, $2, 0, 0, '')";
+        VALUES ($1, $2, $3, $4, $5)";
     DELETE = "
         DELETE FROM queue_ext.slot WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM queue_ext.slot WHERE queue = $1 AND seq = ANY ($2) FOR UPDATE SKIP LOCKED))";
@@ -78,8 +78,8 @@ impl Slots {
     ) -> Self {
         let mut cursor = CURSORS
             .with_borrow_mut(|cursors| cursors.take(queue))
-            .filter(|cursor| cursor.first_slot == first_slot)
-            .unwrap_or_else(|| Cursor::new(first_slot));
+            .filter(|cursor| cursor.made_for == (first_slot, settings.written_by))
+            .unwrap_or_else(|| Cursor::new(first_slot, settings.written_by));
         let has_marker = |snapshot| MARKER.run(snapshot, &[&queue.name, &first_slot]) > 0;
         cursor.has_seen_marker = cursor.has_seen_marker || has_marker(Latest);
         let mut slots = Self {
@@ -155,7 +155,7 @@ impl Slots {
         let own = txn::with(|txn| txn.uncommitted());
         let is_complete = !own.changed_settings && !own.ended_a_lease;
         if let Some(first_slot) = self.missing_marker.filter(|_| is_complete) {
-            INSERT_MARKER.run(Latest, &[queue, &first_slot]);
+            INSERT_ONE.run(Latest, &[queue, &first_slot, &0i64, &0i64, &""]);
             txn::with(|txn| txn.note_uncommitted().wrote_slot_marker = true);
             BEFORE_SEQ.each(Latest, &[queue, &first_slot], |row| spent.push(row.get()));
         }
@@ -168,9 +168,10 @@ impl Slots {
             .chain(receipts.iter().map(|&receipt| (receipt, &self.worker)))
             .map(|(receipt, worker)| ((receipt.id, receipt.token), worker.clone()))
             .unzip();
+        let seqs: Vec<i64> = (Sequence::Limit.take(jobs.len())..).take(jobs.len()).collect();
         match jobs.len() {
-            1 => INSERT_ONE.run(Latest, &[queue, &jobs[0], &tokens[0], &workers[0]]),
-            _ => INSERT.run(Latest, &[queue, &jobs, &tokens, &workers]),
+            1 => INSERT_ONE.run(Latest, &[queue, &seqs[0], &jobs[0], &tokens[0], &workers[0]]),
+            _ => INSERT.run(Latest, &[queue, &seqs, &jobs, &tokens, &workers]),
         };
     }
 

@@ -1,0 +1,35 @@
+//! Reading and setting a sequence. `nextval` is not here: it would change the caller's `lastval()`.
+
+use pgrx::pg_sys;
+
+use super::catalog::Relation;
+use super::value::Encode;
+
+/// The highest value that it has given, or `None` if it has given none since it was restarted.
+pub fn last_value(sequence: Relation) -> Option<i64> {
+    // SAFETY: the function takes an OID, returns a bigint, and raises an error for no sequence.
+    unsafe { pgrx::direct_function_call(pg_sys::pg_sequence_last_value, &[sequence.0.encode()]) }
+}
+
+/// `setval`, which no rollback undoes.
+pub fn set_last_value(sequence: Relation, value: i64) {
+    // SAFETY: the function takes an OID and a bigint, and raises an error for no sequence.
+    unsafe {
+        pgrx::direct_function_call_as_datum(
+            pg_sys::setval_oid,
+            &[sequence.0.encode(), value.encode()],
+        )
+    };
+}
+
+/// Runs `work` while no other process runs such work for this sequence.
+pub fn exclusively<T>(sequence: Relation, work: impl FnOnce() -> T) -> T {
+    let (class, mode) = (pg_sys::RelationRelationId, pg_sys::ExclusiveLock as _);
+    // SAFETY: in a transaction. After an error the abort releases the lock.
+    unsafe {
+        pg_sys::LockDatabaseObject(class, sequence.0, 0, mode);
+        let result = work();
+        pg_sys::UnlockDatabaseObject(class, sequence.0, 0, mode);
+        result
+    }
+}
