@@ -8,7 +8,6 @@ from harness.waiting import wait_until
 #: What both servers need.
 SETTINGS = {
     "wal_level": "logical",
-    "max_worker_processes": 16,
     "wal_retrieve_retry_interval": "50ms",
     "wal_writer_delay": "10ms",
     "wal_receiver_status_interval": "1s",

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from pg_test.faults import disk, processes, resources
+from harness import subscription
+from pg_test.faults import disk, moves, processes, resources
 from pg_test.history.load import Load
 
 Fault = Callable[[Load], None]
@@ -18,6 +19,8 @@ ON_ANY_SERVER: list[Fault] = [
     disk.refuse_writes,
     resources.vacuum_full,
     resources.reindex,
+    moves.restore_in_parallel,
+    moves.take_over_on_a_subscriber,
 ]
 
 WITH_PRELOAD: list[Fault] = [
@@ -28,10 +31,17 @@ WITH_PRELOAD: list[Fault] = [
     resources.take_worker_slots,
 ]
 
-#: These copy the data directory or take several restarts.
-SLOW: list[Fault] = [processes.fail_over, disk.fill_disk, resources.shrink_shared_memory]
+#: These copy the data, or take several restarts.
+SLOW: list[Fault] = [
+    processes.fail_over,
+    disk.fill_disk,
+    resources.shrink_shared_memory,
+    moves.restore_in_parallel,
+    moves.take_over_on_a_subscriber,
+]
 
 SETTINGS = {
+    **subscription.SETTINGS,
     # These two keep crash recovery short.
     "max_wal_size": "128MB",
     "recovery_init_sync_method": "syncfs",

@@ -3,8 +3,9 @@
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Self
 
 from harness import wait_until
@@ -47,6 +48,9 @@ class Load:
             Workload(number, seed, Session(site, self.history), shared) for number in range(clients)
         ]
         self._stop = threading.Event()
+        self._go = threading.Event()
+        self._go.set()
+        self._busy = {client: threading.Lock() for client in self._clients}
         self._threads = ThreadPoolExecutor(clients)
         self._running: list[Future[None]] = []
 
@@ -83,6 +87,16 @@ class Load:
 
         wait_until(reached, timeout=240, message=f"{commits} more commits")
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No client is in a transaction during the block. They keep their jobs and receipts."""
+        with ExitStack() as stack:
+            self._go.clear()
+            stack.callback(self._go.set)
+            for busy in self._busy.values():
+                stack.enter_context(busy)
+            yield
+
     def finish(self, patience: float = 30) -> History:
         """Works off what is left, giving up after `patience` seconds without one claim."""
         session = Session(self.site, self.history)
@@ -101,7 +115,9 @@ class Load:
     def _run(self, client: Workload) -> None:
         try:
             while not self._stop.is_set():
-                client.run_transaction()
+                self._go.wait()
+                with self._busy[client]:
+                    client.run_transaction()
         finally:
             client.session.close()
 

@@ -11,7 +11,7 @@ JOBS = "TABLE queue_ext.job ORDER BY id"
 
 @pytest.fixture(scope="module", params=[True, False], ids=["preload", "plain"])
 def server(request):
-    with Cluster(request.param, SETTINGS) as server:
+    with Cluster(request.param, SETTINGS | {"max_worker_processes": 16}) as server:
         yield server
 
 
