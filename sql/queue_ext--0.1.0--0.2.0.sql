@@ -1,8 +1,9 @@
 -- ALTER EXTENSION queue_ext UPDATE, from 0.1.0. "Releasing a version" in docs/contributing.md has
 -- the rules for this script, and pg_test/upgrade checks them.
 
--- Nothing below may resolve to an object in the schema that the extension is installed in.
-SET LOCAL search_path = pg_catalog, pg_temp;
+-- This runs with the extension's schema on the search path, where users' event triggers expect it,
+-- and where anyone may have put a look-alike. So every function is qualified, and every operator is
+-- given operands of exactly its types. pg_test/security/test_scripts.py checks that.
 
 -- A server goes on with the library that it has loaded, and an older one would not keep the rules
 -- of the new SQL.
@@ -19,9 +20,9 @@ BEGIN
     EXCEPTION WHEN undefined_function THEN
         library := '0.1.0';
     END;
-    IF string_to_array(library, '.')::integer[] < '{0,2,0}' THEN
+    IF pg_catalog.string_to_array(library, '.')::integer[] OPERATOR(pg_catalog.<) '{0,2,0}' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('queue_ext cannot be updated while its library is still %s', library),
+            MESSAGE = pg_catalog.format('queue_ext cannot be updated while its library is still %s', library),
             HINT = 'Restart the server, and then run ALTER EXTENSION queue_ext UPDATE again.';
     END IF;
 END
@@ -98,7 +99,7 @@ FROM (
     SELECT *,
            coalesce(
                max_attempts,
-               ((SELECT jsonb_object_agg(s.queue, s.max_attempts) FROM queue_ext.setting s) -> queue)::integer,
+               ((SELECT pg_catalog.jsonb_object_agg(s.queue, s.max_attempts) FROM queue_ext.setting s) -> queue)::integer,
                (SELECT s.max_attempts FROM queue_ext.setting_or_default s WHERE s.queue = '')
            ) AS attempts_allowed
     FROM queue_ext.job
@@ -118,7 +119,7 @@ SELECT j.id,
        CASE WHEN j.state = 'running' THEN j.lease_until END AS lease_until,
        CASE WHEN j.shelf NOT IN ('q', 'r', 's', 'p', 'b') THEN j.due_at END AS finished_at,
        j.result,
-       j.errors_now -> -1 ->> 'error' AS error,
+       j.errors_now -> -1 ->> 'error'::text AS error,
        j.errors_now AS errors,
        j.bucket::integer AS bucket,
        j.reply_to,
@@ -137,19 +138,19 @@ FROM (
 
 CREATE OR REPLACE VIEW @extschema@.queue_stats AS
 SELECT queue,
-       coalesce(sum(jobs) FILTER (WHERE state = 'scheduled'), 0)::bigint AS scheduled,
-       coalesce(sum(jobs) FILTER (WHERE state = 'blocked'), 0)::bigint AS blocked,
-       coalesce(sum(jobs) FILTER (WHERE state = 'ready'), 0)::bigint AS ready,
-       coalesce(sum(jobs) FILTER (WHERE state = 'running'), 0)::bigint AS running,
-       coalesce(sum(jobs) FILTER (WHERE state = 'done'), 0)::bigint AS done,
-       coalesce(sum(jobs) FILTER (WHERE state = 'dead'), 0)::bigint AS dead,
-       coalesce(sum(jobs) FILTER (WHERE state = 'cancelled'), 0)::bigint AS cancelled,
-       queue_ext.clock() - min(oldest) FILTER (WHERE oldest <= queue_ext.clock()) AS oldest_ready_age,
-       coalesce(bool_or(paused), false) AS paused
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'scheduled'), 0)::bigint AS scheduled,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'blocked'), 0)::bigint AS blocked,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'ready'), 0)::bigint AS ready,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'running'), 0)::bigint AS running,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'done'), 0)::bigint AS done,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'dead'), 0)::bigint AS dead,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'cancelled'), 0)::bigint AS cancelled,
+       queue_ext.clock() - pg_catalog.min(oldest) FILTER (WHERE oldest <= queue_ext.clock()) AS oldest_ready_age,
+       coalesce(pg_catalog.bool_or(paused), false) AS paused
 FROM (
     -- A group's backlog is parked, and only its head is ready.
-    SELECT queue, state, count(*) AS jobs,
-           min(coalesce(due_since, run_at)) FILTER (WHERE state = 'ready' OR shelf = 'p') AS oldest
+    SELECT queue, state, pg_catalog.count(*) AS jobs,
+           pg_catalog.min(coalesce(due_since, run_at)) FILTER (WHERE state = 'ready' OR shelf = 'p') AS oldest
     FROM queue_ext.job_state GROUP BY queue, state
 ) counts
 FULL JOIN (SELECT queue, paused FROM queue_ext.setting WHERE queue <> '') configured USING (queue)

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -11,8 +10,7 @@ from psycopg.errors import InsufficientPrivilege, InvalidParameterValue, RaiseEx
 
 from harness import wait_until
 from pg_test.contract.surface import use_every_feature
-
-TRAPS = (Path(__file__).parent / "traps.sql").read_text()
+from pg_test.security.scripts import TRAPS
 
 
 def allow(owner, role, privilege):

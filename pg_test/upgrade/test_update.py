@@ -8,6 +8,7 @@ import pytest
 from harness import wait_until
 from pg_test.life.specimen import assert_kept, fill
 from pg_test.life.visits import await_visits
+from pg_test.security.scripts import DDL_LOG, assert_no_trap_is_sprung_or_bound, lay_traps
 from pg_test.upgrade import uses
 from pg_test.upgrade.checks import (
     assert_same_schema,
@@ -241,3 +242,14 @@ def test_an_update_is_refused_while_the_releases_library_is_loaded(old_server, p
     assert "restart" in refusal.value.diag.message_hint.lower()
     assert schema(q) == before
     specimen.check(q)
+
+
+def test_the_update_runs_event_triggers_and_uses_no_look_alike(old_server):
+    q = old_server.new_install()
+    lay_traps(q)
+    q.run("DISCARD TEMP")
+    q.run(DDL_LOG)
+    q = old_server.restart_with_todays_files(q)
+    q.run("ALTER EXTENSION queue_ext UPDATE")
+    assert "CREATE VIEW" in q.column("TABLE ddl_log")
+    assert_no_trap_is_sprung_or_bound(q)

@@ -1,7 +1,8 @@
 -- The private tables. docs/design.md explains how they work together.
 
--- Nothing below may resolve to an object in the schema that the extension is installed in.
-SET LOCAL search_path = pg_catalog, pg_temp;
+-- This runs with the extension's schema on the search path, where users' event triggers expect it,
+-- and where anyone may have put a look-alike. So every function is qualified, and every operator is
+-- given operands of exactly its types. pg_test/security/test_scripts.py checks that.
 
 CREATE SCHEMA queue_ext;
 
@@ -58,7 +59,7 @@ CREATE TABLE queue_ext.job (
 
 -- A scan checks every entry of an index page, and that is five times cheaper when all keys have a
 -- fixed width. Queues whose hashes collide share a range, and statements filter by the name too.
-CREATE INDEX job_lane ON queue_ext.job (hashtext(queue), priority, bucket, due_at, id)
+CREATE INDEX job_lane ON queue_ext.job (pg_catalog.hashtext(queue), priority, bucket, due_at, id)
     WHERE shelf IN ('q', 'r', 's');
 CREATE INDEX job_timer ON queue_ext.job (shelf, queue, due_at, id)
     WHERE shelf NOT IN ('q', 'p', 'b');

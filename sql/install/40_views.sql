@@ -32,7 +32,7 @@ FROM (
     SELECT *,
            coalesce(
                max_attempts,
-               ((SELECT jsonb_object_agg(s.queue, s.max_attempts) FROM queue_ext.setting s) -> queue)::integer,
+               ((SELECT pg_catalog.jsonb_object_agg(s.queue, s.max_attempts) FROM queue_ext.setting s) -> queue)::integer,
                (SELECT s.max_attempts FROM queue_ext.setting_or_default s WHERE s.queue = '')
            ) AS attempts_allowed
     FROM queue_ext.job
@@ -52,7 +52,7 @@ SELECT j.id,
        CASE WHEN j.state = 'running' THEN j.lease_until END AS lease_until,
        CASE WHEN j.shelf NOT IN ('q', 'r', 's', 'p', 'b') THEN j.due_at END AS finished_at,
        j.result,
-       j.errors_now -> -1 ->> 'error' AS error,
+       j.errors_now -> -1 ->> 'error'::text AS error,
        j.errors_now AS errors,
        j.bucket::integer AS bucket,
        j.reply_to,
@@ -72,19 +72,19 @@ COMMENT ON VIEW @extschema@.queue_jobs IS 'Every stored job.';
 
 CREATE VIEW @extschema@.queue_stats AS
 SELECT queue,
-       coalesce(sum(jobs) FILTER (WHERE state = 'scheduled'), 0)::bigint AS scheduled,
-       coalesce(sum(jobs) FILTER (WHERE state = 'blocked'), 0)::bigint AS blocked,
-       coalesce(sum(jobs) FILTER (WHERE state = 'ready'), 0)::bigint AS ready,
-       coalesce(sum(jobs) FILTER (WHERE state = 'running'), 0)::bigint AS running,
-       coalesce(sum(jobs) FILTER (WHERE state = 'done'), 0)::bigint AS done,
-       coalesce(sum(jobs) FILTER (WHERE state = 'dead'), 0)::bigint AS dead,
-       coalesce(sum(jobs) FILTER (WHERE state = 'cancelled'), 0)::bigint AS cancelled,
-       queue_ext.clock() - min(oldest) FILTER (WHERE oldest <= queue_ext.clock()) AS oldest_ready_age,
-       coalesce(bool_or(paused), false) AS paused
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'scheduled'), 0)::bigint AS scheduled,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'blocked'), 0)::bigint AS blocked,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'ready'), 0)::bigint AS ready,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'running'), 0)::bigint AS running,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'done'), 0)::bigint AS done,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'dead'), 0)::bigint AS dead,
+       coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'cancelled'), 0)::bigint AS cancelled,
+       queue_ext.clock() - pg_catalog.min(oldest) FILTER (WHERE oldest <= queue_ext.clock()) AS oldest_ready_age,
+       coalesce(pg_catalog.bool_or(paused), false) AS paused
 FROM (
     -- A group's backlog is parked, and only its head is ready.
-    SELECT queue, state, count(*) AS jobs,
-           min(coalesce(due_since, run_at)) FILTER (WHERE state = 'ready' OR shelf = 'p') AS oldest
+    SELECT queue, state, pg_catalog.count(*) AS jobs,
+           pg_catalog.min(coalesce(due_since, run_at)) FILTER (WHERE state = 'ready' OR shelf = 'p') AS oldest
     FROM queue_ext.job_state GROUP BY queue, state
 ) counts
 FULL JOIN (SELECT queue, paused FROM queue_ext.setting WHERE queue <> '') configured USING (queue)
@@ -100,8 +100,8 @@ COMMENT ON VIEW @extschema@.queue_counters IS
 CREATE VIEW @extschema@.queue_workers AS
 SELECT worker,
        queue,
-       count(*) AS running,
-       min(lease_until) AS next_lease_end
+       pg_catalog.count(*) AS running,
+       pg_catalog.min(lease_until) AS next_lease_end
 FROM queue_ext.job_state
 WHERE lease_until IS NOT NULL AND state = 'running'
 GROUP BY 1, 2;

@@ -13,12 +13,12 @@ FROM (VALUES
     ('{admin}', '{queue_configure,queue_pause,queue_resume,queue_retry,queue_cancel,queue_delete,
         queue_purge,queue_schedule,queue_unschedule,queue_maintain}')
 ) covers (rights, names)
-CROSS JOIN unnest(covers.rights) r (rights)
+CROSS JOIN pg_catalog.unnest(covers.rights) r (rights)
 JOIN (
-    SELECT 'pg_proc'::regclass, oid, proname, 'EXECUTE ON FUNCTION', oid::regprocedure::text
+    SELECT tableoid, oid, proname, 'EXECUTE ON FUNCTION', oid::regprocedure::text
     FROM pg_proc
     UNION ALL
-    SELECT 'pg_class'::regclass, oid, relname, 'SELECT ON', oid::regclass::text
+    SELECT tableoid, oid, relname, 'SELECT ON', oid::regclass::text
     FROM pg_class
 ) p (classid, objid, name, privilege, object) ON p.name = ANY (covers.names)
 JOIN pg_depend d USING (classid, objid)
@@ -82,24 +82,24 @@ DECLARE
     given record;
 BEGIN
     FOR given IN
-        SELECT DISTINCT o.object, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
+        SELECT DISTINCT o.object, CASE a.grantee WHEN 0::oid THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
         FROM (
-            SELECT 'pg_proc'::regclass, oid, 'FUNCTION ' || oid::regprocedure, proowner,
-                   coalesce(proacl, acldefault('f', proowner))
+            SELECT tableoid, oid, 'FUNCTION ' || oid::regprocedure::text, proowner,
+                   coalesce(proacl, pg_catalog.acldefault('f', proowner))
             FROM pg_proc
             UNION ALL
-            SELECT 'pg_class'::regclass, oid, oid::regclass::text, relowner, relacl
+            SELECT tableoid, oid, oid::regclass::text, relowner, relacl
             FROM pg_class
             UNION ALL
-            SELECT 'pg_namespace'::regclass, oid, 'SCHEMA ' || oid::regnamespace, nspowner, nspacl
+            SELECT tableoid, oid, 'SCHEMA ' || oid::regnamespace::text, nspowner, nspacl
             FROM pg_namespace
         ) o (classid, objid, object, owner, acl)
         JOIN pg_depend d USING (classid, objid)
         JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext' AND d.deptype = 'e'
-        CROSS JOIN aclexplode(o.acl) a
+        CROSS JOIN pg_catalog.aclexplode(o.acl) a
         WHERE a.grantee <> o.owner
     LOOP
-        EXECUTE format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
+        EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
     END LOOP;
 END
 $$;
