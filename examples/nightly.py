@@ -71,7 +71,7 @@ def run_step(db: psycopg.Connection, job: int, payload: dict[str, Any]) -> Jsonb
 
 
 def work(db: psycopg.Connection) -> None:
-    claim = "SELECT id, receipt, payload FROM queue_claim(%s, queue => 'reports', wait => '10 s')"
+    claim = "SELECT id, receipt, payload FROM queue_claim(%s, queue => 'reports', wait => '2 s')"
     while True:
         for job, receipt, payload in db.execute(claim, [f"reporter-{os.getpid()}"]).fetchall():
             try:
@@ -84,7 +84,8 @@ def work(db: psycopg.Connection) -> None:
 
 
 if __name__ == "__main__":
-    with psycopg.connect(autocommit=True) as connection:
+    # No prepared statements: behind a pooler, each transaction may get another session.
+    with psycopg.connect(autocommit=True, prepare_threshold=None) as connection:
         match sys.argv[1:]:
             case ["install"]:
                 connection.execute(INSTALL)

@@ -10,6 +10,7 @@ its jobs ready at once, with no lease to wait for.
 import os
 import socket
 import sys
+import time
 from collections.abc import Callable
 
 import psycopg
@@ -38,9 +39,15 @@ def ask(db: psycopg.Connection, address: str) -> str | None:
     [(job,)] = db.execute(
         "SELECT queue_push(%s, queue => 'dns', dedupe_key => %s)", [Jsonb(address), address]
     )
-    [(state, result, error)] = db.execute(
-        "SELECT * FROM queue_result(%s, wait => '30 seconds')", [job]
-    )
+    # Many short waits: behind a pooler, callers in one long wait each could hold every
+    # connection, and leave none for the resolvers that they are waiting for.
+    deadline = time.monotonic() + 30
+    while True:
+        [(state, result, error)] = db.execute(
+            "SELECT * FROM queue_result(%s, wait => '100 ms')", [job]
+        )
+        if state not in ("scheduled", "ready", "running") or time.monotonic() > deadline:
+            break
     if state != "done":
         raise LookupError(f"no answer for {address}: the job is {state}, last error: {error}")
     host: str | None = result["host"]
@@ -73,7 +80,8 @@ def system_look_up(address: str) -> str | None:
 
 
 if __name__ == "__main__":
-    with psycopg.connect(autocommit=True) as connection:
+    # No prepared statements: behind a pooler, each transaction may get another session.
+    with psycopg.connect(autocommit=True, prepare_threshold=None) as connection:
         match sys.argv[1:]:
             case ["ask", wanted]:
                 print(ask(connection, wanted))

@@ -42,15 +42,20 @@ def apply(directory: Path, job: Job) -> None:
     draft.replace(thumbnail)  # Readers never see half a file.
 
 
+def connect() -> psycopg.Connection:
+    # No prepared statements: behind a pooler, each transaction may get another session.
+    return psycopg.connect(prepare_threshold=None)
+
+
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["work", target]:
             Worker("thumbnails", partial(apply, Path(target))).run()
         case ["add", key, source]:
-            with psycopg.connect() as connection:
+            with connect() as connection:
                 add(connection, key, Path(source))
         case ["del", key]:
-            with psycopg.connect() as connection:
+            with connect() as connection:
                 delete(connection, key)
         case _:
             sys.exit(__doc__)

@@ -46,13 +46,18 @@ def deliver(job: Job) -> None:
         raise PermanentError(f"HTTP {status}")
 
 
+def connect() -> psycopg.Connection:
+    # No prepared statements: behind a pooler, each transaction may get another session.
+    return psycopg.connect(prepare_threshold=None)
+
+
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["work"]:
             # One job a claim: in a batch, other tenants' jobs would wait behind a slow one.
             Worker("webhooks", deliver, batch=1).run()
         case ["send", sender, endpoint, body]:
-            with psycopg.connect() as connection:
+            with connect() as connection:
                 send(connection, sender, endpoint, json.loads(body))
         case _:
             sys.exit(__doc__)

@@ -110,6 +110,10 @@ class Worker:
                 "dead" if isinstance(error, PermanentError) else "retry",
             )
 
+    def connect(self) -> psycopg.Connection:
+        # No prepared statements: behind a pooler, each transaction may get another session.
+        return psycopg.connect(self.dsn, autocommit=True, prepare_threshold=None, connect_timeout=5)
+
     def call(self, query: str, *arguments: object) -> list[tuple[Any, ...]]:
         """Run one statement as its own transaction, on a new connection if the old one broke.
 
@@ -120,7 +124,7 @@ class Worker:
         while True:
             try:
                 if self.connection is None or self.connection.closed:
-                    self.connection = psycopg.connect(self.dsn, autocommit=True, connect_timeout=5)
+                    self.connection = self.connect()
                 return self.connection.execute(query, arguments).fetchall()
             except psycopg.OperationalError as error:
                 if self.connection and not self.connection.closed:

@@ -12,7 +12,11 @@ declare(strict_types=1);
 function query(string $sql, string|int|float ...$arguments): array
 {
     static $db = null;
-    $db ??= new PDO('pgsql:', options: [PDO::ATTR_ERRMODE => PDO::ERRMODE_EXCEPTION]);
+    $db ??= new PDO('pgsql:', options: [
+        PDO::ATTR_ERRMODE => PDO::ERRMODE_EXCEPTION,
+        // Behind a pooler, prepare() and execute() may get different sessions.
+        PDO::ATTR_EMULATE_PREPARES => true,
+    ]);
     $statement = $db->prepare($sql);
     $statement->execute($arguments);
     return $statement->fetchAll(PDO::FETCH_ASSOC);
@@ -28,7 +32,7 @@ function jobs(string $worker, string $queue): Generator
 {
     // Whatever this name still holds was left by a crash: do not wait for its lease to end.
     query('SELECT queue_expire_worker(?)', $worker);
-    $claim = "SELECT receipt, payload FROM queue_claim(?, queue => ?, wait => '10 seconds')";
+    $claim = "SELECT receipt, payload FROM queue_claim(?, queue => ?, wait => '2 seconds')";
     while (true) {
         foreach (query($claim, $worker, $queue) as $job) {
             yield $job['receipt'] => json_decode($job['payload'], true, flags: JSON_THROW_ON_ERROR);

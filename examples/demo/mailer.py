@@ -17,7 +17,7 @@ SEND = "INSERT INTO sent (job_id, attempt) SELECT %s, %s WHERE queue_ack(%s)"
 def work(dsn: str, name: str, stuck: Pipe) -> None:
     """Works until it is killed. If a job hangs, it first tells `stuck` who and which."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
-    with psycopg.connect(dsn, autocommit=True) as db:
+    with psycopg.connect(dsn, autocommit=True, prepare_threshold=None) as db:
         while True:
             for job_id, receipt, payload, attempt in db.execute(CLAIM, [name]).fetchall():
                 trouble = payload["trouble"] if attempt == 1 else None

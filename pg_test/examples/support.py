@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Self
 
-from harness import ROOT, Queue, wait_until
+from harness import ROOT, Cluster, PgBouncer, Queue, wait_until
 
 EXAMPLES = ROOT / "examples"
 
@@ -94,6 +94,19 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"a\0b\xff" if name == "binary" else name.encode())
 
     do_POST = do_GET
+
+
+def small_pool(cluster: Cluster, size: int = 4) -> PgBouncer:
+    """A pooler that wipes the session after each transaction, so that relying on it always fails.
+
+    A real one keeps the session but gives it to another client, which fails only now and then.
+    """
+    settings = {
+        "server_reset_query": "DISCARD ALL",
+        "server_reset_query_always": 1,
+        "server_login_retry": 1,
+    }
+    return PgBouncer(cluster, pool_size=size, settings=settings)
 
 
 def wait_for_drain(q: Queue) -> None:

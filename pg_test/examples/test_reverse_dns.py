@@ -21,7 +21,7 @@ def configured(q):
     reverse_dns.configure(q.db)
 
 
-def test_3000_requests_for_200_addresses_make_200_look_ups(q, connect):
+def test_3000_requests_for_200_addresses_make_200_look_ups(q, connect_as_example):
     requests = ADDRESSES * 15
     random.Random(1).shuffle(requests)
     looked_up = []
@@ -32,12 +32,12 @@ def test_3000_requests_for_200_addresses_make_200_look_ups(q, connect):
         return host_of(address)
 
     def resolve(name):
-        connection = connect()
+        connection = connect_as_example()
         while not answered.is_set():
             reverse_dns.resolve_batch(connection, name, look_up)
 
     def ask(addresses):
-        connection = connect()
+        connection = connect_as_example()
         return [(address, reverse_dns.ask(connection, address)) for address in addresses]
 
     with ThreadPoolExecutor(13) as pool:

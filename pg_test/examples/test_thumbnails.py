@@ -28,12 +28,12 @@ def target(tmp_path, start):
     return directory
 
 
-def test_the_last_request_for_each_name_wins(q, connect, tmp_path, target):
+def test_the_last_request_for_each_name_wins(q, connect_as_example, tmp_path, target):
     q.configure("thumbnails", keep_done="1 hour")
     images = {colour: picture(tmp_path / f"{n}.png", colour) for n, colour in enumerate(COLOURS)}
 
     def produce(producer):
-        connection, chance, last = connect(), random.Random(producer), {}
+        connection, chance, last = connect_as_example(), random.Random(producer), {}
         for _ in range(20):
             name = f"{producer}-{chance.randrange(2)}"
             last[name] = chance.choice([*COLOURS, None, None])

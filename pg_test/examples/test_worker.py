@@ -1,9 +1,13 @@
 """examples/worker.py: waiting, lease renewal, reconnection and SIGTERM."""
 
+import os
+import signal
+from contextlib import nullcontext
+
 import pytest
 
 from harness import Cluster, wait_until
-from pg_test.examples.support import Program, wait_for_drain
+from pg_test.examples.support import Program, small_pool, wait_for_drain
 
 # The example's Worker, with a handler that holds each job until the test presses Enter.
 GATED = """
@@ -88,22 +92,44 @@ def test_sigterm_releases_unstarted_jobs_and_finishes_the_one_in_hand(q, start, 
     assert q.run(JOBS) == [(1, "done", 1), (2, "ready", 0), (3, "ready", 0)]
 
 
-def test_it_rides_out_a_server_restart_in_mid_job():
-    with Cluster() as cluster:
+@pytest.mark.parametrize("in_front", [nullcontext, small_pool], ids=["direct", "pooled"])
+def test_it_rides_out_a_server_restart_in_mid_job(in_front):
+    with Cluster() as cluster, in_front(cluster) as endpoint:
         dbname = cluster.create_database()
         with cluster.client(dbname) as q:
             q.push(1, queue="gated")
-        with Program(cluster.env(dbname), "python", "-c", PATIENT) as worker:
+        with Program(endpoint.env(dbname), "python", "-c", PATIENT) as worker:
             worker.expect("started 1")
             cluster.stop()
             worker.press_enter()
-            worker.expect("no connection")
+            if endpoint is cluster:
+                worker.expect("no connection")
+            else:  # The pooler holds the ack until the server is back.
+                wait_until(lambda: "connect failed" in endpoint.log(), message="the ack")
             cluster.start()
             with cluster.client(dbname) as q:
                 q.push(2, queue="gated")
                 worker.press_enter()
                 wait_for_drain(q)
                 assert q.run(JOBS) == [(1, "done", 1), (2, "done", 1)]
+
+
+@pytest.mark.preload_only
+def test_it_rides_out_a_pooler_restart_in_mid_job(q, cluster, dbname):
+    q.push_many([1, 2], queue="gated")
+    with (
+        small_pool(cluster) as pooler,
+        Program(pooler.env(dbname), "python", "-c", PATIENT) as worker,
+    ):
+        worker.expect("started 1")
+        os.kill(pooler.pid, signal.SIGTERM)
+        wait_until(lambda: not pooler.running, message="the pooler to stop")
+        worker.press_enter()
+        worker.expect("no connection")
+        pooler.start()
+        worker.press_enter()
+        wait_for_drain(q)
+    assert q.run(JOBS) == [(1, "done", 1), (2, "done", 1)]
 
 
 @pytest.mark.preload_only
