@@ -1,19 +1,20 @@
-# Each target does its own set-up. PG=15..18 picks the private PostgreSQL that it works with.
+# Each target does its own set-up. `all` and `install` work with the PostgreSQL that PG_CONFIG names,
+# and the others with a private one, which PG=15..18 picks.
 
 PG_CONFIG ?= pg_config
 PROFILE ?= dev
 MODE ?= quick
 MINUTES ?= 10
 
-.DEFAULT_GOAL := help
-.PHONY: help demo psql install package build lint test bench soak clean
+.DEFAULT_GOAL := all
+.PHONY: all help demo psql install package build lint test bench soak clean
 .NOTPARALLEL:
 .SILENT:
 
 help: ## List the targets
 	awk -F ':.*## ' 'NF == 2 && /^[a-z]/ { printf "make %-8s %s\n", $$1, $$2 }' Makefile
 
-demo psql bench soak: PROFILE = release
+all install package demo psql bench soak: PROFILE = release
 test lint: NEEDS = test $(if $(SLOW),package)
 bench: NEEDS = bench
 
@@ -23,12 +24,15 @@ demo: build ## Watch 50 workers drain 16,000 jobs on a throwaway server
 psql: build ## Open psql on a throwaway server that has the extension
 	scripts/run python -m harness.psql $(ARGS)
 
-install: ## Build and install into the PostgreSQL that PG_CONFIG names
-	scripts/install '$(PG_CONFIG)'
+all: ## Build for the PostgreSQL that PG_CONFIG names (the default)
+	scripts/compile '$(PG_CONFIG)' $(PROFILE)
+
+install: ## Install there, after building if need be (DESTDIR)
+	scripts/install '$(PG_CONFIG)' $(PROFILE)
 
 package: ## Write a Debian package and a tarball to dist/
 	scripts/setup compiler server package
-	scripts/package
+	scripts/package $(PROFILE)
 
 build: ## Build and install into the private PostgreSQL (PROFILE=dev|release)
 	scripts/setup compiler server python $(NEEDS)

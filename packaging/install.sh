@@ -25,6 +25,13 @@ case $server in
     "PostgreSQL $major"[!0-9]*) ;;
     *) fail "This queue_ext is built for PostgreSQL $major, but $pg_config is from $server." ;;
 esac
+case $server in
+    "PostgreSQL 15."[1-9]*) ;;
+    "PostgreSQL 15"*)
+        fail "queue_ext needs PostgreSQL 15.1 or later, but $pg_config is from $server." \
+            "Update the server to the latest 15.x, which keeps its data directory."
+        ;;
+esac
 
 libraries=${DESTDIR:-}$("$pg_config" --pkglibdir)
 extensions=${DESTDIR:-}$("$pg_config" --sharedir)/extension

@@ -40,6 +40,7 @@ case $PG in
 esac
 
 pg_home=$QUEUE_EXT_HOME/pg$PG
+callers_path=$PATH
 export PATH=$pg_home/bin:$root/.venv/bin:$QUEUE_EXT_HOME/bin:$PATH:/usr/sbin:$HOME/.cargo/bin
 
 extension_version() { sed -n '/^version = /{s/.*"\(.*\)"/\1/p;q}' "$root/Cargo.toml"; }
@@ -48,5 +49,31 @@ major_of() { "$1" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/'; }
 
 # pgrx makes its bindings anew for each server, so each major version has a target directory.
 target_for() { echo "${CARGO_TARGET_DIR:-$root/target}/pg$1"; }
+
+# Usage: stage_for MAJOR dev|release   Where scripts/stage gathers the files to install.
+stage_for() { echo "$(target_for "$1")/${2/#dev/debug}/stage"; }
+
+# The library calls InitMaterializedSRF, which 15.0 has under another name.
+oldest_version_of() { if [ "$1" = 15 ]; then echo 15.1; else echo "$1.0"; fi; }
+
+# The full path of the pg_config that the user means, which is never the private server's by chance.
+users_pg_config() {
+    local found
+    found=$(PATH=$callers_path command -v "$1") || die "There is no $1. Name your server's, as in:" \
+        "  make PG_CONFIG=/usr/lib/postgresql/$PG/bin/pg_config" "\`make help\` lists the other targets."
+    realpath --no-symlinks "$found"
+}
+
+# Usage: digest_of_inputs PG_CONFIG
+# Changes with anything that goes into a stage. It needs no Rust, and is the same for every user.
+digest_of_inputs() (
+    cd "$root"
+    export LC_ALL=C
+    {
+        "$1"
+        find .cargo Cargo.{toml,lock} src sql queue_ext.control LICENSE packaging/install.sh \
+            scripts/{cargo,env.sh,stage} -type f ! -name '.*' -print0 | sort -z | xargs -0 sha256sum
+    } | sha256sum
+)
 
 install_script() { cat "$root"/sql/install/*.sql; }

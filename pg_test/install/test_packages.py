@@ -41,7 +41,8 @@ def test_debian_package_passes_lintian(deb):
 def test_debian_package_runs_jobs(deb, postgres, no_rust, tmp_path):
     major = default_major()
     depends = subprocess.check_output(["dpkg-deb", "--field", deb, "Depends"], text=True)
-    assert f"postgresql-{major}" in depends.split(", ")
+    oldest = "15.1" if major == 15 else f"{major}.0"
+    assert f"postgresql-{major} (>= {oldest})" in depends.split(", ")
 
     # The system's own PostgreSQL is left alone: Debian's two directories go into our copy.
     subprocess.run(["dpkg-deb", "--extract", deb, tmp_path], check=True)

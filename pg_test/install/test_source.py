@@ -1,4 +1,4 @@
-"""`make install` works from a fresh clone, which holds only what is committed."""
+"""`make` and `make install` work from a fresh clone, which holds only what is committed."""
 
 import os
 import shutil
@@ -24,11 +24,16 @@ def test_make_install_from_a_clone(postgres, tmp_path, request):
         shutil.copytree(ROOT / release, clone / release, ignore=ours)
 
     environment = {k: v for k, v in os.environ.items() if k != "CARGO_TARGET_DIR"}
-    install = ["make", "install", f"PG_CONFIG={postgres.pg_config}"]
-    subprocess.run(install, cwd=clone, env=environment, check=True)
+    make = ["make", f"PG_CONFIG={postgres.pg_config}"]
+    subprocess.run(make, cwd=clone, env=environment, check=True)
+    assert postgres.files() == []
+
+    # As under sudo: another PATH, another home, and no Rust in either.
+    request.getfixturevalue("no_rust")
+    environment |= {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    subprocess.run([*make, "install"], cwd=clone, env=environment, check=True)
 
     shutil.rmtree(clone)
-    request.getfixturevalue("no_rust")
     postgres.assert_runs_jobs()
 
 
