@@ -1,5 +1,6 @@
 """What `make package` writes installs and runs where there is no Rust and no checkout."""
 
+import gzip
 import os
 import shutil
 import subprocess
@@ -36,6 +37,15 @@ def installer(dist, tmp_path):
 
 def test_debian_package_passes_lintian(deb):
     subprocess.run(["lintian", "--fail-on=error,warning", deb], check=True)
+
+
+def test_both_carry_the_licences_of_the_linked_crates(deb, installer, tmp_path):
+    subprocess.run(["dpkg-deb", "--extract", deb, tmp_path / "deb"], check=True)
+    [docs] = tmp_path.glob("deb/usr/share/doc/*")
+    licences = (installer.parent / "THIRD-PARTY-LICENSES").read_bytes()
+    assert b"\npgrx " in licences
+    assert gzip.decompress((docs / "THIRD-PARTY-LICENSES.gz").read_bytes()) == licences
+    assert "THIRD-PARTY-LICENSES.gz" in (docs / "copyright").read_text()
 
 
 def test_debian_package_runs_jobs(deb, postgres, no_rust, tmp_path):
