@@ -28,4 +28,8 @@ jobs:
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
+      - name: Install a Node.js that is new enough for the test of Prisma
+        uses: actions/setup-node@v4
+        with:
+          node-version: 22
       - run: .ci/run
