@@ -227,6 +227,9 @@ GRANT EXECUTE ON FUNCTION
     @extschema@.queue_delete_many(bigint[])
 TO PUBLIC;
 
+-- A rate limit refills by the monotonic clock.
+ALTER TABLE queue_ext.rate ADD server_start pg_catalog.timestamptz, ADD uptime bigint;
+
 -- So that the database's owner can dump it.
 GRANT USAGE ON SCHEMA queue_ext TO pg_database_owner;
 GRANT SELECT ON ALL TABLES IN SCHEMA queue_ext TO pg_database_owner;

@@ -1,7 +1,11 @@
 //! Moments and durations, in PostgreSQL's units.
+//!
+//! A [`Time`] is read from the wall clock, which can be set back or forward. It is for what users
+//! see: when a job is due, or a lease ends. Whatever only has to last a while, such as a wait or a
+//! pause, uses an [`Instant`] of the monotonic clock, which all processes of a server share.
 
 use std::ops::{Add, Sub};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 const MICROS_PER_DAY: i128 = 86_400_000_000;
@@ -23,6 +27,12 @@ impl Time {
     /// Zero if `earlier` is not.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+    }
+
+    /// When the wall clock will show this, unless it is set meanwhile. The present if that is past.
+    pub fn instant(self) -> Instant {
+        let unix = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Instant::now() + self.since(Self::from_unix(0) + unix)
     }
 
     pub fn from_unix(seconds: i64) -> Self {

@@ -160,6 +160,10 @@ CREATE TABLE queue_ext.rate (
     at    timestamptz NOT NULL,
     spent float8      NOT NULL,
     queue text        NOT NULL COLLATE "C",
+    -- The same moment as `at`, in microseconds of the monotonic clock. That compares only within
+    -- one run of a server, which its start identifies.
+    server_start timestamptz,
+    uptime       bigint,
     PRIMARY KEY (queue, seq)
 ) WITH (vacuum_truncate = off);
 

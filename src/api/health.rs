@@ -1,6 +1,6 @@
 //! `queue_health`: a row for each check. Where one fails, its detail says what to do.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::config;
 use crate::error::{Error, Result};
@@ -96,23 +96,24 @@ fn worker(database: Option<Database>) -> Verdict {
     if xact::is_standby() {
         return Ok("it starts when this standby is promoted".into());
     }
-    if ran_at + LATE < now() {
+    let is_recent = |at: Option<Instant>| at.is_some_and(|at| at.elapsed() < LATE);
+    if !is_recent(ran_at) {
         return Err("the launcher is not running: see the server's log, and raise max_worker_processes if all are in use".into());
     }
     match database {
         None => Err(format!(
             "it does not visit templates, nor more than {MAX_DATABASES} databases: call queue_maintain() regularly"
         )),
-        Some(database) if database.due < now() && no_slot_at + LATE > now() => Err(
+        Some(Database { due: Some(due), .. }) if due < Instant::now() && is_recent(no_slot_at) => Err(
             "no background worker slot is free: raise max_worker_processes and restart the server"
                 .into(),
         ),
-        Some(database) if database.due + LATE < now() => Err(format!(
+        Some(Database { due: Some(due), .. }) if due.elapsed() > LATE => Err(format!(
             "its visit is {} s late: see the server's log, and call queue_maintain() meanwhile",
-            seconds_since(database.due)
+            due.elapsed().as_secs()
         )),
         Some(Database { visited_at: Some(at), .. }) => {
-            Ok(format!("its last visit was {} s ago", seconds_since(at)))
+            Ok(format!("its last visit was {} s ago", at.elapsed().as_secs()))
         }
         Some(_) => Ok("its first visit is about to start".into()),
     }
@@ -165,10 +166,10 @@ fn old_transaction() -> Verdict {
 fn shared_memory() -> Verdict {
     match shared::with(|memory| memory.registry.overflowed_at) {
         None => Ok("it is not used without preload".into()),
-        Some(at) if at + TOO_SMALL_FOR > now() => Err(format!(
+        Some(Some(at)) if at.elapsed() < TOO_SMALL_FOR => Err(format!(
             "a queue found no room for its floors {} s ago, and is slower: \
              raise queue_ext.max_queues or queue_ext.max_lanes and restart the server",
-            seconds_since(at)
+            at.elapsed().as_secs()
         )),
         Some(_) => Ok("it has room for every queue in use".into()),
     }

@@ -1,10 +1,14 @@
 //! Starting background workers, and living as one.
 
 use std::ffi::{CStr, c_int};
-use std::time::Duration;
+use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
 
 use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
 use pgrx::pg_sys::{self, Datum, InvalidOid};
+use pgrx::{PgSqlErrorCode, PgTryBuilder};
+
+use crate::error::Error;
 
 /// Makes each `fn(u32)` the entry point of that name.
 macro_rules! export_worker {
@@ -99,8 +103,6 @@ unsafe extern "C-unwind" {
     fn pqsignal(signal: c_int, handler: unsafe extern "C-unwind" fn(c_int));
     fn die(signal: c_int);
     fn SignalHandlerForConfigReload(signal: c_int);
-    fn enable_timeout_after(timeout: c_int, millis: c_int);
-    fn disable_timeout(timeout: c_int, keep_indicator: bool);
 }
 
 /// A worker's first step: connect as the superuser, to a database or to the shared catalogs alone.
@@ -147,25 +149,55 @@ pub fn force_setting(name: &CStr, value: &CStr) {
     }
 }
 
-/// Cancels `work` as a statement timeout would.
+/// Cancels `work` as a statement timeout would. PostgreSQL's own timeouts follow the wall clock.
 pub fn with_timeout<T>(timeout: Duration, work: impl FnOnce() -> T) -> T {
-    const STATEMENT_TIMEOUT: c_int = 3;
-
-    struct Disarm;
-    impl Drop for Disarm {
-        fn drop(&mut self) {
-            // SAFETY: raises no error. A cancel that came too late must not hit the next statement.
-            unsafe {
-                disable_timeout(STATEMENT_TIMEOUT, false);
-                (&raw mut pg_sys::QueryCancelPending).write_volatile(0);
+    let started = Instant::now();
+    let _timer = CancelTimer::start(timeout);
+    PgTryBuilder::new(AssertUnwindSafe(work))
+        .catch_when(PgSqlErrorCode::ERRCODE_QUERY_CANCELED, |caught| {
+            if started.elapsed() < timeout {
+                caught.rethrow();
             }
+            // PostgreSQL takes the timer's signal for a user's request.
+            let mut error = Error::from(&caught);
+            error.message = "canceling statement due to statement timeout".into();
+            error.raise()
+        })
+        .execute()
+}
+
+/// Sends this process the signal of `pg_cancel_backend`, unless it is dropped first.
+struct CancelTimer(libc::timer_t);
+
+impl CancelTimer {
+    fn start(after: Duration) -> Self {
+        // SAFETY: zero is valid for every field of both structs, and the calls keep no pointer.
+        unsafe {
+            let mut event: libc::sigevent = std::mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGINT);
+            let mut setting: libc::itimerspec = std::mem::zeroed();
+            setting.it_value.tv_sec = after.as_secs() as _;
+            setting.it_value.tv_nsec = after.subsec_nanos() as _;
+            let mut timer = std::ptr::null_mut();
+            if libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer) != 0 {
+                let why = std::io::Error::last_os_error();
+                Error::wrong_state(format!("could not create a timer: {why}")).raise();
+            }
+            libc::timer_settime(timer, 0, &setting, std::ptr::null_mut());
+            Self(timer)
         }
     }
+}
 
-    // SAFETY: connecting registered this timeout. Arming it raises nothing short of FATAL.
-    unsafe { enable_timeout_after(STATEMENT_TIMEOUT, timeout.as_millis() as c_int) };
-    let _disarm = Disarm;
-    work()
+impl Drop for CancelTimer {
+    fn drop(&mut self) {
+        // SAFETY: the timer is deleted once. A cancel that came too late must not hit the next
+        // statement.
+        unsafe {
+            libc::timer_delete(self.0);
+            (&raw mut pg_sys::QueryCancelPending).write_volatile(0);
+        }
+    }
 }
 
 /// What `pg_stat_activity.query` shows.

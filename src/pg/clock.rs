@@ -1,6 +1,7 @@
-//! The wall clock, and the calendar as the server knows it.
+//! The clocks, and the calendar as the server knows it.
 
 use std::ffi::CStr;
+use std::time::Duration;
 
 use pgrx::pg_sys::{self, Datum};
 
@@ -10,6 +11,33 @@ use crate::time::{Interval, Time};
 pub fn now() -> Time {
     // SAFETY: only reads the system's clock.
     Time(unsafe { pg_sys::GetCurrentTimestamp() })
+}
+
+/// A reading of the monotonic clock that can be stored in a table, as an `Instant` cannot.
+#[derive(Clone, Copy)]
+pub struct Uptime {
+    /// When the server started. Readings from another run, or another machine, do not compare.
+    pub server_start: Time,
+    pub micros: i64,
+}
+
+impl Uptime {
+    pub fn now() -> Self {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call only fills `time`, and the global is set once by the postmaster.
+        let server_start = unsafe {
+            libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time);
+            Time(pg_sys::PgStartTime)
+        };
+        let since_boot = Duration::new(time.tv_sec as u64, time.tv_nsec as u32);
+        Self { server_start, micros: since_boot.as_micros() as i64 }
+    }
+
+    /// `None` if `earlier` is from another run of the server.
+    pub fn since(self, earlier: Self) -> Option<Duration> {
+        (self.server_start == earlier.server_start)
+            .then(|| Time(self.micros).since(Time(earlier.micros)))
+    }
 }
 
 /// Calls a built-in function that returns a timestamp.

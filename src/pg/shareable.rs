@@ -1,5 +1,7 @@
 //! What may lie in shared memory.
 
+use std::time::Instant;
+
 use crate::time::Time;
 
 /// A type that means the same in every process of a server.
@@ -62,6 +64,9 @@ macro_rules! without_pointers {
 }
 
 without_pointers!(bool, u8, i16, i32, u32, i64, u64, usize);
+
+// SAFETY: a reading of the system's monotonic clock, which is the same in every process.
+unsafe impl Shareable for Instant {}
 
 // SAFETY: each holds only its elements.
 unsafe impl<T: Shareable> Shareable for Option<T> {}

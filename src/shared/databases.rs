@@ -1,5 +1,7 @@
 //! When each database needs the worker next, and what its last visit left for the next.
 
+use std::time::Instant;
+
 use super::inline_text::InlineText;
 use super::lane::LaneId;
 use super::list::List;
@@ -13,8 +15,12 @@ pub const MAX_DATABASES: usize = 1024;
 #[derive(Clone, Copy)]
 pub struct Database {
     pub oid: u32,
-    pub due: Time,
-    pub visited_at: Option<Time>,
+    /// When the next visit is due. `None` until one is asked for.
+    pub due: Option<Instant>,
+    /// The earliest time of a job or a schedule that asked for it. A step forward of the wall clock
+    /// brings this, and the visit with it, nearer.
+    called_for: Time,
+    pub visited_at: Option<Instant>,
     /// The name of the chore that failed last, and its error, until a visit gets that chore done.
     pub failure: Option<(InlineText, InlineText)>,
     /// Whether the log already says that this database's SQL does not match the library.
@@ -26,8 +32,8 @@ pub struct Database {
 /// share of the time.
 #[derive(Clone, Copy)]
 pub struct Throttle {
-    pub retention_at: Time,
-    pub sweep_at: Time,
+    pub retention_at: Option<Instant>,
+    pub sweep_at: Option<Instant>,
     /// The last lane that the sweep has been through, after the hash of its queue's name.
     pub swept: Option<(i32, LaneId)>,
 }
@@ -36,22 +42,33 @@ pub struct Databases {
     list: List<Database>,
     pub launcher: Option<Latch>,
     /// When the launcher last ran, and when it last found every worker slot taken.
-    pub launcher_ran_at: Time,
-    pub no_worker_slot_at: Time,
+    pub launcher_ran_at: Option<Instant>,
+    pub no_worker_slot_at: Option<Instant>,
     must_wake_launcher: bool,
 }
 
-shareable!(Database { oid, due, visited_at, failure, has_logged_mismatch, throttle });
+shareable!(Database { oid, due, called_for, visited_at, failure, has_logged_mismatch, throttle });
 shareable!(Throttle { retention_at, sweep_at, swept });
 shareable!(Databases { list, launcher, launcher_ran_at, no_worker_slot_at, must_wake_launcher });
+
+impl Database {
+    /// Returns whether the visit is now due earlier than it was.
+    fn bring_forward(&mut self, due: Instant) -> bool {
+        let is_earlier = self.due.is_none_or(|known| due < known);
+        if is_earlier {
+            self.due = Some(due);
+        }
+        is_earlier
+    }
+}
 
 impl Databases {
     pub fn new(slots: SharedArray<Option<Database>>) -> Self {
         Self {
             list: List::new(slots),
             launcher: None,
-            launcher_ran_at: Time::DAWN,
-            no_worker_slot_at: Time::DAWN,
+            launcher_ran_at: None,
+            no_worker_slot_at: None,
             must_wake_launcher: false,
         }
     }
@@ -64,34 +81,58 @@ impl Databases {
         self.list.iter()
     }
 
+    /// Asks for a visit no later than when the wall clock shows `time`.
+    pub fn call_worker(&mut self, oid: u32, time: Time) {
+        if let Some(database) = self.get_or_add(oid).filter(|database| time < database.called_for) {
+            database.called_for = time;
+            self.call_worker_at(oid, time.instant());
+        }
+    }
+
     /// Asks for a visit no later than `due`. False if there are too many databases.
-    pub fn call_worker(&mut self, oid: u32, due: Time) -> bool {
+    pub fn call_worker_at(&mut self, oid: u32, due: Instant) -> bool {
+        let Some(database) = self.get_or_add(oid) else {
+            return false;
+        };
+        self.must_wake_launcher |= database.bring_forward(due);
+        true
+    }
+
+    /// Makes the visits due whose time the wall clock has reached, by a step or otherwise.
+    pub fn follow_wall_clock(&mut self, time: Time, now: Instant) {
+        for database in self.list.iter_mut().filter(|database| database.called_for <= time) {
+            database.bring_forward(now);
+        }
+    }
+
+    /// Forgets the calls so far, since a visit is about to answer them.
+    pub fn begin_visit(&mut self, oid: u32, next: Instant) {
+        if let Some(database) = self.get(oid) {
+            (database.due, database.called_for) = (Some(next), Time::NEVER);
+        }
+    }
+
+    fn get_or_add(&mut self, oid: u32) -> Option<&mut Database> {
         if self.get(oid).is_none() {
-            let throttle = Throttle { retention_at: Time::DAWN, sweep_at: Time::DAWN, swept: None };
+            let throttle = Throttle { retention_at: None, sweep_at: None, swept: None };
             self.list.push(Database {
                 oid,
-                due: Time::NEVER,
+                due: None,
+                called_for: Time::NEVER,
                 visited_at: None,
                 failure: None,
                 has_logged_mismatch: false,
                 throttle,
             });
         }
-        let Some(database) = self.get(oid) else {
-            return false;
-        };
-        if due < database.due {
-            database.due = due;
-            self.must_wake_launcher = true;
-        }
-        true
+        self.get(oid)
     }
 
     /// The visit that was due could not start. The launcher knows, so it is not woken.
-    pub fn found_no_worker_slot(&mut self, oid: u32, due: Time, now: Time) {
-        self.no_worker_slot_at = now;
+    pub fn found_no_worker_slot(&mut self, oid: u32, due: Instant, now: Instant) {
+        self.no_worker_slot_at = Some(now);
         if let Some(database) = self.get(oid) {
-            database.due = database.due.min(due);
+            database.bring_forward(due);
         }
     }
 

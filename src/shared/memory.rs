@@ -1,6 +1,6 @@
 //! The one value in shared memory, and the changes that touch several of its parts.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::databases::{self, Databases};
 use super::group_floors::{self, GroupFloors};
@@ -56,7 +56,9 @@ pub fn exists() -> bool {
 
 /// Runs `work` under the lock, then wakes the processes that it chose. `None` without preload.
 pub fn with<T>(work: impl FnOnce(&mut Memory) -> T) -> Option<T> {
+    let now = exists().then(Instant::now)?;
     let (result, waiters, launcher) = MEMORY.with(|memory| {
+        memory.registry.clock = now;
         (work(memory), memory.waiters.take_to_wake(), memory.databases.take_launcher_to_wake())
     })?;
     waiters.into_iter().chain(launcher).for_each(Latch::set);

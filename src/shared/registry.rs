@@ -4,7 +4,7 @@
 //! then on, a lane that is not in the registry is empty. Until then, and again after the queue was
 //! evicted or found no room, claims find the lanes in the index and use no floors.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::counts::Counts;
 use super::inline_text::InlineText;
@@ -42,8 +42,8 @@ pub struct QueueSlot {
     listed: bool,
     /// Changes whenever lanes are thrown away, which spoils a listing under way.
     generation: u64,
-    found_no_room_at: Time,
-    used_at: Time,
+    found_no_room_at: Option<Instant>,
+    used_at: Instant,
     pub counts: Counts,
     pub since: Time,
     pub name: InlineText,
@@ -57,7 +57,9 @@ pub struct Registry {
     /// The source of tickets and generations.
     last_number: u64,
     /// When a queue that was in use last lost its slot or found no room for a lane.
-    pub overflowed_at: Time,
+    pub overflowed_at: Option<Instant>,
+    /// The present, by which idleness is measured. Whoever takes the lock sets it.
+    pub(super) clock: Instant,
 }
 
 shareable!(LaneSlot { id, next, lane });
@@ -73,7 +75,15 @@ shareable!(QueueSlot {
     since,
     name
 });
-shareable!(Registry { queues, lanes, free_lanes, lanes_ever_used, last_number, overflowed_at });
+shareable!(Registry {
+    queues,
+    lanes,
+    free_lanes,
+    lanes_ever_used,
+    last_number,
+    overflowed_at,
+    clock
+});
 
 impl Registry {
     pub fn new(queues: SharedArray<Option<QueueSlot>>, lanes: SharedArray<LaneSlot>) -> Self {
@@ -83,7 +93,8 @@ impl Registry {
             free_lanes: None,
             lanes_ever_used: 0,
             last_number: 0,
-            overflowed_at: Time::DAWN,
+            overflowed_at: None,
+            clock: Instant::now(),
         }
     }
 
@@ -107,8 +118,7 @@ impl Registry {
     /// Begins a listing, before its snapshot. `None` if the queue found no room a moment ago.
     pub fn begin_listing(&mut self, queue: &QueueKey, now: Time) -> Option<u64> {
         let index = self.find_or_add(queue, now);
-        let slot = self.slot(index);
-        (slot.found_no_room_at + IDLE_AFTER <= now).then_some(slot.generation)
+        (!self.is_shut_out(index)).then_some(self.slot(index).generation)
     }
 
     /// Ends a listing with the first key of each lane that the snapshot showed.
@@ -133,7 +143,7 @@ impl Registry {
     /// is not listed.
     pub fn due_lanes(&mut self, queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
         let index = self.find_listed(queue)?;
-        self.slot(index).used_at = now;
+        self.slot(index).used_at = self.clock;
         let mut due: Vec<LaneId> = Vec::new();
         for slot in self.lanes_of(index).skip_while(|slot| slot.id <= after) {
             if due.first().is_some_and(|first| first.priority != slot.id.priority) {
@@ -223,6 +233,16 @@ impl Registry {
             .collect()
     }
 
+    fn is_recent(&self, moment: Instant) -> bool {
+        moment + IDLE_AFTER > self.clock
+    }
+
+    /// Whether the queue found no room a moment ago.
+    fn is_shut_out(&self, index: usize) -> bool {
+        let found_no_room_at = self.queues[index].as_ref().and_then(|slot| slot.found_no_room_at);
+        found_no_room_at.is_some_and(|at| self.is_recent(at))
+    }
+
     fn next_number(&mut self) -> u64 {
         self.last_number += 1;
         self.last_number
@@ -257,14 +277,14 @@ impl Registry {
 
     fn find_or_add(&mut self, queue: &QueueKey, now: Time) -> usize {
         if let Some(index) = self.find(queue) {
-            self.slot(index).used_at = now;
+            self.slot(index).used_at = self.clock;
             return index;
         }
         let used_at = |index: &usize| self.queues[*index].as_ref().map(|slot| slot.used_at);
         let index = self.window(queue).min_by_key(used_at).expect("there are slots");
         if let Some(used_at) = used_at(&index) {
-            if used_at + IDLE_AFTER > now {
-                self.overflowed_at = now;
+            if self.is_recent(used_at) {
+                self.overflowed_at = Some(self.clock);
             }
             self.drop_lanes(index);
         }
@@ -274,8 +294,8 @@ impl Registry {
             lanes: None,
             listed: false,
             generation: self.next_number(),
-            found_no_room_at: Time::DAWN,
-            used_at: now,
+            found_no_room_at: None,
+            used_at: self.clock,
             counts: Counts::default(),
             since: now,
             name: InlineText::new(&queue.name),
@@ -332,15 +352,16 @@ impl Registry {
     /// `None` if there is no room. Then the queue is no longer listed.
     fn lane_or_add(&mut self, queue: &QueueKey, id: LaneId, now: Time) -> Option<&mut Lane> {
         let index = self.find_or_add(queue, now);
-        if self.slot(index).found_no_room_at + IDLE_AFTER > now {
+        if self.is_shut_out(index) {
             return None;
         }
         let position = match self.seek(index, id) {
             (_, Ok(position)) => position,
             (previous, Err(next)) => {
-                let Some(position) = self.allocate_lane(now) else {
+                let Some(position) = self.allocate_lane() else {
                     self.drop_lanes(index);
-                    (self.slot(index).found_no_room_at, self.overflowed_at) = (now, now);
+                    self.overflowed_at = Some(self.clock);
+                    self.slot(index).found_no_room_at = Some(self.clock);
                     return None;
                 };
                 self.lanes[position as usize] = LaneSlot { id, next, lane: Lane::EMPTY };
@@ -351,15 +372,14 @@ impl Registry {
         Some(&mut self.lanes[position as usize].lane)
     }
 
-    fn allocate_lane(&mut self, now: Time) -> Link {
+    fn allocate_lane(&mut self) -> Link {
         if self.free_lanes.is_none() {
             if (self.lanes_ever_used as usize) < self.lanes.len() {
                 self.lanes_ever_used += 1;
                 return Some(self.lanes_ever_used - 1);
             }
             for index in 0..self.queues.len() {
-                if self.queues[index].as_ref().is_some_and(|slot| slot.used_at + IDLE_AFTER <= now)
-                {
+                if self.queues[index].as_ref().is_some_and(|slot| !self.is_recent(slot.used_at)) {
                     self.drop_lanes(index);
                 }
             }

@@ -53,7 +53,9 @@ fn a_queue_without_room_for_a_lane_has_no_floors_until_others_go_idle() {
     assert_eq!(registry.begin_scan(&b, lane(0, 0), true, NOW).0.start(), Key::START);
     assert_eq!(registry.begin_listing(&b, NOW), None);
 
-    let later = NOW + IDLE_AFTER;
+    let later = NOW + IDLE_AFTER * 100;
+    assert_eq!(registry.begin_listing(&b, later), None, "a step of the wall clock ages nothing");
+    registry.clock += IDLE_AFTER;
     list(&mut registry, &b, &[lane(0, 0), lane(1, 0)], later);
     assert_eq!(registry.due_lanes(&b, LaneId::BEFORE_ALL, later), Some(vec![lane(0, 0)]));
     assert_eq!(registry.due_lanes(&a, LaneId::BEFORE_ALL, later), None);

@@ -99,7 +99,8 @@ impl Hints {
             }
         }
         self.finished.iter().for_each(|ids| memory.waiters.wake_for_results(ids));
-        self.worker_due.map(|due| memory.databases.call_worker(catalog::current_database(), due));
+        self.worker_due
+            .inspect(|&due| memory.databases.call_worker(catalog::current_database(), due));
         self.group_floors.iter().for_each(|&(group, floor)| memory.group_floors.set(group, floor));
         self.stale_floors.inspect(|&installation| memory.forget_floors(installation));
     }

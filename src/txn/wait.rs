@@ -1,6 +1,6 @@
 //! A call's wait for a job or a result.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::transaction;
 use crate::pg::clock::now;
@@ -15,17 +15,17 @@ const POLL: Duration = Duration::from_millis(50);
 
 /// Use in a loop of `listen`, a look, and `sleep`.
 pub struct Wait {
-    deadline: Time,
+    deadline: Instant,
     event: WaitEvent,
 }
 
 impl Wait {
     pub fn new(duration: Duration, event: WaitEvent) -> Self {
-        Self { deadline: now() + duration, event }
+        Self { deadline: Instant::now() + duration, event }
     }
 
     pub fn is_over(&self) -> bool {
-        now() >= self.deadline
+        Instant::now() >= self.deadline
     }
 
     pub fn listen_for_jobs(&self, queues: &[QueueKey], is_at_own_limit: bool) {
@@ -38,11 +38,14 @@ impl Wait {
     }
 
     /// Sleeps until a wake-up, the deadline, or one of these times at which a queue is due.
+    /// The sleep is measured by the monotonic clock, and is short, so that a job which a step of the
+    /// wall clock makes due is soon found.
     pub fn sleep(&self, due_times: &[(&QueueKey, Time)]) {
         let now = now();
         let due_times: Vec<(u64, Time)> =
             due_times.iter().map(|(queue, due)| (queue.hash(), *due)).collect();
-        let latest = self.deadline.min(now + LONGEST_SLEEP);
+        let latest =
+            now + self.deadline.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP);
         let alarm =
             shared::with(|memory| memory.waiters.set_alarm(Latch::mine(), &due_times, latest))
                 .unwrap_or_else(|| {

@@ -1,22 +1,24 @@
 //! How much a batch of a chore may do, and how much it did.
 
-use crate::pg::clock;
+use std::time::Instant;
+
 use crate::time::Time;
 
 /// How much one batch of a chore may do.
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub rows: usize,
-    pub until: Time,
+    pub until: Option<Instant>,
 }
 
 impl Budget {
-    pub const UNLIMITED: Self = Self { rows: usize::MAX, until: Time::NEVER };
+    pub const UNLIMITED: Self = Self { rows: usize::MAX, until: None };
 
     /// However late it is, a batch changes a few rows, so that it gets somewhere.
     pub fn is_spent(self, rows: usize) -> bool {
         const FEWEST_ROWS: usize = 10;
-        rows >= self.rows || (rows >= FEWEST_ROWS && clock::now() >= self.until)
+        rows >= self.rows
+            || (rows >= FEWEST_ROWS && self.until.is_some_and(|until| Instant::now() >= until))
     }
 }
 

@@ -1,15 +1,13 @@
 //! The launcher. It is connected to no database, and starts a visit to each that is due one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::pg::bgworker::{self, Child, export_worker};
-use crate::pg::clock::now;
 use crate::pg::latch::{self, Latch, WaitEvent};
-use crate::pg::{catalog, database, xact};
+use crate::pg::{catalog, clock, database, xact};
 use crate::shared;
 use crate::shared::databases::Databases;
-use crate::time::Time;
 use crate::txn::prepared;
 
 const VISIT_NAME: &str = "queue_ext worker";
@@ -35,9 +33,10 @@ fn queue_ext_launcher(_: u32) {
         bgworker::reload_configuration_if_asked();
         launcher.visits.retain(|_, visit| !visit.has_ended());
         launcher.list_databases();
-        let next_look = now() + if prepared::resolve() { SHORTEST_PAUSE } else { LONGEST_SLEEP };
-        let wake_at = launcher.start_visits().min(next_look);
-        latch::sleep(wake_at.since(now()), WaitEvent::Launcher);
+        let pause = if prepared::resolve() { SHORTEST_PAUSE } else { LONGEST_SLEEP };
+        let until_due =
+            launcher.start_visits().map(|due| due.saturating_duration_since(Instant::now()));
+        latch::sleep(until_due.unwrap_or(pause).min(pause), WaitEvent::Launcher);
     }
 }
 
@@ -46,7 +45,7 @@ struct Launcher {
     /// The databases that it has looked into, or asked to.
     seen: BTreeSet<u32>,
     visits: BTreeMap<u32, Child>,
-    started_at: BTreeMap<u32, Time>,
+    started_at: BTreeMap<u32, Instant>,
 }
 
 fn with_databases<T>(work: impl FnOnce(&mut Databases) -> T) -> T {
@@ -59,22 +58,24 @@ impl Launcher {
             Ok(existing) => BTreeSet::from_iter(existing),
             Err(error) => return error.warn("queue_ext could not list the databases"),
         };
-        let (now, latch) = (now(), Latch::mine());
+        let (time, now, latch) = (clock::now(), Instant::now(), Latch::mine());
         self.started_at.retain(|_, at| *at + SHORTEST_PAUSE > now);
         with_databases(|databases| {
-            (databases.launcher, databases.launcher_ran_at) = (Some(latch), now);
+            (databases.launcher, databases.launcher_ran_at) = (Some(latch), Some(now));
+            databases.follow_wall_clock(time, now);
             databases.remove_where(|database| !existing.contains(&database.oid));
             self.seen = existing
                 .into_iter()
-                .filter(|&oid| self.seen.contains(&oid) || databases.call_worker(oid, now))
+                .filter(|&oid| self.seen.contains(&oid) || databases.call_worker_at(oid, now))
                 .collect();
         });
     }
 
     /// Returns when the next visit is due. The end of one wakes the launcher too.
-    fn start_visits(&mut self) -> Time {
-        let mut waiting: Vec<(Time, u32)> =
-            with_databases(|databases| databases.all().map(|it| (it.due, it.oid)).collect());
+    fn start_visits(&mut self) -> Option<Instant> {
+        let mut waiting: Vec<(Instant, u32)> = with_databases(|databases| {
+            databases.all().filter_map(|it| Some((it.due?, it.oid))).collect()
+        });
         let round = ROUND * (waiting.len() as u32).div_ceil(DATABASES_PER_ROUND);
         waiting.retain(|(_, oid)| self.seen.contains(oid) && !self.visits.contains_key(oid));
         for (due, oid) in &mut waiting {
@@ -83,24 +84,22 @@ impl Launcher {
         waiting.sort_unstable();
 
         for (due, oid) in waiting {
-            let now = now();
+            let now = Instant::now();
             if due > now {
-                return due;
+                return Some(due);
             }
             if self.visits.len() == MOST_VISITS {
                 break;
             }
             // Set first, so that a call during the visit is kept, and a visit that dies is repeated.
-            with_databases(|databases| {
-                databases.get(oid).map(|database| database.due = now + round)
-            });
+            with_databases(|databases| databases.begin_visit(oid, now + round));
             let Some(visit) = Child::start(VISIT_NAME, "queue_ext_visit", oid) else {
                 with_databases(|databases| databases.found_no_worker_slot(oid, due, now));
-                return now + SHORTEST_PAUSE;
+                return Some(now + SHORTEST_PAUSE);
             };
             self.visits.insert(oid, visit);
             self.started_at.insert(oid, now);
         }
-        Time::NEVER
+        None
     }
 }

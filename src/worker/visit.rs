@@ -1,15 +1,14 @@
 //! One visit to a database. It is short, so that DROP DATABASE and the like can get their turn.
 
 use std::ffi::CStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::budget::{Budget, Progress};
 use super::chore::Chore;
 use crate::error::Error;
 use crate::flow::outside;
 use crate::pg::bgworker::{self, export_worker};
-use crate::pg::clock::now;
-use crate::pg::{database, extension, xact};
+use crate::pg::{clock, database, extension, xact};
 use crate::shared;
 use crate::shared::databases::Database;
 use crate::shared::inline_text::InlineText;
@@ -42,10 +41,30 @@ const SETTINGS: [(&CStr, &CStr); 11] = [
     (c"application_name", c"queue_ext"),
 ];
 
+/// When a chore is due: once its work is, by the wall clock, and its rest is over.
+#[derive(Clone, Copy)]
+struct Due {
+    work_at: Time,
+    rests_until: Option<Instant>,
+}
+
+impl Due {
+    fn has_come(self) -> bool {
+        self.work_at <= clock::now() && self.rests_until.is_none_or(|until| until <= Instant::now())
+    }
+
+    fn call_worker(self, oid: u32) {
+        let rest = self.rests_until.filter(|&until| until > self.work_at.instant());
+        shared::with(|memory| match rest {
+            Some(until) => _ = memory.databases.call_worker_at(oid, until),
+            None => memory.databases.call_worker(oid, self.work_at),
+        });
+    }
+}
+
 export_worker!(queue_ext_visit);
 
 fn queue_ext_visit(oid: u32) {
-    let started = now();
     bgworker::connect(Some(oid));
     for (name, value) in SETTINGS {
         bgworker::force_setting(name, value);
@@ -56,15 +75,14 @@ fn queue_ext_visit(oid: u32) {
         return;
     }
 
-    let mut due = Chore::ALL.map(|chore| {
-        with_database(oid, |database| rests_until(chore, database).copied())
-            .flatten()
-            .unwrap_or(Time::DAWN)
+    let mut due = Chore::ALL.map(|chore| Due {
+        work_at: Time::DAWN,
+        rests_until: with_database(oid, |database| *rests_until(chore, database)?).flatten(),
     });
-    let end = started.max(now()) + VISIT;
-    'visit: while due.iter().any(|&due| due <= now()) && now() < end {
+    let end = Instant::now() + VISIT;
+    'visit: while due.iter().any(|due| due.has_come()) && Instant::now() < end {
         for (chore, due) in Chore::ALL.into_iter().zip(&mut due) {
-            if *due <= now() {
+            if due.has_come() {
                 if database::is_wanted() {
                     break 'visit;
                 }
@@ -72,16 +90,14 @@ fn queue_ext_visit(oid: u32) {
             }
         }
     }
-    let now = now();
+    let now = Instant::now();
     with_database(oid, |database| database.visited_at = Some(now));
-    // The sweep can wait for the next round.
-    let next = Chore::ALL
-        .into_iter()
-        .zip(due)
-        .filter(|&(chore, due)| chore != Chore::Sweep || due <= now)
-        .map(|(_, due)| due)
-        .min();
-    shared::with(|memory| memory.databases.call_worker(oid, next.unwrap_or(Time::NEVER).max(now)));
+    for (chore, due) in Chore::ALL.into_iter().zip(due) {
+        // The sweep can wait for the next round.
+        if chore != Chore::Sweep || due.has_come() {
+            due.call_worker(oid);
+        }
+    }
 }
 
 /// Whether the database has the extension, in a version that this library may change.
@@ -98,7 +114,7 @@ fn may_work_in(oid: u32) -> bool {
         Ok(Some((_, Err(error)))) | Err(error) => log(oid, error, "queue_ext does no chores"),
         Ok(None) => {
             // Unless a CREATE EXTENSION has called for another visit meanwhile.
-            let now = now();
+            let now = Some(Instant::now());
             shared::with(|memory| {
                 memory.databases.remove_where(|database| database.oid == oid && database.due > now)
             });
@@ -120,7 +136,7 @@ fn with_database<T>(oid: u32, work: impl FnOnce(&mut Database) -> T) -> Option<T
 }
 
 /// For the chores that walk dead index entries, which take long while VACUUM is held back.
-fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Time> {
+fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Option<Instant>> {
     match chore {
         Chore::Sweep => Some(&mut database.throttle.sweep_at),
         Chore::Retention => Some(&mut database.throttle.retention_at),
@@ -129,10 +145,10 @@ fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Time> {
 }
 
 /// Runs one batch in a transaction of its own, and returns when the chore is due again.
-fn run_batch(oid: u32, chore: Chore) -> Time {
+fn run_batch(oid: u32, chore: Chore) -> Due {
     bgworker::show_activity(chore.name());
-    let started = now();
-    let budget = Budget { rows: BATCH_ROWS, until: started + BATCH_TIME };
+    let started = Instant::now();
+    let budget = Budget { rows: BATCH_ROWS, until: Some(started + BATCH_TIME) };
     let outcome = xact::transaction(|| {
         bgworker::with_timeout(LONGEST_BATCH, || {
             extension::find()
@@ -140,20 +156,21 @@ fn run_batch(oid: u32, chore: Chore) -> Time {
                 .map_or(Progress::NOTHING, |_| chore.run(budget))
         })
     });
-    let ended = now();
+    let ended = Instant::now();
     let name = chore.name().to_bytes();
     let failure = outcome.as_ref().err().map(|error| InlineText::new(error.message.as_bytes()));
-    let next = outcome.map(|progress| progress.next).unwrap_or_else(|error| {
+    let work_at = outcome.map(|progress| progress.next).unwrap_or_else(|error| {
         // Only an update can mend a mismatch, and that calls for a visit itself.
-        let again = if error.is_version_mismatch() { Time::NEVER } else { ended + RETRY_AFTER };
+        let again = if error.is_version_mismatch() { Time::NEVER } else { Time::DAWN };
         log(oid, error, &format!("queue_ext's chore {:?} failed", chore.name()));
         again
     });
-    let took = ended.since(started);
+    let retry_after = if failure.is_some() { RETRY_AFTER } else { Duration::ZERO };
+    let (took, has_more) = (ended - started, failure.is_none() && work_at <= clock::now());
     let rest = match chore {
-        Chore::Sweep if next > ended => (took * REST_FACTOR).max(SWEEP_EVERY),
+        Chore::Sweep if !has_more => (took * REST_FACTOR).max(SWEEP_EVERY),
         _ if took <= QUICK_BATCH => Duration::ZERO,
-        Chore::Retention if next <= ended => took,
+        Chore::Retention if has_more => took,
         _ => took * REST_FACTOR,
     };
     let rests = with_database(oid, |database| {
@@ -161,7 +178,8 @@ fn run_batch(oid: u32, chore: Chore) -> Time {
             None => _ = database.failure.take_if(|(failed, _)| failed.as_bytes() == name),
             Some(error) => database.failure = Some((InlineText::new(name), error)),
         }
-        rests_until(chore, database).map(|until| *until = ended + rest)
+        rests_until(chore, database).map(|until| *until = Some(ended + rest))
     });
-    if rests.flatten().is_some() { next.max(ended + rest) } else { next }
+    let rest = if rests.flatten().is_some() { rest.max(retry_after) } else { retry_after };
+    Due { work_at, rests_until: Some(ended + rest) }
 }

@@ -2,6 +2,9 @@
 //!
 //! Updating one row would hold its lock until commit. So a claim appends the token bucket's new level,
 //! and the next reads the newest, committed or not.
+//!
+//! Tokens come back by the monotonic clock. Only for a level that an earlier run of the server wrote
+//! is there nothing but the wall clock to go by.
 
 use std::cell::RefCell;
 
@@ -9,18 +12,28 @@ use super::token_bucket::{Level, Rate};
 use crate::job::queue::PerQueue;
 use crate::job::sequence::Sequence;
 use crate::job::settings::Settings;
+use crate::pg::clock::Uptime;
+use crate::pg::extension;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::spi::statements;
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 
+const DELETE_SUPERSEDED: &str = "
+    WITH superseded AS (
+        DELETE FROM queue_ext.rate WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM queue_ext.rate WHERE queue = $1 AND seq >= $2 FOR UPDATE SKIP LOCKED))
+    )";
+const FROM_NEWEST: &str = "FROM queue_ext.rate WHERE queue = $1 ORDER BY seq DESC LIMIT 1";
+
 statements! {
-    NEWEST = "SELECT at, spent FROM queue_ext.rate WHERE queue = $1 ORDER BY seq DESC LIMIT 1";
-    APPEND = "
-        WITH superseded AS (
-            DELETE FROM queue_ext.rate WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM queue_ext.rate WHERE queue = $1 AND seq >= $2 FOR UPDATE SKIP LOCKED))
-        )
+    NEWEST = "SELECT at, spent, server_start, uptime", FROM_NEWEST;
+    APPEND = DELETE_SUPERSEDED, "
+        INSERT INTO queue_ext.rate (queue, seq, at, spent, server_start, uptime)
+        VALUES ($1, $3, $4, $5, $6, $7)";
+    /// These two keep claims going until the SQL of 0.1.0, which stores no uptime, is updated.
+    NEWEST_WITHOUT_UPTIME = "SELECT at, spent, NULL::timestamptz, NULL::bigint", FROM_NEWEST;
+    APPEND_WITHOUT_UPTIME = DELETE_SUPERSEDED, "
         INSERT INTO queue_ext.rate (queue, seq, at, spent)
         VALUES ($1, $3, $4, $5)";
 }
@@ -34,16 +47,30 @@ pub struct RateLimit {
     queue: QueueKey,
     rate: Rate,
     level: Level,
+    uptime: Uptime,
 }
 
 impl RateLimit {
     /// `None` if the queue has none.
     pub fn read(queue: &QueueKey, settings: &Settings, now: Time) -> Option<Self> {
         let rate = Rate { limit: settings.rate_limit?, period: settings.rate_period };
-        let newest =
-            NEWEST.first(Dirty, &[&queue.name], |row| Level { at: row.get(), spent: row.get() });
-        let level = rate.refilled(newest.unwrap_or(Level::FULL), now);
-        Some(Self { queue: queue.clone(), rate, level })
+        let uptime = Uptime::now();
+        let statement = if stores_uptime() { &NEWEST } else { &NEWEST_WITHOUT_UPTIME };
+        let newest = statement.first(Dirty, &[&queue.name], |row| {
+            let (at, spent): (Time, f64) = (row.get(), row.get());
+            let (server_start, micros): (Option<Time>, Option<i64>) = (row.get(), row.get());
+            let age = server_start
+                .zip(micros)
+                .and_then(|(server_start, micros)| uptime.since(Uptime { server_start, micros }));
+            Level { at: age.map_or(at, |age| now - age), spent }
+        });
+        let newest = newest.unwrap_or(Level::FULL);
+        let limit = Self { queue: queue.clone(), rate, level: rate.refilled(newest, now), uptime };
+        if newest.at > now {
+            // The wall clock was set back. Count from now, and not from when it has caught up.
+            limit.spend(0);
+        }
+        Some(limit)
     }
 
     pub fn available(&self) -> usize {
@@ -57,8 +84,17 @@ impl RateLimit {
     pub fn spend(&self, tokens: usize) {
         let from = LAST_ROW.with_borrow(|rows| rows.get(&self.queue).copied()).unwrap_or(0);
         let spent = self.level.spent + tokens as f64;
-        let seq = Sequence::Limit.take(1);
-        APPEND.run(Latest, &[&self.queue.name, &from, &seq, &self.level.at, &spent]);
+        let (name, seq, at) = (&self.queue.name, Sequence::Limit.take(1), self.level.at);
+        let Uptime { server_start, micros } = self.uptime;
+        if stores_uptime() {
+            APPEND.run(Latest, &[name, &from, &seq, &at, &spent, &server_start, &micros]);
+        } else {
+            APPEND_WITHOUT_UPTIME.run(Latest, &[name, &from, &seq, &at, &spent]);
+        }
         LAST_ROW.with_borrow_mut(|rows| rows.put(&self.queue, seq));
     }
+}
+
+fn stores_uptime() -> bool {
+    extension::get().version.is_ge()
 }
