@@ -189,6 +189,26 @@ CREATE FUNCTION @extschema@.queue_delete_many(ids bigint[]) RETURNS bigint
 COMMENT ON FUNCTION @extschema@.queue_delete_many(bigint[]) IS
     'Removes jobs, whatever their state, and returns how many.';
 
+-- The planner support function of every function that changes something. It has a query refused if
+-- such a call could run for rows that the query discards: see src/api/changing_calls.rs.
+CREATE FUNCTION queue_ext.changing_call(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_changing_call';
+
+DO $$
+DECLARE
+    changing regprocedure;
+BEGIN
+    FOR changing IN
+        SELECT p.oid::regprocedure FROM pg_catalog.pg_proc p
+        JOIN pg_catalog.pg_depend d ON d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e'
+        JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext'
+        WHERE p.procost = 10000::real
+    LOOP
+        EXECUTE pg_catalog.format('ALTER FUNCTION %s SUPPORT queue_ext.changing_call', changing);
+    END LOOP;
+END
+$$;
+
 -- Every upgrade script ends like this, from here on.
 
 -- The objects that are new start with no rights but the owner's: neither PUBLIC's nor those
@@ -212,7 +232,7 @@ BEGIN
         CROSS JOIN pg_catalog.aclexplode(o.acl) a
         WHERE a.grantee <> o.owner AND o.name = ANY ('{
             setting_or_default, arrival, issued, rows_arrive,
-            queue_retry_many, queue_cancel_many, queue_delete_many
+            queue_retry_many, queue_cancel_many, queue_delete_many, changing_call
         }'::name[])
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);

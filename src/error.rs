@@ -20,6 +20,11 @@ impl Error {
         Self { code, message, detail: None, hint: None }
     }
 
+    /// 0A000
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message.into())
+    }
+
     /// 22004
     pub fn null(message: impl Into<String>) -> Self {
         Self::new(Code::ERRCODE_NULL_VALUE_NOT_ALLOWED, message.into())

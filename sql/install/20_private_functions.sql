@@ -27,6 +27,11 @@ CREATE FUNCTION queue_ext.counters() RETURNS TABLE (
     since timestamptz
 ) LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_counters';
 
+-- The planner support function of every function that changes something. It has a query refused if
+-- such a call could run for rows that the query discards: see src/api/changing_calls.rs.
+CREATE FUNCTION queue_ext.changing_call(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_changing_call';
+
 -- Called just before a commit, so that groups and dependencies are settled with the owner's rights.
 CREATE FUNCTION queue_ext.settle() RETURNS void
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp

@@ -1,7 +1,8 @@
 -- The public functions. Each is the Rust function of the same name in src/api/.
 --
 -- None is STRICT, so that a NULL gets an error. Those that change anything are COST 10000, so that
--- in a WHERE clause they run after the other conditions.
+-- in a WHERE clause they run after the other conditions, and have the support function that refuses
+-- a query where they would not.
 
 -- Producing
 
@@ -12,7 +13,8 @@ CREATE FUNCTION @extschema@.queue_push(
     dedupe_key text = NULL, on_duplicate text = 'keep',
     group_key text = NULL, depends_on bigint[] = NULL
 ) RETURNS bigint
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_push IS
     'Adds a job and returns its id, or the id of the job that already holds dedupe_key.';
 
@@ -22,7 +24,8 @@ CREATE FUNCTION @extschema@.queue_push_many(
     reply_to text = NULL, parent_id bigint = NULL,
     group_key text = NULL, depends_on bigint[] = NULL
 ) RETURNS SETOF bigint
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_push_many IS
     'Adds a job for each element of a JSON array and returns their ids, in order.';
 
@@ -35,43 +38,50 @@ CREATE FUNCTION @extschema@.queue_claim(
     id bigint, receipt text, payload jsonb, attempt integer, max_attempts integer, queue text,
     priority integer, group_key text, pushed_at timestamptz, lease_until timestamptz
 )
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_claim IS
     'Leases up to n jobs to a worker, each with a receipt. With wait, sleeps until there is one.';
 
 CREATE FUNCTION @extschema@.queue_ack(
     receipt text, result jsonb = NULL, if_stale text = 'ignore'
 ) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_ack IS
     'Marks a claimed job done. False, or with if_stale => ''error'' an error, if the receipt is stale.';
 
 CREATE FUNCTION @extschema@.queue_ack_many(
     receipts text[], if_stale text = 'ignore'
 ) RETURNS integer
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_ack_many IS
     'Marks claimed jobs done and returns how many of the receipts held.';
 
 CREATE FUNCTION @extschema@.queue_fail(
     receipt text, error text = NULL, retry_in interval = NULL, outcome text = 'retry'
 ) RETURNS text
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_fail IS
     'Records a failed attempt. Returns ''retry'', ''dead'' or ''stale''.';
 
 CREATE FUNCTION @extschema@.queue_extend(receipt text, lease interval) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_extend IS
     'Makes a lease end that long from now. False if the receipt is stale.';
 
 CREATE FUNCTION @extschema@.queue_release(receipt text, delay interval = NULL) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_release IS
     'Hands a claimed job back without spending its attempt. False if the receipt is stale.';
 
 CREATE FUNCTION @extschema@.queue_expire_worker(worker text) RETURNS integer
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_expire_worker IS
     'Ends the leases of a crashed worker, voids its receipts and returns how many leases it had.';
 
@@ -99,52 +109,59 @@ CREATE FUNCTION @extschema@.queue_configure(
     group_concurrency integer = NULL, group_order text = NULL,
     rate_limit integer = NULL, rate_period interval = NULL, reset text[] = NULL
 ) RETURNS jsonb
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_configure IS
     'Changes the given settings of a queue, resets those named in reset, and returns them all.';
 
 CREATE FUNCTION @extschema@.queue_pause(queue text) RETURNS void
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_pause IS
     'Stops claims from a queue. Pushes and acks go on.';
 
 CREATE FUNCTION @extschema@.queue_resume(queue text) RETURNS void
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_resume IS
     'Lets claims take from a paused queue again.';
 
 CREATE FUNCTION @extschema@.queue_retry(id bigint) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_retry IS
     'Gives a dead or cancelled job fresh attempts, or makes a scheduled one due now.';
 
 CREATE FUNCTION @extschema@.queue_cancel(id bigint) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_cancel IS
     'Cancels an unfinished job and the jobs that depend on it.';
 
 CREATE FUNCTION @extschema@.queue_delete(id bigint) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_delete IS
     'Removes a job, whatever its state.';
 
 CREATE FUNCTION @extschema@.queue_retry_many(ids bigint[], spread interval = NULL) RETURNS bigint
-    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_retry_many(bigint[], interval) IS
     'Retries jobs, due now or evenly over spread, and returns how many.';
 
 CREATE FUNCTION @extschema@.queue_cancel_many(ids bigint[]) RETURNS bigint
-    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_cancel_many(bigint[]) IS
     'Cancels unfinished jobs and returns how many. The jobs that depend on them follow.';
 
 CREATE FUNCTION @extschema@.queue_delete_many(ids bigint[]) RETURNS bigint
-    LANGUAGE c COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_delete_many(bigint[]) IS
     'Removes jobs, whatever their state, and returns how many.';
 
 CREATE FUNCTION @extschema@.queue_purge(queue text, state text) RETURNS bigint
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_purge IS
     'Removes a queue''s jobs in one state, or ''all'', and returns how many.';
 
@@ -152,17 +169,20 @@ CREATE FUNCTION @extschema@.queue_schedule(
     name text, cron text, payload jsonb, queue text = 'default', timezone text = 'UTC',
     priority integer = 0, overlap boolean = false
 ) RETURNS timestamptz
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_schedule IS
     'Creates or replaces a cron schedule and returns its next run.';
 
 CREATE FUNCTION @extschema@.queue_unschedule(name text) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_unschedule IS
     'Removes a schedule. False if there is none of that name.';
 
 CREATE FUNCTION @extschema@.queue_maintain() RETURNS jsonb
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp COST 10000 AS 'MODULE_PATHNAME';
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_maintain IS
     'Does the background worker''s chores once and reports what it did.';
 

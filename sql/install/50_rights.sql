@@ -37,7 +37,8 @@ END
 $$;
 
 CREATE FUNCTION @extschema@.queue_grant(role name, rights text = 'work') RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp COST 10000
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call
 AS $$
 DECLARE
     covered record;
@@ -63,7 +64,8 @@ COMMENT ON FUNCTION @extschema@.queue_grant IS
     'Gives a role the rights ''watch'', ''push'', ''work'' or ''admin'', on top of those it has.';
 
 CREATE FUNCTION @extschema@.queue_revoke(role name) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp COST 10000
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    COST 10000 SUPPORT queue_ext.changing_call
 AS $$
 DECLARE
     covered record;

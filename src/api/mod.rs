@@ -2,6 +2,7 @@
 //! shapes its result.
 
 mod args;
+pub mod changing_calls;
 mod health;
 mod operating;
 mod private;

@@ -23,6 +23,8 @@ pub mod extension;
 pub mod guc;
 pub mod latch;
 pub mod lock;
+pub mod plan;
+pub mod plan_hook;
 mod planner;
 mod receiver;
 pub mod record;

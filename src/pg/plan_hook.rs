@@ -1,0 +1,126 @@
+//! A look at each plan that calls certain functions, before it runs.
+//!
+//! Those functions name `queue_ext.changing_call` as their planner support function. The planner
+//! calls that for each call that it meets, which loads the library if it is not preloaded, and so
+//! installs the executor's hook in time. Plans are never shared, so the connection that runs one
+//! has been told of its functions.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::ffi::c_int;
+
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, Datum, NodeTag as Tag, Oid, SysCacheIdentifier::PROCOID};
+
+use super::context::Context;
+use super::plan::{Function, Plan, Reader, items};
+use super::value::{Decode, Encode, SqlType, sql_types};
+use crate::error::Result;
+
+type Check = fn(&Plan) -> Result<()>;
+
+thread_local! {
+    static CHECK: Cell<Option<Check>> = const { Cell::new(None) };
+    static NEXT_HOOK: Cell<pg_sys::ExecutorStart_hook_type> = const { Cell::new(None) };
+    /// The functions to look for, each after the hash by which a plan lists what it depends on.
+    static WATCHED: RefCell<BTreeSet<(u32, u32)>> = const { RefCell::new(BTreeSet::new()) };
+}
+
+/// What the planner asks of a support function: here, only the function that it is about.
+pub struct Request(Option<Oid>);
+
+/// A support function's way to say that the planner should do as it would without it.
+pub struct NoAdvice;
+
+sql_types! {
+    Request => INTERNALOID,
+    NoAdvice => INTERNALOID,
+}
+
+impl Decode<'_> for Request {
+    unsafe fn decode(datum: Datum, _: Context) -> Self {
+        let request = datum.cast_mut_ptr::<pg_sys::SupportRequestSimplify>();
+        // SAFETY: SQL cannot make an `internal`. The planner passes a node, whose tag says which.
+        unsafe {
+            let is_about_a_call = (*request).type_ == Tag::T_SupportRequestSimplify;
+            Self(is_about_a_call.then(|| (*(*request).fcall).funcid))
+        }
+    }
+}
+
+unsafe impl Encode for NoAdvice {
+    fn encode(&self) -> Option<Datum> {
+        Some(Datum::null())
+    }
+}
+
+impl Request {
+    /// From now on, plans that call the function are checked.
+    pub fn watch_function(self) {
+        if let Some(function) = self.0 {
+            let none = Datum::null();
+            // SAFETY: this cache's one key is an OID.
+            let hash = unsafe {
+                pg_sys::GetSysCacheHashValue(PROCOID as _, function.into(), none, none, none)
+            };
+            WATCHED.with_borrow_mut(|watched| watched.insert((hash, function.to_u32())));
+        }
+    }
+}
+
+/// Has each plan that calls a watched function pass `check`, or fail with its error. Call once.
+pub fn install(check: Check) {
+    CHECK.set(Some(check));
+    // SAFETY: a plain global, and the library is never unloaded.
+    NEXT_HOOK.set(unsafe { (&raw mut pg_sys::ExecutorStart_hook).replace(Some(executor_start)) });
+}
+
+/// This runs for every statement of the server, and has nothing to drop when an error passes through.
+unsafe extern "C-unwind" fn executor_start(query: *mut pg_sys::QueryDesc, flags: c_int) {
+    unsafe extern "C-unwind" {
+        fn standard_ExecutorStart(query: *mut pg_sys::QueryDesc, flags: c_int);
+    }
+    // SAFETY: the executor passes a query with its plan.
+    unsafe {
+        let statement = (*query).plannedstmt;
+        let will_run = flags & pg_sys::EXEC_FLAG_EXPLAIN_ONLY as c_int == 0;
+        if will_run && !(*statement).invalItems.is_null() && !is_one_step(&*statement) {
+            check(statement);
+        }
+        NEXT_HOOK.get().unwrap_or(standard_ExecutorStart)(query, flags);
+    }
+}
+
+/// Whether it has no condition and no second node, like `SELECT queue_push(...)` and `SELECT * FROM
+/// queue_claim(...)`. Such plans are most of all, and need not be read.
+unsafe fn is_one_step(statement: &pg_sys::PlannedStmt) -> bool {
+    // SAFETY: a node is cast to what its tag names.
+    unsafe {
+        let plan = statement.planTree;
+        statement.subplans.is_null()
+            && (*plan).qual.is_null()
+            && (*plan).lefttree.is_null()
+            && match (*plan).type_ {
+                Tag::T_Result => (*plan.cast::<pg_sys::Result>()).resconstantqual.is_null(),
+                tag => tag == Tag::T_FunctionScan,
+            }
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn check(statement: *mut pg_sys::PlannedStmt) {
+    // SAFETY: the statement is the planner's result, which lists each function that is not built in.
+    unsafe {
+        let mut called = Vec::new();
+        WATCHED.with_borrow(|watched| {
+            for item in items::<pg_sys::PlanInvalItem>((*statement).invalItems) {
+                let hash = (*item).hashValue;
+                let functions = watched.range((hash, 0)..=(hash, u32::MAX));
+                called.extend(functions.map(|&(_, oid)| Function(Oid::from_u32(oid))));
+            }
+        });
+        if let Some(check) = CHECK.get().filter(|_| !called.is_empty()) {
+            check(&Reader(&called).plan(&*statement)).unwrap_or_else(|error| error.raise());
+        }
+    }
+}
