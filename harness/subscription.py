@@ -15,10 +15,16 @@ SETTINGS = {
 
 
 class Subscription:
-    """Publishes on `server`, subscribes, and waits for the first sync."""
+    """Publishes on `server`, subscribes, and if it `waits`, sees the first sync through."""
 
     def __init__(
-        self, server: Daemon, publisher: Connection, subscriber: Connection, copy_data: bool = True
+        self,
+        server: Daemon,
+        publisher: Connection,
+        subscriber: Connection,
+        copy_data: bool = True,
+        two_phase: bool = False,
+        waits: bool = True,
     ) -> None:
         self.publisher, self.subscriber = publisher, subscriber
         self.name = f"to_{subscriber.info.dbname}"
@@ -29,10 +35,14 @@ class Subscription:
         publisher.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", [self.name])
         subscribe = sql.SQL(
             "CREATE SUBSCRIPTION {0} CONNECTION {1} PUBLICATION {0}"
-            " WITH (create_slot = false, copy_data = {2})"
+            " WITH (create_slot = false, copy_data = {2}, two_phase = {3})"
         )
         source = server.dsn(publisher.info.dbname)
-        subscriber.execute(subscribe.format(sql.Identifier(self.name), source, copy_data))
+        subscriber.execute(
+            subscribe.format(sql.Identifier(self.name), source, copy_data, two_phase)
+        )
+        if not waits:
+            return
         syncing = "SELECT FROM pg_subscription_rel WHERE srsubstate NOT IN ('s', 'r')"
         wait_until(lambda: not subscriber.execute(syncing).rowcount, 120, message="the first sync")
         self.catch_up()

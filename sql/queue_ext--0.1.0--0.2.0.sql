@@ -172,6 +172,29 @@ CROSS JOIN LATERAL (
 ) s
 OFFSET 0;
 
+CREATE OR REPLACE VIEW queue_ext.privilege (rights, privilege, object) AS
+SELECT r.rights, p.privilege, p.object
+FROM (VALUES
+    ('{watch,work,admin}'::text[], '{queue_jobs,queue_stats,queue_counters,queue_workers,
+        queue_settings,queue_schedules,queue_health,clock,add_error,holds_key,counters}'::name[]),
+    ('{watch,push,work,admin}', '{queue_depth,queue_result}'),
+    ('{push,work,admin}', '{queue_push,queue_push_many}'),
+    ('{work,admin}', '{queue_claim,queue_ack,queue_ack_many,queue_fail,queue_extend,queue_release,
+        queue_expire_worker}'),
+    ('{admin}', '{queue_configure,queue_pause,queue_resume,queue_retry,queue_cancel,queue_delete,
+        queue_purge,queue_schedule,queue_unschedule,queue_maintain}')
+) covers (rights, names)
+CROSS JOIN pg_catalog.unnest(covers.rights) r (rights)
+JOIN (
+    SELECT tableoid, oid, proname, 'EXECUTE ON FUNCTION', oid::regprocedure::text
+    FROM pg_proc
+    UNION ALL
+    SELECT tableoid, oid, relname, 'SELECT ON', oid::regclass::text
+    FROM pg_class
+) p (classid, objid, name, privilege, object) ON p.name = ANY (covers.names)
+JOIN pg_depend d USING (classid, objid)
+JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext' AND d.deptype = 'e';
+
 -- Changing many jobs in one call.
 
 CREATE FUNCTION @extschema@.queue_retry_many(ids bigint[], spread interval = NULL) RETURNS bigint
@@ -263,24 +286,24 @@ GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_
 -- PostgreSQL takes all the privileges on an object that a script grants on for the extension's own,
 -- and leaves those out of dumps. So set its record to what a fresh install has, without the grants
 -- that users have made.
-WITH granted (classid, objid, acl) AS (
-    SELECT tableoid, oid, ARRAY[
+WITH granted (classid, objid, owner, acl) AS (
+    SELECT tableoid, oid, nspowner, ARRAY[
                (pg_catalog.acldefault('n', nspowner))[1],
                pg_catalog.makeaclitem('pg_database_owner'::regrole, nspowner, 'USAGE', false)]
     FROM pg_namespace WHERE nspname = 'queue_ext'
     UNION ALL
-    SELECT tableoid, oid, ARRAY[
+    SELECT tableoid, oid, relowner, ARRAY[
                (pg_catalog.acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::"char", relowner))[1],
                pg_catalog.makeaclitem('pg_database_owner'::regrole, relowner, 'SELECT', false)]
     FROM pg_class WHERE relnamespace = 'queue_ext'::regnamespace::oid AND relkind <> 'i'
     UNION ALL
-    SELECT tableoid, oid, pg_catalog.acldefault('f', proowner)
+    SELECT tableoid, oid, proowner, pg_catalog.acldefault('f', proowner)
     FROM pg_proc WHERE pronamespace = 'queue_ext'::regnamespace::oid
                    AND proname = ANY ('{clock,add_error,holds_key,counters}'::name[])
 ), dependencies AS (
     -- From PostgreSQL 17 on, that record has these on the roles that it names.
     DELETE FROM pg_shdepend d USING granted g, pg_database b
-    WHERE d.classid = g.classid AND d.objid = g.objid AND d.deptype = 'i'
+    WHERE d.classid = g.classid AND d.objid = g.objid AND d.deptype = 'i' AND d.refobjid <> g.owner
       AND d.dbid = b.oid AND b.datname = pg_catalog.current_database()
 )
 UPDATE pg_init_privs p SET initprivs = g.acl

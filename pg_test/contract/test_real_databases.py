@@ -128,3 +128,11 @@ def test_a_users_view_can_be_read_by_a_role_with_no_right_of_ours(q, view):
         rows = len(q.run("TABLE mine"))
         q.run("SET LOCAL ROLE pg_monitor")
         assert len(q.run("TABLE mine")) == rows
+
+
+def test_a_restart_of_the_ids_that_is_rolled_back_gives_none_twice(q):
+    pushed = [q.push() for _ in range(10)]
+    with q.db.transaction(force_rollback=True):
+        q.run(f"ALTER SEQUENCE queue_ext.job_id RESTART; TRUNCATE {q.value(TABLES)}")
+        assert q.push() == 1
+    assert q.push() > max(pushed)

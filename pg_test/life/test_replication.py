@@ -134,3 +134,51 @@ def test_a_disabled_subscription_keeps_the_chores_on_hold_and_says_so(
     assert "disabled" in worker_check(subscriber).detail
     subscriber.maintain()
     wait_until(lambda: "subscription" not in worker_check(subscriber).detail)
+
+
+def test_a_prepared_transaction_does_not_hold_up_the_subscription(publisher, subscriber, subscribe):
+    subscription = subscribe(copy_data=False, two_phase=True)
+    enabled = "SELECT FROM pg_subscription WHERE subname = %s AND subtwophasestate = 'e'"
+    wait_until(lambda: subscriber.run(enabled, subscription.name), message="two-phase decoding")
+    subscriber.run("DELETE FROM queue_ext.arrival")
+    publisher.begin()
+    publisher.push()
+    publisher.run("PREPARE TRANSACTION 'first'")
+    publisher.push()
+    publisher.run("COMMIT PREPARED 'first'")
+    subscription.catch_up()
+    assert subscriber.count() == 2
+
+
+def test_a_subscription_that_has_forgotten_its_tables_still_counts(server, subscriber, subscribe):
+    """That is how pg_upgrade from PostgreSQL 15 or 16 leaves it."""
+    subscribe().disable()
+    subscriber.run("DELETE FROM pg_subscription_rel")
+    if server.preload:
+        await_visits(server, subscriber)
+    assert "disabled" in worker_check(subscriber).detail
+
+
+def test_a_copy_of_a_subscriber_is_none(server, subscriber, subscribe):
+    subscription, name = subscribe(), subscriber.db.info.dbname
+    subscription.disable()
+    subscriber.db.close()
+    with server.connect() as admin:
+        admin.execute(f"CREATE DATABASE copy_of_{name} TEMPLATE {name}")
+    subscription.subscriber = server.connect(name)
+    with server.client(f"copy_of_{name}") as copy:
+        assert "subscri" not in worker_check(copy).detail
+
+
+def test_a_first_sync_that_never_finished_is_half_a_database(server, publisher, subscriber):
+    publisher.configure("default", keep_done="1 h")
+    publisher.push()
+    publisher.work()
+    subscriber.run("ALTER TABLE queue_ext.setting ADD CHECK (false)")
+    subscription = Subscription(server, publisher.db, subscriber.db, waits=False)
+    wait_until(subscriber.count, message="the jobs")
+    subscription.drop()
+    if server.preload:
+        await_visits(server, subscriber)
+    assert subscriber.count("done") == 1
+    assert "restore" in worker_check(subscriber).detail

@@ -222,3 +222,36 @@ def test_another_role_can_dump_everything_else_or_be_given_the_right(cluster, db
     assert "COPY public.mine" in dump("--schema=public").stdout
     q.run(f"GRANT pg_read_all_data TO {role}")
     assert '"a job"' in dump().stdout
+
+
+def test_calls_that_change_nothing_leave_a_half_restored_database_on_hold(cluster, q, copy):
+    dump = Dump(cluster, q)
+    dump.restore(copy, dump.table("job"))
+    with copy.db.transaction():
+        copy.run("CREATE TABLE the_applications_own_write ()")
+        assert (copy.claim(queue="empty"), copy.cancel(10**6)) == ([], False)
+    assert_on_hold(cluster, copy)
+
+
+def test_ids_go_on_when_a_restore_sets_the_sequence_back(cluster, q):
+    dump = cluster.run("pg_dump", "--data-only", q.db.info.dbname).stdout
+    used = q.push_many(100)
+    q.work(100)
+    cluster.run("psql", "-X", "--set=ON_ERROR_STOP=1", dbname=q.db.info.dbname, input=dump)
+    assert q.push(depends_on=used[-1:]) > max(used)
+
+
+def test_queue_maintain_mends_a_restore_with_the_triggers_disabled(cluster, q):
+    triggers = "SELECT tgrelid, tgname, tgenabled FROM pg_trigger ORDER BY 1, 2"
+    before = q.run(triggers)
+    q.push_many([1, 2, 3], group_key="g")
+    dump = cluster.run("pg_dump", "--data-only", "--disable-triggers", q.db.info.dbname).stdout
+    assert [q.work(9) for _ in range(3)] == [[1], [2], [3]]
+    cluster.run("psql", "-X1", "--set=ON_ERROR_STOP=1", dbname=q.db.info.dbname, input=dump)
+    assert wait_until(q.work) == [1]
+    assert "queue_maintain" in worker_check(q).detail
+
+    q.maintain()
+    assert [q.work(9) for _ in range(2)] == [[2], [3]]
+    assert q.run(triggers) == before
+    assert "triggers" not in worker_check(q).detail

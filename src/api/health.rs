@@ -69,8 +69,13 @@ fn preload() -> Verdict {
         .into())
 }
 
-/// In place of the worker's verdict, while it has to leave this database alone.
+/// In place of the worker's verdict, while rows from outside keep it from its work.
 fn hold() -> Option<Verdict> {
+    if outside::were_triggers_disabled() {
+        return Some(Err("rows were restored with the triggers disabled, so some jobs may not \
+                         get their turn: call queue_maintain()"
+            .into()));
+    }
     Some(match xact::catching(Error::is_version_mismatch, outside::hold).ok()?? {
         Hold::Subscription { is_enabled: true } => {
             Ok("the chores are on hold while this database is a subscriber".into())

@@ -55,7 +55,8 @@ fn queue_ext_setting_changed(_: &Call) -> Result<()> {
 fn queue_ext_rows_arrive(call: &Call) -> Result<()> {
     let is_from_outside = !spi::is_running() && !trigger::is_in_script();
     if let Some(fired) = call.trigger().filter(|_| is_from_outside) {
-        let (id, is_copy) = (fired.bigint(c"id"), trigger::is_in_copy());
+        let id = fired.bigint(c"id");
+        let is_copy = id.is_none() && trigger::is_in_copy();
         txn::with(|txn| txn.work().arrivals.add(is_copy.then(|| fired.table().number()), id));
     }
     Ok(())

@@ -48,9 +48,9 @@ fn settle_as_owner() {
 pub fn settle() {
     let mut work = txn::with(Transaction::take_work);
     if work.arrivals.has_rows() {
-        outside::record(&work.arrivals);
-    } else if work.arrivals.ends_hold {
-        outside::take_over();
+        outside::record(&work.arrivals, work.is_put_off);
+    } else if let Some(changes_before_call) = work.arrivals.changes_before_call {
+        outside::take_over(changes_before_call);
     }
     if work.is_put_off {
         return leftovers::leave(&work);

@@ -16,14 +16,19 @@ use super::locks;
 use crate::job::sequence::Sequence;
 use crate::job::{queue, settings};
 use crate::pg::lock::Mode;
-use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::spi::{self, Snapshot::Latest, statements};
 use crate::pg::{clock, extension, xact};
+use crate::shared::queue_key::QueueKey;
 use crate::txn::commit_work::Arrivals;
 use crate::{shared, txn};
 
 // The sources in `arrival` that are not the OID of a table that COPY has loaded.
 const INSERTS: &str = "inserts";
 const SUBSCRIPTION: &str = "subscription";
+
+const PLAIN_TRIGGERS: &str = "
+    FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid
+    WHERE tgenabled = 'O' AND pronamespace = 'queue_ext'::regnamespace";
 
 statements! {
     IS_ON_HOLD: whole_table = "SELECT FROM queue_ext.arrival LIMIT 1";
@@ -32,14 +37,35 @@ statements! {
     END_HOLD: whole_table = "
         DELETE FROM queue_ext.arrival WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM queue_ext.arrival FOR UPDATE SKIP LOCKED))";
-    /// NULL if there is none, else whether one is enabled.
+    /// NULL if there is none, else whether one is enabled. One that lists no table at all has
+    /// been through pg_upgrade, and counts if the jobs came by a subscription.
     SUBSCRIPTIONS: whole_table = "
-        SELECT bool_or(subenabled) FROM pg_subscription s JOIN pg_subscription_rel ON srsubid = s.oid
-        WHERE srrelid = 'queue_ext.job'::regclass";
-    NOT_COPIED_YET: whole_table = "
-        SELECT FROM pg_extension, unnest(extconfig) dumped JOIN pg_class c ON c.oid = dumped
-        WHERE extname = 'queue_ext' AND relkind = 'r'
-          AND dumped::text NOT IN (SELECT source FROM queue_ext.arrival)";
+        SELECT bool_or(subenabled) FROM pg_subscription s
+        WHERE subdbid = (SELECT oid FROM pg_database WHERE datname = current_database())
+          AND coalesce(
+              (SELECT bool_or(srrelid = 'queue_ext.job'::regclass) FROM pg_subscription_rel
+               WHERE srsubid = s.oid),
+              EXISTS (SELECT FROM queue_ext.arrival WHERE source = $1))";
+    /// Whether any of the dumped tables has been copied, and whether all have.
+    COPIED: whole_table = "
+        SELECT bool_or(is_copied), bool_and(is_copied)
+        FROM pg_extension, unnest(extconfig) dumped JOIN pg_class c ON c.oid = dumped,
+             LATERAL (SELECT dumped::text IN (SELECT source FROM queue_ext.arrival)) _ (is_copied)
+        WHERE extname = 'queue_ext' AND relkind = 'r'";
+    /// All of ours fire always, or for replicas. `pg_restore --disable-triggers` leaves them plain.
+    TRIGGERS_MADE_PLAIN: whole_table = "SELECT", PLAIN_TRIGGERS;
+    MEND_TRIGGERS: whole_table = "
+        DO $$
+        DECLARE
+            plain record;
+        BEGIN
+            FOR plain IN SELECT t.*", PLAIN_TRIGGERS, "LOOP
+                EXECUTE format('ALTER TABLE %s ENABLE %s TRIGGER %I', plain.tgrelid::regclass,
+                               CASE plain.tgname WHEN 'job_replicated' THEN 'REPLICA' ELSE 'ALWAYS' END,
+                               plain.tgname);
+            END LOOP;
+        END $$";
+    QUEUES_WITH_GROUPS: whole_table = "SELECT DISTINCT queue FROM queue_ext.job WHERE turn IS NOT NULL";
     /// The bound keeps the search from walking dead entries.
     STORED_ID_ABOVE = "SELECT max(id) FROM queue_ext.job WHERE id > $1";
     OTHER_NUMBERS_IN_USE: whole_table = "
@@ -72,7 +98,7 @@ thread_local! {
 }
 
 fn subscription() -> Option<Hold> {
-    let is_enabled = SUBSCRIPTIONS.one(Latest, &[], |row| row.get::<Option<bool>>());
+    let is_enabled = SUBSCRIPTIONS.one(Latest, &[&SUBSCRIPTION], |row| row.get::<Option<bool>>());
     is_enabled.map(|is_enabled| Hold::Subscription { is_enabled })
 }
 
@@ -84,22 +110,32 @@ pub fn hold() -> Option<Hold> {
         return subscription.filter(|&hold| hold == Hold::Subscription { is_enabled: true });
     }
     let is_whole = || {
-        HAS_SOURCE.run(Latest, &[&SUBSCRIPTION]) > 0
-            || (NOT_COPIED_YET.run(Latest, &[]) == 0
-                && numbers_in_use().iter().all(|(sequence, used)| sequence.last_taken() >= *used))
+        let (any_copied, all_copied): (bool, bool) =
+            COPIED.one(Latest, &[], |row| (row.get(), row.get()));
+        if HAS_SOURCE.run(Latest, &[&SUBSCRIPTION]) > 0 {
+            return all_copied || !any_copied;
+        }
+        all_copied && numbers_in_use().iter().all(|(sequence, used)| sequence.last_taken() >= *used)
     };
     subscription.or_else(|| (!is_whole()).then_some(Hold::Restore))
 }
 
 /// At the commit of a transaction that brought rows: puts the chores on hold.
-pub(super) fn record(arrivals: &Arrivals) {
+pub(super) fn record(arrivals: &Arrivals, is_prepared: bool) {
     if let Some(id) = arrivals.highest_replicated_id {
         // Sequences are not replicated, and by the takeover this job may be gone.
         Sequence::JobId.skip_past(id);
     }
-    arrivals.copied.iter().for_each(|table| add_source(&table.to_string()));
-    if arrivals.has_inserts {
-        add_source(if subscription().is_some() { SUBSCRIPTION } else { INSERTS });
+    let source = if subscription().is_some() {
+        Some(SUBSCRIPTION)
+    } else {
+        arrivals.has_inserts.then_some(INSERTS)
+    };
+    let sources = arrivals.copied.iter().map(u32::to_string).chain(source.map(String::from));
+    // Waits for a batch that found no hold, and so must not see these rows. A prepared transaction
+    // would keep the lock, and a subscription may apply other work before it commits that.
+    if sources.filter(|source| add_source(source)).count() > 0 && !is_prepared {
+        locks::arrival(Mode::Exclusive).acquire();
     }
     let (installation, now) = (queue::installation(), clock::now());
     txn::with(|txn| {
@@ -110,13 +146,14 @@ pub(super) fn record(arrivals: &Arrivals) {
     });
 }
 
-fn add_source(source: &str) {
-    if HAS_SOURCE.run(Latest, &[&source]) == 0 {
-        // Waits for a batch that found no hold, and so must not see these rows.
-        locks::arrival(Mode::Exclusive).acquire();
+/// False if it was there.
+fn add_source(source: &str) -> bool {
+    let is_new = HAS_SOURCE.run(Latest, &[&source]) == 0;
+    if is_new {
         ADD_SOURCE.run(Latest, &[&source]);
         settings::announce_change();
     }
+    is_new
 }
 
 /// For the start of a transaction that does chores. If this is true, no hold begins before it ends.
@@ -126,8 +163,12 @@ pub fn may_do_chores() -> bool {
 
 /// For the start of a visit: ends a hold that is over, and starts one for a new subscription.
 pub fn review_hold() {
+    // Or a hold that began just now could be taken for one that is over.
+    if !locks::arrival(Mode::Shared).try_acquire() {
+        return;
+    }
     match hold() {
-        Some(Hold::Subscription { .. }) => add_source(SUBSCRIPTION),
+        Some(Hold::Subscription { .. }) => _ = add_source(SUBSCRIPTION),
         Some(Hold::Restore) => {}
         None if IS_ON_HOLD.run(Latest, &[]) > 0 => {
             catch_up();
@@ -155,14 +196,16 @@ pub fn before_change() {
     WAS_ON_HOLD.set(Some((generation, is_on_hold)));
     if is_on_hold {
         xact::without_keeping_locks(catch_up);
-        txn::with(|txn| txn.work().arrivals.ends_hold = true);
+        txn::with(|txn| {
+            _ = txn.work().arrivals.changes_before_call.get_or_insert(spi::rows_changed())
+        });
     }
 }
 
 /// At the commit of such a call.
-pub(super) fn take_over() {
+pub(super) fn take_over(changes_before_call: u64) {
     // A claim that found nothing has changed nothing.
-    if xact::has_written() && !is_subscribed() {
+    if spi::rows_changed() > changes_before_call && !is_subscribed() {
         end_hold();
     }
 }
@@ -175,8 +218,24 @@ pub fn ends_hold_by_hand() -> bool {
     } else {
         end_hold();
         keep_ids_unique();
+        recover_from_disabled_triggers();
     }
     !is_subscribed
+}
+
+/// Whether rows may have arrived without firing a trigger.
+pub fn were_triggers_disabled() -> bool {
+    TRIGGERS_MADE_PLAIN.run(Latest, &[]) > 0
+}
+
+/// The worker leaves this to an operator, since altering the job table holds up every call.
+fn recover_from_disabled_triggers() {
+    if were_triggers_disabled() {
+        MEND_TRIGGERS.run(Latest, &[]);
+        catch_up();
+        let queues = QUEUES_WITH_GROUPS.all(Latest, &[], |row| row.get::<QueueKey>());
+        txn::with(|txn| txn.work().regrouped.extend(queues));
+    }
 }
 
 /// Whether rows may still be coming from a publisher.

@@ -30,9 +30,8 @@ impl Sequence {
     /// Takes `count` consecutive numbers, and returns the first.
     pub fn take(self, count: usize) -> i64 {
         let (relation, count) = (self.relation(), count as i64);
-        let sequence = id_of(relation);
         // This also takes the relation's lock, so that nobody waits for it inside `exclusively`.
-        let last = self.last_value(relation);
+        let (last, sequence) = (self.last_value(relation), id_of(relation));
         let reserved = shared::with(|memory| {
             let reserve =
                 memory.reserves.get(sequence, last).filter(|it| it.last - it.next >= count - 1)?;
@@ -42,10 +41,9 @@ impl Sequence {
         reserved.flatten().unwrap_or_else(|| {
             sequence::exclusively(relation, || {
                 let last = self.last_value(relation);
-                // Taken away, so that nobody else draws on what is left of it meanwhile.
-                let rest = shared::with(|memory| memory.reserves.take(sequence)).flatten();
-                let first =
-                    rest.filter(|rest| rest.last == last).map_or(last + 1, |rest| rest.next);
+                // Closed, so that nobody else draws on what is left of it meanwhile.
+                let first = 1 + shared::with(|memory| memory.reserves.close(sequence, last))
+                    .unwrap_or(last);
                 let next = first + count;
                 let last = last.max(next - 1 + if shared::exists() { SPARE } else { 0 });
                 sequence::set_last_value(relation, last);
@@ -58,9 +56,8 @@ impl Sequence {
     /// No number above this has been taken.
     pub fn last_taken(self) -> i64 {
         let relation = self.relation();
-        let (sequence, last) = (id_of(relation), self.last_value(relation));
-        let reserved = shared::with(|memory| Some(memory.reserves.get(sequence, last)?.next - 1));
-        reserved.flatten().unwrap_or(last)
+        let (last, sequence) = (self.last_value(relation), id_of(relation));
+        shared::with(|memory| memory.reserves.last_taken(sequence, last)).unwrap_or(last)
     }
 
     /// Makes sure that no number up to `used` is given from now on.
@@ -68,9 +65,9 @@ impl Sequence {
         if self.last_taken() < used {
             let relation = self.relation();
             sequence::exclusively(relation, || {
-                let sequence = id_of(relation);
-                shared::with(|memory| memory.reserves.take(sequence));
-                sequence::set_last_value(relation, used.max(self.last_value(relation)));
+                let (last, sequence) = (self.last_value(relation), id_of(relation));
+                let taken = shared::with(|memory| memory.reserves.close(sequence, last));
+                sequence::set_last_value(relation, used.max(last).max(taken.unwrap_or(last)));
             });
         }
     }
@@ -96,5 +93,5 @@ impl Sequence {
 }
 
 fn id_of(sequence: Relation) -> SequenceId {
-    (catalog::current_database(), sequence.number())
+    (catalog::current_database(), sequence::file(sequence))
 }

@@ -11,6 +11,14 @@ pub fn last_value(sequence: Relation) -> Option<i64> {
     unsafe { pgrx::direct_function_call(pg_sys::pg_sequence_last_value, &[sequence.0.encode()]) }
 }
 
+/// The number of its file. `ALTER SEQUENCE` makes a new one, and its rollback brings the old back.
+pub fn file(sequence: Relation) -> u32 {
+    // SAFETY: the function takes an OID and returns one.
+    let file: Option<pg_sys::Oid> =
+        unsafe { pgrx::direct_function_call(pg_sys::pg_relation_filenode, &[sequence.0.encode()]) };
+    file.map_or(0, pg_sys::Oid::to_u32)
+}
+
 /// `setval`, which no rollback undoes.
 pub fn set_last_value(sequence: Relation, value: i64) {
     // SAFETY: the function takes an OID and a bigint, and raises an error for no sequence.

@@ -6,7 +6,7 @@
 use std::ffi::{CString, c_int};
 use std::ops::ControlFlow;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
@@ -116,7 +116,7 @@ impl Statement {
                 } else {
                     null_mut()
                 };
-                check(pg_sys::SPI_execute_snapshot(
+                let status = pg_sys::SPI_execute_snapshot(
                     plan,
                     values.as_mut_ptr(),
                     nulls.as_ptr().cast(),
@@ -125,8 +125,12 @@ impl Statement {
                     false,
                     true,
                     0,
-                ));
+                );
+                check(status);
                 let (count, table) = (pg_sys::SPI_processed, pg_sys::SPI_tuptable);
+                if status != pg_sys::SPI_OK_SELECT as c_int {
+                    ROWS_CHANGED.fetch_add(count, Relaxed);
+                }
                 if count > 0 && !table.is_null() {
                     let types = column_types((*table).tupdesc);
                     let mut values = vec![Datum::null(); types.len()];
@@ -222,6 +226,13 @@ impl Statement {
             result
         })
     }
+}
+
+static ROWS_CHANGED: AtomicU64 = AtomicU64::new(0);
+
+/// How many rows our statements have changed in this connection, whether or not that was undone.
+pub fn rows_changed() -> u64 {
+    ROWS_CHANGED.load(Relaxed)
 }
 
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);

@@ -40,11 +40,12 @@ impl<'a> Trigger<'a> {
     }
 }
 
-/// Whether the client's own statement is a COPY.
+/// For a statement's trigger: whether that is a COPY. Without a client, it is the one with which a
+/// subscription first fills the table.
 pub fn is_in_copy() -> bool {
     // SAFETY: the active portal is null or valid.
     unsafe { pg_sys::ActivePortal.as_ref() }
-        .is_some_and(|portal| portal.commandTag == pg_sys::CommandTag::CMDTAG_COPY)
+        .is_none_or(|portal| portal.commandTag == pg_sys::CommandTag::CMDTAG_COPY)
 }
 
 /// Whether the statement is part of an extension's script.

@@ -7,7 +7,7 @@ use crate::pg::shmem::SharedArray;
 
 pub const SLOTS: usize = 4096;
 
-/// A database, and a sequence in it.
+/// A database, and the file of a sequence in it.
 pub type SequenceId = (u32, u32);
 
 #[derive(Clone, Copy)]
@@ -34,8 +34,21 @@ impl Reserves {
         self.slot(sequence).as_mut().filter(|it| (it.sequence, it.last) == (sequence, last))
     }
 
-    pub fn take(&mut self, sequence: SequenceId) -> Option<Reserve> {
-        self.slot(sequence).take_if(|reserve| reserve.sequence == sequence)
+    /// The last number that was given, for a sequence that stands at `last`. If a restore has set
+    /// the sequence back, the reserve still knows better.
+    pub fn last_taken(&mut self, sequence: SequenceId, last: i64) -> i64 {
+        match self.slot(sequence).filter(|reserve| reserve.sequence == sequence) {
+            Some(reserve) if reserve.last == last => reserve.next - 1,
+            Some(reserve) => last.max(reserve.next - 1),
+            None => last,
+        }
+    }
+
+    /// Gives up what is left of the reserve, and returns the same as `last_taken`.
+    pub fn close(&mut self, sequence: SequenceId, last: i64) -> i64 {
+        let taken = self.last_taken(sequence, last);
+        self.put(Reserve { sequence, next: taken + 1, last: taken });
+        taken
     }
 
     pub fn put(&mut self, reserve: Reserve) {

@@ -44,8 +44,8 @@ pub struct Arrivals {
     /// Whether rows came in another way.
     pub has_inserts: bool,
     pub highest_replicated_id: Option<i64>,
-    /// Whether it made a changing call while the chores were on hold.
-    pub ends_hold: bool,
+    /// If it made a changing call while the chores were on hold: `spi::rows_changed` before that.
+    pub changes_before_call: Option<u64>,
 }
 
 impl Arrivals {
@@ -65,7 +65,7 @@ impl Merge for Arrivals {
         self.copied.extend(inner.copied);
         self.has_inserts |= inner.has_inserts;
         self.highest_replicated_id = self.highest_replicated_id.max(inner.highest_replicated_id);
-        self.ends_hold |= inner.ends_hold;
+        self.changes_before_call = self.changes_before_call.or(inner.changes_before_call);
     }
 }
 
@@ -86,7 +86,7 @@ impl CommitWork {
             && self.keys.is_empty()
             && !self.adopts_leftovers
             && !self.arrivals.has_rows()
-            && !self.arrivals.ends_hold
+            && self.arrivals.changes_before_call.is_none()
     }
 
     pub fn join_group(&mut self, queue: &QueueKey, key: &Text, id: i64) {
