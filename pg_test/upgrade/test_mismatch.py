@@ -166,24 +166,6 @@ def test_a_release_between_the_restart_and_the_update(old_server, worker):
     assert_goes_on_after_the_update(old_server, restart(old_server, q, worker), uses)
 
 
-def test_a_rate_limit_works_and_holds_with_sql_that_stores_no_uptime(server, postgres):
-    q = server.new_install()
-    q.configure("default", rate_limit=3, rate_period="1 day")
-    q.push_many(5)
-    assert len(q.work()) == 1
-    alter = "ALTER TABLE queue_ext.rate"
-    postgres.offer(VERSION, EARLIER, script=f"{alter} DROP server_start, DROP uptime")
-    postgres.offer(
-        EARLIER, VERSION, script=f"{alter} ADD server_start timestamptz, ADD uptime bigint"
-    )
-    update(q, to=EARLIER)
-    q = restart(server, q, worker=False)
-    assert len(q.work()) == 1
-    update(q)
-    q = restart(server, q, worker=False)
-    assert len(q.work(n=5)) == 1
-
-
 @pytest.mark.parametrize("earlier", EARLIER_VERSIONS.values(), ids=EARLIER_VERSIONS)
 def test_a_made_up_earlier_version(server, postgres, earlier):
     q = server.new_install()

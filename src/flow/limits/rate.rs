@@ -13,29 +13,22 @@ use crate::job::queue::PerQueue;
 use crate::job::sequence::Sequence;
 use crate::job::settings::Settings;
 use crate::pg::clock::Uptime;
-use crate::pg::extension;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::spi::statements;
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 
-const DELETE_SUPERSEDED: &str = "
-    WITH superseded AS (
-        DELETE FROM queue_ext.rate WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM queue_ext.rate WHERE queue = $1 AND seq >= $2 FOR UPDATE SKIP LOCKED))
-    )";
-const FROM_NEWEST: &str = "FROM queue_ext.rate WHERE queue = $1 ORDER BY seq DESC LIMIT 1";
-
 statements! {
-    NEWEST = "SELECT at, spent, server_start, uptime", FROM_NEWEST;
-    APPEND = DELETE_SUPERSEDED, "
+    NEWEST = "
+        SELECT at, spent, server_start, uptime FROM queue_ext.rate WHERE queue = $1
+        ORDER BY seq DESC LIMIT 1";
+    APPEND = "
+        WITH superseded AS (
+            DELETE FROM queue_ext.rate WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM queue_ext.rate WHERE queue = $1 AND seq >= $2 FOR UPDATE SKIP LOCKED))
+        )
         INSERT INTO queue_ext.rate (queue, seq, at, spent, server_start, uptime)
         VALUES ($1, $3, $4, $5, $6, $7)";
-    /// These two keep claims going until the SQL of 0.1.0, which stores no uptime, is updated.
-    NEWEST_WITHOUT_UPTIME = "SELECT at, spent, NULL::timestamptz, NULL::bigint", FROM_NEWEST;
-    APPEND_WITHOUT_UPTIME = DELETE_SUPERSEDED, "
-        INSERT INTO queue_ext.rate (queue, seq, at, spent)
-        VALUES ($1, $3, $4, $5)";
 }
 
 thread_local! {
@@ -55,8 +48,7 @@ impl RateLimit {
     pub fn read(queue: &QueueKey, settings: &Settings, now: Time) -> Option<Self> {
         let rate = Rate { limit: settings.rate_limit?, period: settings.rate_period };
         let uptime = Uptime::now();
-        let statement = if stores_uptime() { &NEWEST } else { &NEWEST_WITHOUT_UPTIME };
-        let newest = statement.first(Dirty, &[&queue.name], |row| {
+        let newest = NEWEST.first(Dirty, &[&queue.name], |row| {
             let (at, spent): (Time, f64) = (row.get(), row.get());
             let (server_start, micros): (Option<Time>, Option<i64>) = (row.get(), row.get());
             let age = server_start
@@ -86,15 +78,7 @@ impl RateLimit {
         let spent = self.level.spent + tokens as f64;
         let (name, seq, at) = (&self.queue.name, Sequence::Limit.take(1), self.level.at);
         let Uptime { server_start, micros } = self.uptime;
-        if stores_uptime() {
-            APPEND.run(Latest, &[name, &from, &seq, &at, &spent, &server_start, &micros]);
-        } else {
-            APPEND_WITHOUT_UPTIME.run(Latest, &[name, &from, &seq, &at, &spent]);
-        }
+        APPEND.run(Latest, &[name, &from, &seq, &at, &spent, &server_start, &micros]);
         LAST_ROW.with_borrow_mut(|rows| rows.put(&self.queue, seq));
     }
-}
-
-fn stores_uptime() -> bool {
-    extension::get().version.is_ge()
 }
