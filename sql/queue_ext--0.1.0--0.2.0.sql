@@ -273,6 +273,20 @@ TO PUBLIC;
 -- A rate limit refills by the monotonic clock.
 ALTER TABLE queue_ext.rate ADD server_start pg_catalog.timestamptz, ADD uptime bigint;
 
+-- Schedules keep the reading of their zone until they are saved again, and can be set aside.
+ALTER TABLE queue_ext.schedule
+    ADD legacy_timezone boolean NOT NULL DEFAULT true,
+    ADD failed_at timestamptz,
+    ADD failure text;
+DROP INDEX queue_ext.schedule_next_run;
+CREATE INDEX schedule_sound ON queue_ext.schedule (next_run_at, name) WHERE failed_at IS NULL;
+CREATE INDEX schedule_set_aside ON queue_ext.schedule (failed_at) WHERE failed_at IS NOT NULL;
+
+CREATE OR REPLACE VIEW @extschema@.queue_schedules AS
+SELECT name, cron, timezone, queue, payload,
+       priority::integer AS priority, overlap, next_run_at, last_run_at, last_job_id
+FROM (SELECT * FROM queue_ext.schedule) s;
+
 -- So that the database's owner can dump it.
 GRANT USAGE ON SCHEMA queue_ext TO pg_database_owner;
 GRANT SELECT ON ALL TABLES IN SCHEMA queue_ext TO pg_database_owner;

@@ -25,6 +25,11 @@ impl Error {
         Self::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message.into())
     }
 
+    /// 01000, for input that is accepted but may not mean what its author thinks.
+    pub fn doubtful(message: impl Into<String>) -> Self {
+        Self::new(Code::ERRCODE_WARNING, message.into())
+    }
+
     /// 22004
     pub fn null(message: impl Into<String>) -> Self {
         Self::new(Code::ERRCODE_NULL_VALUE_NOT_ALLOWED, message.into())
@@ -61,6 +66,21 @@ impl Error {
 
     pub fn is_version_mismatch(&self) -> bool {
         self.message == VERSION_MISMATCH
+    }
+
+    /// Whether a chore may blame the row that it was working on. It may not for a cancel, a timeout,
+    /// a shutdown, a lost race, a lack of resources or a version mismatch, which any row would meet.
+    pub fn is_the_rows_fault(&self) -> bool {
+        const CLASS: isize = (1 << 12) - 1;
+        let classes = [
+            Code::ERRCODE_INVALID_TRANSACTION_STATE,
+            Code::ERRCODE_TRANSACTION_ROLLBACK,
+            Code::ERRCODE_INSUFFICIENT_RESOURCES,
+            Code::ERRCODE_OPERATOR_INTERVENTION,
+        ];
+        !(classes.iter().any(|&class| self.code as isize & CLASS == class as isize)
+            || self.code == Code::ERRCODE_LOCK_NOT_AVAILABLE
+            || self.is_version_mismatch())
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {

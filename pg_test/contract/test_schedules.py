@@ -40,7 +40,11 @@ def jobs_after_a_pass_at(q, text):
         (["0 0 * * sat,sun", "0 0 * * sat-sun", "0 0 * * 6", "0 0 13 * mon"], "2091-01-13"),
         (["0 0 * * 0", "0 0 * * 7", "0 0 * * sun", "0 0 * * SUN", "@weekly"], "2091-01-14"),
         (["0 0 * * 1", "0 0 * * Mon", "0 0 * * Monday"], "2091-01-15"),
-        (["0 0 31 * *"], "2091-01-31"),
+        (["0 0 31 * *", "0 0 L * *", "0 0 $ * *", "0 0 L-0 * *"], "2091-01-31"),
+        (["0 0 L-2 * *", "0 0 29-3 * *"], "2091-01-29"),
+        (["0 0 L-2 feb *"], "2091-02-26"),
+        (["0 0 * * FRI-MON", "0 0 * * 5-1", "0 22-2/2 12 nov-jan *"], "2091-01-12"),
+        (["30 seconds", " 30 Second "], "2091-01-10 12:01"),
         (["@monthly", "0 0 1 feb-APR *"], "2091-02-01"),
         (["0 0 30 2 mon"], "2091-02-05"),
         (["0 0 1 mar *", "0 0 1 March *", "0 0 1 JAN,Mar *"], "2091-03-01"),
@@ -85,6 +89,115 @@ def test_time_zones_mean_what_they_mean_to_postgresql(shared_q, zone):
     shared_q.db.execute("SET TimeZone = 'Asia/Tokyo'")
     expected = shared_q.value("SELECT timestamp '2091-07-01 09:00' AT TIME ZONE %s", zone)
     assert shared_q.schedule("s", "0 9 1 7 *", "1", timezone=zone) == expected
+
+
+def warnings_of(q, *args, **options):
+    """Saves a schedule, and returns its next run and the warnings."""
+    warnings = []
+
+    def note(it):
+        warnings.append((it.severity_nonlocalized, it.sqlstate, it.message_primary))
+
+    q.db.add_notice_handler(note)
+    try:
+        next_run = q.schedule("s", *args, **options)
+    finally:
+        q.db.remove_notice_handler(note)
+    assert {warning[:2] for warning in warnings} <= {("WARNING", "01000")}
+    return next_run, [message for _, _, message in warnings]
+
+
+@pytest.mark.parametrize(
+    ("zones", "time", "warning"),
+    [
+        (["+02:00", "+02", "+2", "+0200", "2", " +2:00 "], "07:00", None),
+        (["-0530", "-05:30"], "14:30", None),
+        (
+            ["CET", "cet", " CET\n", "MET", "CEST", " europe/berlin ", ":Europe/Berlin"],
+            "07:00",
+            None,
+        ),
+        (["EET"], "06:00", None),
+        (["WET"], "08:00", None),
+        (["EST", "est5", "EST+5"], "14:00", None),
+        (["EST5EDT", "est5edt", "EDT"], "13:00", None),
+        (["CST"], "15:00", None),
+        (["UTC", "utc ", "Z", "GMT", "UTC+0", "Etc/GMT-0", "-00:00"], "09:00", None),
+        (["JST", "JST-9"], "00:00", None),
+        (["CET-1CEST,M3.5.0,M10.5.0/3", "foo-1bar,M3.5.0,M10.5.0", "<+02>-2"], "07:00", None),
+        (["UTC+2", "GMT+2", "utc+02:00", "UTC +2", "UTC2", "Etc/GMT+2"], "11:00", "02:00 west"),
+        (["UTC-5:30"], "03:30", "05:30 east"),
+        (["Etc/GMT-2"], "07:00", "02:00 east"),
+    ],
+)
+def test_zones_as_people_type_them(shared_q, zones, time, warning):
+    """Saved and ticked in Shanghai, where PostgreSQL 18's AT TIME ZONE has another CST."""
+    q, expected = shared_q, utc(f"2091-07-01 {time}")
+    q.db.execute("SET TimeZone = 'Asia/Shanghai'")
+    for zone in zones:
+        set_clock(q, WEDNESDAY)
+        next_run, warnings = warnings_of(q, "0 9 1,2 7 *", "1", timezone=zone)
+        assert next_run == expected, zone
+        assert [warning in it for it in warnings] == [True] * bool(warning), zone
+        jobs_after_a_pass_at(q, f"2091-07-01 {time}")
+        assert q.view("schedules", name="s")[0].next_run_at == expected + timedelta(days=1), zone
+    assert q.value("SHOW TimeZone") == "Asia/Shanghai"
+
+
+def test_every_zone_of_the_server_is_read_as_set_timezone_reads_it(q):
+    set_clock(q, WEDNESDAY)
+    q.run("SET client_min_messages = error")
+    differing = """
+        SELECT name FROM pg_timezone_names, queue_schedule('s', '0 9 1 7 *', '1', 'q', name) tick
+        WHERE name !~ '^(posix|right)/'
+          AND to_char(tick, CASE WHEN set_config('TimeZone', name, true) <> '' THEN 'HH24:MI' END)
+              IS DISTINCT FROM '09:00'"""
+    assert q.column(differing) == []
+
+
+def test_a_zones_name_does_not_depend_on_the_abbreviations(q):
+    set_clock(q, WEDNESDAY)
+    q.run("SET timezone_abbreviations = 'Australia'")
+    assert q.value("SELECT timestamp '2091-07-01 19:00' AT TIME ZONE 'EST'") == utc(
+        "2091-07-01 09:00"
+    )
+    assert q.schedule("s", "0 9 1 7 *", "1", timezone="EST") == utc("2091-07-01 14:00")
+
+
+def test_what_only_looks_like_a_zone_is_refused(shared_q):
+    zones = ["foo7", "foo+7", "foo7bar", "UTC+2foo", "Europe/Berlin+2", "Etc/GMT+15", "Europe"]
+    zones += ["+16", "+02:60", "+2h", "UTC+0100", "é7", " ", ":", "../UTC", "A" * 300]
+    for zone in zones:
+        with pytest.raises(InvalidParameterValue, match="timezone"):
+            shared_q.schedule("bad", "@daily", "1", timezone=zone)
+    assert shared_q.view("schedules", name="bad") == []
+
+
+@pytest.mark.parametrize(
+    ("cron", "fields", "next_run"),
+    [
+        ("*/90 * * * *", ["minute"], "2091-01-10 13:00"),
+        ("*/61 * * * * *", ["second"], "2091-01-10 12:01"),
+        ("0 5,3/25 * * *", ["hour"], "2091-01-11 03:00"),
+        ("0 0 */45 */18 *", ["day-of-month", "month"], "2092-01-01"),
+        ("0 0 * * fri-mon/14", ["day-of-week"], "2091-01-12"),
+        ("*/60 */24 * */12 */7", [], "2091-01-14"),
+    ],
+)
+def test_a_step_larger_than_its_field_gets_a_warning(shared_q, cron, fields, next_run):
+    set_clock(shared_q, WEDNESDAY)
+    answer, warnings = warnings_of(shared_q, cron, "1")
+    assert answer == utc(next_run)
+    assert [re.findall(r"its (\S+) field", it)[0] for it in warnings] == fields
+
+
+@pytest.mark.parametrize(
+    "cron", ["CRON_TZ=Europe/Berlin 0 9 * * *", " tz=UTC @daily", "TZ = UTC\n0 0 9 * * *"]
+)
+def test_a_zone_in_the_cron_gets_a_hint(shared_q, cron):
+    with pytest.raises(InvalidParameterValue) as refusal:
+        shared_q.schedule("bad", cron, "1")
+    assert "timezone =>" in refusal.value.diag.message_hint
 
 
 @pytest.mark.parametrize(

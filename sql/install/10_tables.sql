@@ -183,9 +183,15 @@ CREATE TABLE queue_ext.schedule (
     overlap     boolean     NOT NULL,
     next_run_at timestamptz NOT NULL,
     last_run_at timestamptz,
-    last_job_id bigint
+    last_job_id bigint,
+    -- Whether AT TIME ZONE reads the zone, as in 0.1.0. Rows from that version get the default.
+    legacy_timezone boolean NOT NULL DEFAULT true,
+    -- While it is set aside: when its tick was last tried, and why that failed.
+    failed_at   timestamptz,
+    failure     text
 );
-CREATE INDEX schedule_next_run ON queue_ext.schedule (next_run_at);
+CREATE INDEX schedule_sound ON queue_ext.schedule (next_run_at, name) WHERE failed_at IS NULL;
+CREATE INDEX schedule_set_aside ON queue_ext.schedule (failed_at) WHERE failed_at IS NOT NULL;
 
 -- While it has rows, jobs are arriving from outside and the chores are on hold: src/flow/outside.rs.
 CREATE TABLE queue_ext.arrival (source text NOT NULL);

@@ -14,7 +14,7 @@ use crate::shared;
 use crate::shared::databases::{Database, MAX_DATABASES};
 use crate::text::Text;
 use crate::time::Time;
-use crate::worker::retention;
+use crate::worker::{retention, schedules};
 
 statements! {
     OVERDUE: whole_table = "
@@ -39,7 +39,7 @@ fn queue_health(call: &Call) -> Result<()> {
     for (name, verdict) in [
         ("preload", preload()),
         ("worker", hold().unwrap_or_else(|| worker(database))),
-        ("chores", chores(database)),
+        ("chores", with_schedules(chores(database))),
         ("backlog", unless_mismatched(backlog)),
         ("old_transaction", old_transaction()),
         ("shared_memory", shared_memory()),
@@ -132,6 +132,16 @@ fn chores(database: Option<Database>) -> Verdict {
             chore.as_bytes().escape_ascii(),
             String::from_utf8_lossy(error.as_bytes()).replace(|it: char| !it.is_ascii(), "?")
         )),
+    }
+}
+
+/// Adds the schedules that are set aside to the verdict on the chores.
+fn with_schedules(chores: Verdict) -> Verdict {
+    let schedules = || schedules::set_aside::report().map_or(Ok(String::new()), Err);
+    match (chores, unless_mismatched(schedules)) {
+        (chores, Ok(_)) => chores,
+        (Ok(_), Err(schedules)) => Err(schedules),
+        (Err(chores), Err(schedules)) => Err(format!("{chores}; {schedules}")),
     }
 }
 

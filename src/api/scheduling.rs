@@ -4,9 +4,8 @@ use super::args::{self, Arg};
 use crate::error::{Error, Result};
 use crate::ops::schedule::{self, Schedule};
 use crate::pg::call::{Call, export};
-use crate::pg::clock;
 use crate::pg::varlena::LazyText;
-use crate::text::{Text, quoted};
+use crate::text::Text;
 use crate::time::Time;
 
 export!(queue_schedule, queue_unschedule);
@@ -18,7 +17,7 @@ fn queue_schedule(call: &Call) -> Result<Time> {
         cron: call.required("cron", short_text)?,
         payload: call.required("payload", args::json)?,
         queue: call.required("queue", args::name)?,
-        timezone: call.required("timezone", timezone)?,
+        timezone: call.required("timezone", short_text)?,
         priority: call.required("priority", args::priority)?,
         overlap: call.required("overlap", args::any)?,
     })
@@ -27,17 +26,6 @@ fn queue_schedule(call: &Call) -> Result<Time> {
 /// No cron expression or time zone is longer than a key may be.
 fn short_text(arg: Arg<LazyText>) -> Result<Text> {
     args::key(arg).map_err(|error| Error::invalid(error.message))
-}
-
-fn timezone(arg: Arg<LazyText>) -> Result<Text> {
-    let unknown = arg.invalid("be a time zone that PostgreSQL knows");
-    let zone = short_text(arg)?;
-    if clock::is_time_zone(&zone) {
-        return Ok(zone);
-    }
-    Err(unknown
-        .detail(format!("It is {}.", quoted(&zone)))
-        .hint("The view pg_timezone_names lists them."))
 }
 
 fn queue_unschedule(call: &Call) -> Result<bool> {

@@ -5,7 +5,7 @@ pub mod admin;
 mod backoff;
 pub mod claim;
 pub mod configure;
-mod cron;
+pub mod cron;
 pub mod inspect;
 pub mod push;
 pub mod report;

@@ -72,18 +72,3 @@ pub fn parse(text: &CStr) -> Time {
         )
     }
 }
-
-/// By how many seconds a zone is ahead of UTC at a Unix time. Raises 22023 for an unknown zone.
-pub fn utc_offset(zone: &[u8], unix: i64) -> i64 {
-    // SAFETY: this is AT TIME ZONE, which takes these two types.
-    unsafe { call(pg_sys::timestamptz_zone, &[zone.encode(), Time::from_unix(unix).encode()]) }
-        .unix()
-        - unix
-}
-
-pub fn is_time_zone(zone: &[u8]) -> bool {
-    // The lookup takes no lock and holds nothing, so its error needs no rollback.
-    pgrx::PgTryBuilder::new(|| utc_offset(zone, 0) < i64::MAX)
-        .catch_when(pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE, |_| false)
-        .execute()
-}

@@ -35,6 +35,7 @@ pub mod sequence;
 pub mod shareable;
 pub mod shmem;
 pub mod spi;
+pub mod time_zone;
 pub mod trigger;
 pub mod value;
 pub mod varlena;

@@ -77,7 +77,7 @@ pub fn maintain() -> Report {
     }
     let run = |chore: Chore| chore.run(Budget::UNLIMITED).count;
     Report {
-        schedules_ticked: run(Chore::Schedules),
+        schedules_ticked: schedules::tick_all(),
         leases_expired: leases::expire_all(),
         jobs_woken: run(Chore::Sleepers),
         leftovers_settled: run(Chore::Leftovers),

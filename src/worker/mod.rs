@@ -6,7 +6,7 @@ mod chore;
 mod launcher;
 mod leases;
 pub mod retention;
-mod schedules;
+pub mod schedules;
 mod sleepers;
 mod sweep;
 mod timers;
