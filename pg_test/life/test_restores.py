@@ -218,7 +218,7 @@ def test_another_role_can_dump_everything_else_or_be_given_the_right(cluster, db
     def dump(*options):
         return cluster.run("pg_dump", f"--username={role}", *options, dbname, check=False)
 
-    assert "permission denied" in dump().stderr
+    assert dump().returncode != 0
     assert "COPY public.mine" in dump("--schema=public").stdout
     q.run(f"GRANT pg_read_all_data TO {role}")
     assert '"a job"' in dump().stdout

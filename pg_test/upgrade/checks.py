@@ -38,7 +38,10 @@ def stored(q: Queue, dumped_only: bool = False) -> Contents:
         JOIN {MEMBERS} ON (classid, objid) = (c.tableoid, c.oid)
         WHERE relkind IN ('r', 'S')
           AND (NOT %s OR EXISTS (SELECT FROM pg_extension WHERE c.oid = ANY (extconfig)))"""
-    return read(q, q.column(tables, dumped_only))
+    rows = read(q, q.column(tables, dumped_only))
+    # The default settings were a row in 0.1.0, made by its script and in no dump.
+    settings = [row for row in rows["queue_ext.setting"] if row["queue"] != '""']
+    return rows | {"queue_ext.setting": settings}
 
 
 def update(q: Queue, to: str | None = None) -> None:
