@@ -109,7 +109,8 @@ SELECT queue, xmin::text::bigint AS written_by, first_slot, paused, lease, max_a
 FROM queue_ext.setting
 WHERE queue <> ''
 UNION ALL
-SELECT '' COLLATE "C", 0::bigint, NULL, false, '5 minutes' AS lease, 20 AS max_attempts,
+-- Without the cast to text, a lookup by name reads the whole table.
+SELECT ''::text COLLATE "C", 0::bigint, NULL, false, '5 minutes' AS lease, 20 AS max_attempts,
        '1 second' AS backoff, '1 hour' AS max_backoff, 1 AS buckets, '0' AS keep_done,
        '24 hours' AS keep_results, NULL AS keep_dead, '0' AS dedupe_for, NULL AS concurrency,
        NULL AS worker_concurrency, 1 AS group_concurrency, 'strict' AS group_order,

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::config;
 use crate::error::{Error, Result};
 use crate::flow::outside::{self, Hold};
+use crate::job::lane_sql;
 use crate::pg::call::{Call, export};
 use crate::pg::clock::now;
 use crate::pg::extension::{self, LIBRARY_VERSION};
@@ -18,7 +19,8 @@ use crate::worker::{retention, schedules};
 
 statements! {
     OVERDUE: whole_table = "
-        SELECT (SELECT min(lease_until) FROM queue_ext.job), (SELECT min(next_run_at) FROM queue_ext.schedule)";
+        SELECT (SELECT min(lease_until) FROM queue_ext.job WHERE", lane_sql::IN_A_LANE, "),
+               (SELECT min(next_run_at) FROM queue_ext.schedule)";
     OLDEST_TRANSACTION: whole_table = include_str!("oldest_transaction.sql");
 }
 

@@ -55,7 +55,7 @@ pub fn settle() {
     if work.is_put_off {
         return leftovers::leave(&work);
     }
-    if work.adopts_leftovers {
+    if work.leftovers_to_adopt > 0 {
         leftovers::adopt(&mut work);
     }
     let mut left = CommitWork::default();

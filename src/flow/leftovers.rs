@@ -16,11 +16,12 @@ use crate::txn::id_set::IdSet;
 
 statements! {
     INSERT = "INSERT INTO queue_ext.leftover (task, queue, key, ids) VALUES ($1, $2, $3, $4)";
+    /// The oldest first, since what is left over again must not keep the rest waiting.
     TAKE: whole_table = "
         DELETE FROM queue_ext.leftover WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM queue_ext.leftover FOR UPDATE SKIP LOCKED))
+            SELECT ctid FROM queue_ext.leftover ORDER BY age(xmin) DESC LIMIT $1 FOR UPDATE SKIP LOCKED))
         RETURNING task, queue, key, ids";
-    COUNT: whole_table = "SELECT count(*) FROM queue_ext.leftover";
+    COUNT: whole_table = "SELECT count(*) FROM (SELECT FROM queue_ext.leftover LIMIT $1) first";
     OF_DEPENDENCIES: whole_table = "SELECT FROM queue_ext.leftover WHERE ids IS NOT NULL LIMIT 1";
     GROUPS_OF_QUEUE = "SELECT key FROM queue_ext.leftover WHERE queue = $1 AND task = 'group'";
     OF_GROUP = "SELECT FROM queue_ext.leftover WHERE queue = $1 AND key = $2 AND task = 'group' LIMIT 1";
@@ -28,6 +29,8 @@ statements! {
 
 /// How soon the worker tries again what was locked.
 const RETRY_AFTER: Duration = Duration::from_millis(200);
+/// How many one commit adopts, since others wait for the locks that it holds meanwhile.
+pub const BATCH: usize = 1000;
 
 /// The names of the tasks are part of the stored format.
 pub fn leave(work: &CommitWork) {
@@ -53,9 +56,9 @@ pub fn leave(work: &CommitWork) {
     work.regrouped.iter().for_each(|queue| insert("regrouped", Some(queue), None, None));
 }
 
-/// Moves the leftovers that no other transaction has taken into `work`.
+/// Moves as many leftovers into `work` as it asks for, of those that no other transaction has taken.
 pub fn adopt(work: &mut CommitWork) {
-    TAKE.each(Latest, &[], |row| {
+    TAKE.each(Latest, &[&limit(work.leftovers_to_adopt)], |row| {
         let task: Text = row.get();
         let (queue, key) = (row.get::<Option<Text>>().map(queue::named), row.get::<Option<Text>>());
         let bounds: Vec<i64> =
@@ -75,13 +78,20 @@ pub fn adopt(work: &mut CommitWork) {
     });
 }
 
-/// Has this transaction's commit settle whatever is left over, and returns how much that is now.
-pub fn adopt_at_commit() -> usize {
-    let count = if are_possible() { COUNT.one(Latest, &[], |row| row.get::<i64>()) } else { 0 };
+/// Has this transaction's commit settle at `most` so many leftovers, and returns how many that is now.
+pub fn adopt_at_commit(most: usize) -> usize {
+    if !are_possible() {
+        return 0;
+    }
+    let count = COUNT.one(Latest, &[&limit(most)], |row| row.get::<i64>());
     if count > 0 {
-        txn::with(|txn| txn.work().adopts_leftovers = true);
+        txn::with(|txn| txn.work().adopt_leftovers(most));
     }
     count as usize
+}
+
+fn limit(rows: usize) -> i64 {
+    rows.try_into().unwrap_or(i64::MAX)
 }
 
 /// A cheap test that spares the statements below on most databases.

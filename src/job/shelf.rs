@@ -45,6 +45,7 @@ const LETTERS: [(u8, Shelf); 11] = [
 ];
 
 impl Shelf {
+    #[cfg(test)]
     pub fn all() -> impl Iterator<Item = Self> {
         LETTERS.into_iter().map(|(_, shelf)| shelf)
     }

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::inline_text::InlineText;
 use super::lane::LaneId;
 use super::list::List;
+use super::walks::Walks;
 use crate::pg::latch::Latch;
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::SharedArray;
@@ -26,6 +27,7 @@ pub struct Database {
     /// Whether the log already says that this database's SQL does not match the library.
     pub has_logged_mismatch: bool,
     pub throttle: Throttle,
+    pub walks: Walks,
 }
 
 /// When the chores that walk dead index entries may run again, so that they take only a small
@@ -47,7 +49,16 @@ pub struct Databases {
     must_wake_launcher: bool,
 }
 
-shareable!(Database { oid, due, called_for, visited_at, failure, has_logged_mismatch, throttle });
+shareable!(Database {
+    oid,
+    due,
+    called_for,
+    visited_at,
+    failure,
+    has_logged_mismatch,
+    throttle,
+    walks
+});
 shareable!(Throttle { retention_at, sweep_at, swept });
 shareable!(Databases { list, launcher, launcher_ran_at, no_worker_slot_at, must_wake_launcher });
 
@@ -123,6 +134,7 @@ impl Databases {
                 failure: None,
                 has_logged_mismatch: false,
                 throttle,
+                walks: Walks::default(),
             });
         }
         self.get(oid)

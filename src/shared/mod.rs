@@ -15,5 +15,6 @@ pub mod queue_key;
 mod registry;
 pub mod reserves;
 pub mod waiters;
+pub mod walks;
 
 pub use memory::{Memory, exists, request, with};

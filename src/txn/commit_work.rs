@@ -30,8 +30,8 @@ pub struct CommitWork {
     /// Queues that had no concurrency limit, and now have one.
     pub newly_limited: BTreeSet<QueueKey>,
     pub arrivals: Arrivals,
-    /// Whether to settle what earlier transactions left in the table `leftover` too.
-    pub adopts_leftovers: bool,
+    /// How many of the rows that earlier transactions left in the table `leftover` to settle too.
+    pub leftovers_to_adopt: usize,
     /// Whether to leave all of it in that table instead, because the transaction is being prepared.
     pub is_put_off: bool,
 }
@@ -84,9 +84,13 @@ impl CommitWork {
             && self.groups.is_empty()
             && self.regrouped.is_empty()
             && self.keys.is_empty()
-            && !self.adopts_leftovers
             && !self.arrivals.has_rows()
             && self.arrivals.changes_before_call.is_none()
+            && self.leftovers_to_adopt == 0
+    }
+
+    pub fn adopt_leftovers(&mut self, most: usize) {
+        self.leftovers_to_adopt = self.leftovers_to_adopt.max(most);
     }
 
     pub fn join_group(&mut self, queue: &QueueKey, key: &Text, id: i64) {
@@ -115,7 +119,7 @@ impl Merge for CommitWork {
         self.keys.extend(inner.keys);
         self.newly_limited.extend(inner.newly_limited);
         self.arrivals.merge(inner.arrivals);
-        self.adopts_leftovers |= inner.adopts_leftovers;
+        self.adopt_leftovers(inner.leftovers_to_adopt);
         self.is_put_off |= inner.is_put_off;
     }
 }

@@ -1,5 +1,8 @@
 //! Moving waiting jobs to their new buckets after `buckets` has changed.
 //!
+//! A row of the table `resize` asks for a pass over all jobs, and keeps that pass's place. A pass
+//! moves the jobs of every queue, so one serves all the requests that were there before it began.
+//!
 //! No job depends on this to be claimed: a claim scans whatever lanes exist. What a pass misses,
 //! because it was locked or uncommitted, the sweep notices later.
 
@@ -8,21 +11,26 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::budget::{Budget, Progress};
 use crate::job::{Change, Job, lock, settings, write};
 use crate::ops::configure;
-use crate::pg::extension::Table;
-use crate::pg::row_lock::{RowId, RowLocker};
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::value::Tid;
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 
 statements! {
-    RESIZES: whole_table = "SELECT tableoid, ctid, queue, after_id FROM queue_ext.resize";
+    ANY: whole_table = "SELECT FROM queue_ext.resize LIMIT 1";
+    UNDER_WAY: whole_table = "
+        SELECT ctid, after_id FROM queue_ext.resize WHERE after_id > 0 LIMIT 1 FOR UPDATE SKIP LOCKED";
+    NOT_BEGUN: whole_table = "
+        SELECT ctid FROM queue_ext.resize WHERE after_id <= 0 LIMIT $1 FOR UPDATE SKIP LOCKED";
     ADVANCE = "UPDATE queue_ext.resize SET after_id = $2 WHERE ctid = $1";
-    END = "DELETE FROM queue_ext.resize WHERE ctid = $1";
+    END = "DELETE FROM queue_ext.resize WHERE ctid = ANY ($1)";
     JOBS_AFTER = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id > $1 ORDER BY id";
 }
 
 /// Looking at a job is about this many times cheaper than moving it.
 const LOOKS_PER_MOVE: usize = 50;
+/// How many requests one batch merges.
+const MOST_REQUESTS: i64 = 5000;
 
 pub fn is_misplaced(job: &Job) -> bool {
     !job.has_lease()
@@ -30,44 +38,51 @@ pub fn is_misplaced(job: &Job) -> bool {
         && job.bucket != settings::of(&job.queue).bucket_of(job.id)
 }
 
-fn resizes() -> Vec<(RowId, QueueKey, i64)> {
-    RESIZES.all(Latest, &[], |row| (row.get(), row.get(), row.get()))
-}
-
+/// If a pass is under way and has missed the queue's jobs, a later sweep asks again.
 pub fn ask_for_resize_once(queue: &QueueKey) {
-    if !resizes().iter().any(|(_, other, _)| other == queue) {
+    if ANY.run(Latest, &[]) == 0 {
         configure::ask_for_resize(queue);
     }
 }
 
 pub fn move_jobs(budget: Budget) -> Progress {
-    let mut progress = Progress::NOTHING;
-    for (resize, queue, after_id) in resizes() {
-        if progress.next != Time::DAWN
-            && RowLocker::with(Table::Resize.relation(), |locker| locker.try_lock(resize))
-        {
-            let (moved, stopped_after) = move_after(&queue, after_id, budget);
-            match stopped_after {
-                Some(id) => ADVANCE.run(Latest, &[&resize.tid, &id]),
-                None => END.run(Latest, &[&resize.tid]),
-            };
-            progress = progress.and(Progress {
-                count: moved,
-                next: stopped_after.map_or(Time::NEVER, |_| Time::DAWN),
-            });
+    let mut count = 0;
+    let mut requests_ended = 0;
+    while !budget.is_spent(count + requests_ended) {
+        let (request, after_id) = match UNDER_WAY.first(Latest, &[], |row| (row.get(), row.get())) {
+            Some(under_way) => under_way,
+            None => {
+                let mut requests: Vec<Tid> =
+                    NOT_BEGUN.all(Latest, &[&MOST_REQUESTS], |row| row.get());
+                let may_be_more = requests.len() as i64 == MOST_REQUESTS;
+                let Some(kept) = requests.pop() else {
+                    return Progress { count, next: Time::NEVER };
+                };
+                requests_ended += END.run(Latest, &[&requests]) as usize;
+                if may_be_more {
+                    continue;
+                }
+                (kept, 0)
+            }
+        };
+        let (moved, stopped_after) = move_after(after_id, budget);
+        count += moved;
+        if let Some(id) = stopped_after {
+            ADVANCE.run(Latest, &[&request, &id]);
+            break;
         }
+        requests_ended += END.run(Latest, &[&vec![request]]) as usize;
     }
-    progress
+    Progress { count, next: Time::DAWN }
 }
 
 /// Returns how many jobs it moved, and the last id it looked at unless that was the end.
-fn move_after(queue: &QueueKey, after_id: i64, budget: Budget) -> (usize, Option<i64>) {
+fn move_after(after_id: i64, budget: Budget) -> (usize, Option<i64>) {
     let (mut moved, mut looks, mut stopped_after) = (0, 0, None);
     write::as_found(|add| {
         JOBS_AFTER.scan(Latest, &[&after_id], |row| {
             let job = Job::read(row);
-            if job.queue == *queue
-                && is_misplaced(&job)
+            if is_misplaced(&job)
                 && let Some(job) = lock::try_lock(&job)
             {
                 add(job, Change::Rebucket);

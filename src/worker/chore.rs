@@ -1,12 +1,14 @@
 //! The list of chores, and `queue_maintain()`, which does them all by hand.
 
 use std::ffi::CStr;
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::budget::{Budget, Progress};
 use super::{buckets, leases, retention, schedules, sleepers, sweep};
 use crate::flow::{leftovers, outside};
+use crate::pg::clock;
 use crate::time::Time;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,12 +51,20 @@ impl Chore {
             Self::Schedules => schedules::tick(budget),
             Self::Leases => leases::index_and_expire(budget),
             Self::Sleepers => sleepers::wake(budget),
-            Self::Leftovers => Progress { count: leftovers::adopt_at_commit(), next: Time::NEVER },
+            Self::Leftovers => adopt_leftovers(budget),
             Self::Buckets => buckets::move_jobs(budget),
             Self::Sweep => sweep::next_lanes(budget),
             Self::Retention => retention::remove_old(budget),
         }
     }
+}
+
+/// They are settled at the commit, so only their number can be limited. After a full batch there is
+/// a pause, since all of it may be locked and left over again.
+fn adopt_leftovers(budget: Budget) -> Progress {
+    const PAUSE: Duration = Duration::from_millis(200);
+    let count = leftovers::adopt_at_commit(budget.rows);
+    Progress { count, next: if count == budget.rows { clock::now() + PAUSE } else { Time::NEVER } }
 }
 
 /// The result of `queue_maintain()`.

@@ -6,7 +6,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::budget::{Budget, Progress};
-use super::timers;
+use super::timers::{self, Route};
 use crate::job::{Change, Job, LockedJob, Shelf, lane_sql, lock, queue, write};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
@@ -18,13 +18,14 @@ use crate::{shared, txn};
 statements! {
     UNINDEXED = "SELECT", Job::columns(), "FROM queue_ext.job WHERE", lane_sql::in_span(),
         "AND lease_until IS NOT NULL AND shelf <> 'r' ORDER BY due_at, id";
-    ALL_LAPSED: whole_table = "SELECT", Job::columns(), "FROM queue_ext.job WHERE lease_until <= $1";
+    ALL_LAPSED: whole_table = "SELECT", Job::columns(), "FROM queue_ext.job
+        WHERE lease_until <= $1 AND", lane_sql::IN_A_LANE;
 }
 
+const INDEXED: Route = Route::when_due(&[Shelf::Leased], |walks| &mut walks.leases);
+
 pub fn index_and_expire(budget: Budget) -> Progress {
-    let expired = timers::change_due(Shelf::Leased, timers::no_delay, budget, |job| {
-        Some(Change::for_lapsed(job))
-    });
+    let expired = INDEXED.change_due(budget, |job| Some(Change::for_lapsed(job))).progress;
 
     let (installation, mut indexed) = (queue::installation(), Progress::NOTHING);
     let spans = shared::with(|memory| memory.registry.take_leases(installation, budget.rows))
@@ -37,10 +38,10 @@ pub fn index_and_expire(budget: Budget) -> Progress {
     txn::with(|txn| {
         spans.iter().for_each(|(queue, lane, span)| txn.locked(queue, *lane, *span, 0))
     });
+    let mut jobs_seen = 0;
     write::as_found(|add| {
         for (queue, lane, span) in spans {
-            let budget = Budget { rows: budget.rows - indexed.count, ..budget };
-            indexed = indexed.and(index(&queue, lane, span, budget, add));
+            indexed = indexed.and(index(&queue, lane, span, budget, &mut jobs_seen, add));
         }
     });
     expired.and(indexed)
@@ -51,6 +52,7 @@ fn index(
     lane: LaneId,
     Span { first, last }: Span,
     budget: Budget,
+    jobs_seen: &mut usize,
     add: &mut dyn FnMut(LockedJob, Change<'static>),
 ) -> Progress {
     let mut progress = Progress::NOTHING;
@@ -59,7 +61,7 @@ fn index(
         &[&queue.name, &lane.priority, &lane.bucket, &first.at, &first.id, &last],
         |row| {
             let (job, now) = (Job::read(row), clock::now());
-            if budget.is_spent(progress.count) {
+            if budget.is_spent(*jobs_seen) {
                 // The worker is back for the rest at once; should it not be, claims take over.
                 let span = Span { last, ..job.span() };
                 let rest = UnindexedLeases { span, until: now + timers::WHEN_LOCKED };
@@ -67,6 +69,7 @@ fn index(
                 progress.next = Time::DAWN;
                 return Break(());
             }
+            *jobs_seen += 1;
             // A job that is locked can be passed over. The transaction that holds it tells the
             // lane about it again when it ends, unless it has finished the job.
             if let Some(job) = lock::try_lock(&job) {

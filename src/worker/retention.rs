@@ -1,45 +1,80 @@
 //! Removing finished jobs once they have been kept long enough.
-
-use std::ops::ControlFlow::{Break, Continue};
+//!
+//! Any number of overdue jobs may have to stay, and they lie at the head of their queue. So one walk
+//! serves all queues, and gives up on a queue after a few such jobs. A second, slower one goes
+//! through them all, and removes what lies among and behind them.
 
 use super::budget::{Budget, Progress};
-use super::timers;
+use super::timers::{Outcome, Route};
 use crate::flow::dependencies;
 use crate::job::{Change, Job, Shelf, settings};
 use crate::time::Time;
 
-fn shelves() -> impl Iterator<Item = Shelf> {
-    Shelf::all().filter(|shelf| shelf.is_finished())
-}
+const FINISHED: [Shelf; 6] = [
+    Shelf::Done { has_result: false, has_key: false },
+    Shelf::Done { has_result: true, has_key: false },
+    Shelf::Done { has_result: false, has_key: true },
+    Shelf::Done { has_result: true, has_key: true },
+    Shelf::Dead,
+    Shelf::Cancelled,
+];
+
+const EVERY_QUEUE: Route = Route {
+    delay: |shelf, queue| shelf.retention(&settings::of(queue)),
+    most_left: 32,
+    ..Route::when_due(&FINISHED, |walks| &mut walks.retention)
+};
+
+const EVERY_JOB: Route = Route {
+    most_left: usize::MAX,
+    rest_factor: 20,
+    walk: |walks| &mut walks.kept_jobs,
+    ..EVERY_QUEUE
+};
+
+/// How much of each shelf `queue_health` looks at.
+const GLANCE: Budget = Budget { rows: 250, ..Budget::UNLIMITED };
 
 /// A job that others wait for stays until it is retried or deleted.
 fn may_go(job: &Job) -> bool {
     job.shelf.is_done() || !dependencies::has_dependents(job.id)
 }
 
-pub(super) fn remove_old(budget: Budget) -> Progress {
-    let remove_from = |shelf: Shelf| {
-        let retention = |queue: &_| shelf.retention(&settings::of(queue));
-        timers::change_due(shelf, retention, budget, |job| may_go(job).then_some(Change::Forget))
-    };
-    shelves().map(remove_from).fold(Progress::NOTHING, Progress::and)
+fn forget(job: &Job) -> Option<Change<'static>> {
+    may_go(job).then_some(Change::Forget)
 }
 
-/// Since when a job has been waiting to be removed, judging by the first such job of each shelf.
+pub(super) fn remove_old(budget: Budget) -> Progress {
+    let heads = EVERY_QUEUE.change_due(budget, forget);
+    if heads.cut_a_queue_short || EVERY_JOB.state().place.is_some() {
+        return heads.progress.and(EVERY_JOB.change_due(budget, forget).progress);
+    }
+    heads.progress
+}
+
+/// Since when a job has been waiting to be removed, judging by the heads of each shelf's first
+/// queues. The worker's rests among very many queues are no delay.
 pub fn behind_since() -> Time {
     let mut since = Time::NEVER;
-    for shelf in shelves() {
-        timers::walk(
-            shelf,
-            |queue| shelf.retention(&settings::of(queue)),
-            |job, due| {
-                if !may_go(&job) {
-                    return Continue(());
-                }
-                since = since.min(due);
-                Break(())
-            },
-        );
+    for shelves in FINISHED.chunks(1) {
+        Route { shelves, ..EVERY_QUEUE }.visit_due(None, GLANCE, |job, due| {
+            if !may_go(job) {
+                return Outcome::Left;
+            }
+            since = since.min(due);
+            Outcome::EndsQueue
+        });
     }
-    since
+    // Twice, for the work between the rests and for a pass that is slower than the last.
+    since + 2 * EVERY_QUEUE.state().rest_in_a_pass()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_finished_shelf_is_walked() {
+        assert!(Shelf::all().all(|shelf| FINISHED.contains(&shelf) == shelf.is_finished()));
+    }
 }

@@ -1,9 +1,11 @@
 //! Letting the jobs of loose groups ask for their turn once they are due.
 
 use super::budget::{Budget, Progress};
-use super::timers;
+use super::timers::Route;
 use crate::job::{Change, Shelf};
 
+const SLEEPING: Route = Route::when_due(&[Shelf::Sleeping], |walks| &mut walks.sleepers);
+
 pub fn wake(budget: Budget) -> Progress {
-    timers::change_due(Shelf::Sleeping, timers::no_delay, budget, |_| Some(Change::Park))
+    SLEEPING.change_due(budget, |_| Some(Change::Park)).progress
 }

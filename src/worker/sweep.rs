@@ -27,6 +27,9 @@ statements! {
 /// How many jobs without a lease make a lane's head. Claims take jobs in order, so those that
 /// still run lie before them.
 const HEAD: usize = 50;
+/// The head ends after this many running jobs too. The next sweep finds their leases indexed, and
+/// gets further.
+const MOST_RUNNING: usize = 1000;
 /// Sweeping a lane is about this many times dearer than changing a row.
 const ROWS_PER_LANE: usize = 4;
 
@@ -65,6 +68,7 @@ fn sweep(after: Option<Place>, budget: Budget) -> (usize, Option<Place>) {
 struct Head {
     waiting: Vec<Span>,
     running: Option<UnindexedLeases>,
+    running_jobs: usize,
     is_misplaced: bool,
 }
 
@@ -80,9 +84,12 @@ fn sweep_lane_after((hash, lane): Place) -> Option<Place> {
         let head = heads.entry(job.queue.clone()).or_default();
         head.is_misplaced |= buckets::is_misplaced(&job);
         match job.lease_until.filter(|_| job.shelf == Shelf::Queued) {
-            Some(until) => UnindexedLeases { span: job.span(), until }.add_to(&mut head.running),
+            Some(until) if head.running_jobs < MOST_RUNNING => {
+                UnindexedLeases { span: job.span(), until }.add_to(&mut head.running);
+                head.running_jobs += 1;
+            }
             None if head.waiting.len() < HEAD => head.waiting.push(job.span()),
-            None => {
+            _ => {
                 head.waiting.push(Span::from(job.span().first));
                 return Break(());
             }

@@ -1,78 +1,246 @@
-//! Walking the index `job_timer`: the jobs of one shelf whose time has come, queue by queue.
+//! Walking the index `job_timer`: the jobs of some shelves whose time has come, queue by queue.
+//!
+//! A walk may find little to do among very many queues, or among jobs that it has to leave. So what
+//! it passes over counts against its budget too, the next batch goes on from the same place, and
+//! it rests in proportion to the time that it spent on passing over.
 
-use std::ops::ControlFlow::{self, Break, Continue};
-use std::time::Duration;
+use std::ops::ControlFlow::{Break, Continue};
+use std::time::{Duration, Instant};
 
 use super::budget::{Budget, Progress};
 use crate::job::{Change, Job, Shelf, lock, write};
-use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::{catalog, clock};
+use crate::shared;
+use crate::shared::inline_text::InlineText;
 use crate::shared::queue_key::QueueKey;
+use crate::shared::walks::{Place, Walk, Walks};
 use crate::text::Text;
 use crate::time::Time;
 
 statements! {
-    AFTER_QUEUE = "SELECT", Job::columns(), "FROM queue_ext.job
-        WHERE shelf = $1 AND queue > $2 AND shelf NOT IN ('q', 'p', 'b')
+    AFTER = "SELECT", Job::columns(), "FROM queue_ext.job
+        WHERE shelf = $1 AND (queue, due_at, id) > ($2, $3, $4) AND shelf NOT IN ('q', 'p', 'b')
         ORDER BY shelf, queue, due_at, id";
 }
 
 /// How soon to look again at a row that another transaction holds.
 pub const WHEN_LOCKED: Duration = Duration::from_millis(500);
+/// Changing a job is about this many times dearer than passing one over.
+const LOOKS_PER_CHANGE: usize = 4;
+/// Reading this many rows costs about as much as a new descent of the index to the next queue.
+const ROWS_PER_SEEK: usize = 4;
+/// A whole pass that passes over fewer jobs has nothing to rest from.
+const FEW_LOOKS: usize = 200;
 
-/// Visits each job whose `due_at` is at least its queue's `delay` ago, with the time when that
-/// came about. Returns when the next job is due, or `DAWN` if `visit` broke off.
-pub fn walk(
-    shelf: Shelf,
-    delay: impl Fn(&QueueKey) -> Option<Duration>,
-    mut visit: impl FnMut(Job, Time) -> ControlFlow<()>,
-) -> Time {
-    let (now, mut next) = (clock::now(), Time::NEVER);
-    let mut last_queue = Some(Text::default());
-    while let Some(after) = last_queue.take().filter(|_| next != Time::DAWN) {
-        AFTER_QUEUE.scan(Latest, &[&shelf, &after], |row| {
-            let job = Job::read(row);
-            last_queue = Some(job.queue.name.clone());
-            let due = delay(&job.queue).map_or(Time::NEVER, |delay| job.due_at + delay);
-            if due > now {
-                next = next.min(due);
-                return Break(());
-            }
-            visit(job, due).map_break(|()| next = Time::DAWN)
-        });
-    }
-    next
+/// Which jobs a chore looks for, and how hard.
+#[derive(Clone, Copy)]
+pub struct Route<'a> {
+    pub shelves: &'a [Shelf],
+    /// How long after its `due_at` a job's time comes. `None` is never.
+    pub delay: fn(Shelf, &QueueKey) -> Option<Duration>,
+    /// It goes on to the next queue once it has had to leave this many jobs that are due.
+    pub most_left: usize,
+    /// It rests this many times as long as it took to pass over jobs and queues.
+    pub rest_factor: u32,
+    pub walk: fn(&mut Walks) -> &mut Walk,
 }
 
-/// Changes as many as the budget allows of the jobs that `walk` finds. `change_for` may pass one over.
-pub fn change_due(
-    shelf: Shelf,
-    delay: impl Fn(&QueueKey) -> Option<Duration>,
-    budget: Budget,
-    change_for: impl Fn(&Job) -> Option<Change<'static>>,
-) -> Progress {
-    let mut progress = Progress::NOTHING;
-    let next = write::as_found(|add| {
-        walk(shelf, delay, |job, _| {
-            if budget.is_spent(progress.count) {
-                return Break(());
-            }
-            if let Some(change) = change_for(&job) {
-                match lock::try_lock(&job) {
-                    Some(job) => {
-                        add(job, change);
-                        progress.count += 1;
-                    }
-                    None => progress.next = clock::now() + WHEN_LOCKED,
+/// What became of a job whose time had come.
+pub enum Outcome {
+    Changed,
+    Left,
+    /// Nothing more is wanted of its queue.
+    EndsQueue,
+}
+
+/// What one batch of a walk came across.
+pub struct Stretch {
+    pub progress: Progress,
+    /// Whether it went past jobs that are due, because of [`Route::most_left`].
+    pub cut_a_queue_short: bool,
+    passed: usize,
+}
+
+impl Stretch {
+    const NONE: Self = Self { progress: Progress::NOTHING, cut_a_queue_short: false, passed: 0 };
+
+    fn cost(&self) -> usize {
+        self.progress.count + self.passed / LOOKS_PER_CHANGE
+    }
+
+    /// The part of the time that went on passing over.
+    fn wasted(&self, took: Duration) -> Duration {
+        let looks = self.passed + self.progress.count * LOOKS_PER_CHANGE;
+        took.mul_f64(self.passed as f64 / looks.max(1) as f64)
+    }
+}
+
+impl<'a> Route<'a> {
+    /// For the shelves whose `due_at` is the time to act.
+    pub const fn when_due(shelves: &'a [Shelf], walk: fn(&mut Walks) -> &mut Walk) -> Self {
+        Self {
+            shelves,
+            delay: |_, _| Some(Duration::ZERO),
+            most_left: usize::MAX,
+            rest_factor: 9,
+            walk,
+        }
+    }
+
+    /// The background worker's place and rests. Without preload it has none.
+    pub fn state(&self) -> Walk {
+        self.with_state(|walk| *walk).unwrap_or_default()
+    }
+
+    fn with_state<T>(&self, work: impl FnOnce(&mut Walk) -> T) -> Option<T> {
+        let oid = catalog::current_database();
+        shared::with(|memory| Some(work((self.walk)(&mut memory.databases.get(oid)?.walks))))?
+    }
+
+    /// Changes the jobs whose time has come, but for those that `change_for` leaves. With a limited
+    /// budget this is the worker's next batch; otherwise it is a whole pass of its own.
+    pub fn change_due(
+        &self,
+        budget: Budget,
+        change_for: impl Fn(&Job) -> Option<Change<'static>>,
+    ) -> Stretch {
+        if budget.rows == Budget::UNLIMITED.rows {
+            return self.change_from(None, budget, change_for).0;
+        }
+        let (walk, started) = (self.state(), Instant::now());
+        if !walk.rest_left().is_zero() {
+            let next = clock::now() + walk.rest_left();
+            return Stretch { progress: Progress { count: 0, next }, ..Stretch::NONE };
+        }
+        let (mut stretch, place) = self.change_from(walk.place, budget, change_for);
+        let is_whole_pass = walk.place.is_none() && place.is_none();
+        let rest = if is_whole_pass && stretch.passed < FEW_LOOKS {
+            Duration::ZERO
+        } else {
+            stretch.wasted(started.elapsed()) * self.rest_factor
+        };
+        self.with_state(|walk| walk.end_batch(place, rest));
+        // The next call tells how long the rest is. Even the last of several batches asks for one,
+        // since it does not know what has fallen due behind it.
+        if !is_whole_pass {
+            stretch.progress.next = Time::DAWN;
+        }
+        stretch
+    }
+
+    fn change_from(
+        &self,
+        place: Option<Place>,
+        budget: Budget,
+        change_for: impl Fn(&Job) -> Option<Change<'static>>,
+    ) -> (Stretch, Option<Place>) {
+        let mut again = Time::NEVER;
+        let (mut stretch, place) = write::as_found(|add| {
+            self.visit_due(place, budget, |job, _| {
+                let Some(change) = change_for(job) else {
+                    return Outcome::Left;
+                };
+                let Some(job) = lock::try_lock(job) else {
+                    again = again.min(clock::now() + WHEN_LOCKED);
+                    return Outcome::Left;
+                };
+                add(job, change);
+                Outcome::Changed
+            })
+        });
+        stretch.progress.next = stretch.progress.next.min(again);
+        (stretch, place)
+    }
+
+    /// Visits each job after `place` whose time has come, with that time. Also returns where the
+    /// budget ran out, if it did.
+    pub fn visit_due(
+        &self,
+        place: Option<Place>,
+        budget: Budget,
+        mut visit: impl FnMut(&Job, Time) -> Outcome,
+    ) -> (Stretch, Option<Place>) {
+        let now = clock::now();
+        let began_at = place.map_or(now, |place| place.began_at.min(now));
+        let mut stretch = Stretch::NONE;
+        for shelf in place.map_or(0, |place| place.shelf)..self.shelves.len() {
+            let mut after = match place.filter(|place| place.shelf == shelf) {
+                Some(place) => {
+                    Entry { queue: place.queue.as_bytes().into(), at: place.due_at, id: place.id }
+                }
+                None => Entry::end_of(Text::default()),
+            };
+            let shelf_at = (self.shelves[shelf], began_at);
+            while self.scan(shelf_at, &mut after, budget, &mut stretch, &mut visit) {
+                if budget.is_spent(stretch.cost()) {
+                    let (queue, due_at, id) = (InlineText::new(&after.queue), after.at, after.id);
+                    return (stretch, Some(Place { shelf, queue, due_at, id, began_at }));
                 }
             }
-            Continue(())
-        })
-    });
-    progress.and(Progress { count: 0, next })
+        }
+        (stretch, None)
+    }
+
+    /// Reads on from `after` and moves it along, until the budget is spent or a new descent would be
+    /// quicker. Returns false at the end of the shelf.
+    fn scan(
+        &self,
+        (shelf, now): (Shelf, Time),
+        after: &mut Entry,
+        budget: Budget,
+        stretch: &mut Stretch,
+        visit: &mut impl FnMut(&Job, Time) -> Outcome,
+    ) -> bool {
+        let (start, mut left, mut skipped, mut has_more) = (after.clone(), 0, 0, false);
+        AFTER.scan(Latest, &[&shelf, &start.queue, &start.at, &start.id], |row| {
+            let job = Job::read(row);
+            if job.queue.name != after.queue {
+                (left, skipped) = (0, 0);
+            } else if after.is_end_of_queue() {
+                skipped += 1;
+                has_more = skipped == ROWS_PER_SEEK;
+                return if has_more { Break(()) } else { Continue(()) };
+            }
+            let due = (self.delay)(shelf, &job.queue).map_or(Time::NEVER, |it| job.due_at + it);
+            let outcome = if due > now {
+                stretch.progress.next = stretch.progress.next.min(due);
+                Outcome::EndsQueue
+            } else {
+                visit(&job, due)
+            };
+            match outcome {
+                Outcome::Changed => stretch.progress.count += 1,
+                Outcome::Left => (stretch.passed, left) = (stretch.passed + 1, left + 1),
+                Outcome::EndsQueue => stretch.passed += 1,
+            }
+            stretch.cut_a_queue_short |= left == self.most_left;
+            *after = if matches!(outcome, Outcome::EndsQueue) || left == self.most_left {
+                Entry::end_of(job.queue.name)
+            } else {
+                Entry { queue: job.queue.name, at: job.due_at, id: job.id }
+            };
+            has_more = budget.is_spent(stretch.cost());
+            if has_more { Break(()) } else { Continue(()) }
+        });
+        has_more
+    }
 }
 
-/// For the shelves whose `due_at` is the time to act.
-pub fn no_delay(_: &QueueKey) -> Option<Duration> {
-    Some(Duration::ZERO)
+/// A place among the index entries of one shelf.
+#[derive(Clone)]
+struct Entry {
+    queue: Text,
+    at: Time,
+    id: i64,
+}
+
+impl Entry {
+    fn end_of(queue: Text) -> Self {
+        Self { queue, at: Time::NEVER, id: i64::MAX }
+    }
+
+    fn is_end_of_queue(&self) -> bool {
+        (self.at, self.id) == (Time::NEVER, i64::MAX)
+    }
 }

@@ -44,7 +44,10 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
         outcome.due_times.push(due);
         admission.close(&receipts);
     }
-    if outcome.claimed < request.n && !shared::exists() && leftovers::adopt_at_commit() > 0 {
+    if outcome.claimed < request.n
+        && !shared::exists()
+        && leftovers::adopt_at_commit(leftovers::BATCH) > 0
+    {
         outcome.adopts_leftovers = leftovers::has_dependencies();
     }
     outcome

@@ -1,0 +1,61 @@
+//! Where the chores that walk the index `job_timer` have got to. `worker/timers.rs` does the walking.
+
+use std::time::{Duration, Instant};
+
+use super::inline_text::InlineText;
+use crate::pg::shareable::shareable;
+use crate::time::Time;
+
+#[derive(Clone, Copy, Default)]
+pub struct Walks {
+    pub leases: Walk,
+    pub sleepers: Walk,
+    pub retention: Walk,
+    pub kept_jobs: Walk,
+}
+
+/// A walk goes through the index in passes. A pass may take many batches, and many visits.
+#[derive(Clone, Copy, Default)]
+pub struct Walk {
+    /// `None` between two passes.
+    pub place: Option<Place>,
+    rests_until: Option<Instant>,
+    /// For how many microseconds it has rested in this pass, and in the one before.
+    rested: u64,
+    rested_before: u64,
+}
+
+/// The last entry of the index that a pass has dealt with.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// Counts the shelves of this walk.
+    pub shelf: usize,
+    pub queue: InlineText,
+    pub due_at: Time,
+    pub id: i64,
+    /// What falls due later is left to the next pass, so that a busy queue cannot hold this one.
+    pub began_at: Time,
+}
+
+shareable!(Walks { leases, sleepers, retention, kept_jobs });
+shareable!(Walk { place, rests_until, rested, rested_before });
+shareable!(Place { shelf, queue, due_at, id, began_at });
+
+impl Walk {
+    pub fn rest_left(&self) -> Duration {
+        self.rests_until.map_or(Duration::ZERO, |it| it.saturating_duration_since(Instant::now()))
+    }
+
+    pub fn end_batch(&mut self, place: Option<Place>, rest: Duration) {
+        (self.place, self.rests_until) = (place, Some(Instant::now() + rest));
+        self.rested += rest.as_micros() as u64;
+        if place.is_none() {
+            self.rested_before = std::mem::take(&mut self.rested);
+        }
+    }
+
+    /// How long its rests may make a job wait for the next pass.
+    pub fn rest_in_a_pass(&self) -> Duration {
+        Duration::from_micros(self.rested.max(self.rested_before))
+    }
+}
