@@ -233,6 +233,22 @@ BEGIN
 END
 $$;
 
+-- A job whose change was refused: src/job/aside. The row holds while the job's own five columns are
+-- as they are here.
+CREATE TABLE queue_ext.set_aside (
+    job         bigint      NOT NULL,
+    cause       text        NOT NULL,
+    since       timestamptz NOT NULL,
+    retry_at    timestamptz NOT NULL,  -- infinity if the job was marked dead
+    shelf       "char"      NOT NULL,
+    due_at      timestamptz NOT NULL,
+    attempt     integer     NOT NULL,
+    bucket      smallint    NOT NULL,
+    lease_until timestamptz
+);
+CREATE INDEX set_aside_job ON queue_ext.set_aside (job);
+ALTER TABLE queue_ext.set_aside REPLICA IDENTITY FULL;
+
 -- Every upgrade script ends like this, from here on.
 
 -- The objects that are new start with no rights but the owner's: neither PUBLIC's nor those
@@ -255,7 +271,7 @@ BEGIN
         JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'queue_ext' AND d.deptype = 'e'
         CROSS JOIN pg_catalog.aclexplode(o.acl) a
         WHERE a.grantee <> o.owner AND o.name = ANY ('{
-            setting_or_default, arrival, issued, rows_arrive,
+            setting_or_default, arrival, issued, rows_arrive, set_aside,
             queue_retry_many, queue_cancel_many, queue_delete_many, changing_call
         }'::name[])
     LOOP

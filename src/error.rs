@@ -77,6 +77,7 @@ impl Error {
             Code::ERRCODE_TRANSACTION_ROLLBACK,
             Code::ERRCODE_INSUFFICIENT_RESOURCES,
             Code::ERRCODE_OPERATOR_INTERVENTION,
+            Code::ERRCODE_SYSTEM_ERROR,
         ];
         !(classes.iter().any(|&class| self.code as isize & CLASS == class as isize)
             || self.code == Code::ERRCODE_LOCK_NOT_AVAILABLE

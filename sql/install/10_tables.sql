@@ -141,6 +141,22 @@ CREATE TABLE queue_ext.leftover (
 );
 CREATE INDEX leftover_key ON queue_ext.leftover (queue, key);
 
+-- A job whose change was refused: src/job/aside. The row holds while the job's own five columns are
+-- as they are here.
+CREATE TABLE queue_ext.set_aside (
+    job         bigint      NOT NULL,
+    cause       text        NOT NULL,
+    since       timestamptz NOT NULL,
+    retry_at    timestamptz NOT NULL,  -- infinity if the job was marked dead
+    shelf       "char"      NOT NULL,
+    due_at      timestamptz NOT NULL,
+    attempt     integer     NOT NULL,
+    bucket      smallint    NOT NULL,
+    lease_until timestamptz
+);
+CREATE INDEX set_aside_job ON queue_ext.set_aside (job);
+ALTER TABLE queue_ext.set_aside REPLICA IDENTITY FULL;
+
 -- The two tables of limits are read with uncommitted rows included, which is reliable only
 -- because their rows are never updated.
 CREATE SEQUENCE queue_ext.limit_seq;
@@ -208,6 +224,7 @@ ALTER TABLE queue_ext.leftover REPLICA IDENTITY FULL;
 ALTER TABLE queue_ext.resize REPLICA IDENTITY FULL;
 
 -- What pg_dump carries over. Slots are left out: the next claim counts the running jobs afresh.
+-- So is set_aside, since a restore waits for every table that is listed here, and older dumps lack it.
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.job', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.job_id', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.setting', $$WHERE queue <> ''$$);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::config;
 use crate::error::{Error, Result};
 use crate::flow::outside::{self, Hold};
-use crate::job::lane_sql;
+use crate::job::{aside, lane_sql};
 use crate::pg::call::{Call, export};
 use crate::pg::clock::now;
 use crate::pg::extension::{self, LIBRARY_VERSION};
@@ -41,7 +41,7 @@ fn queue_health(call: &Call) -> Result<()> {
     for (name, verdict) in [
         ("preload", preload()),
         ("worker", hold().unwrap_or_else(|| worker(database))),
-        ("chores", with_schedules(chores(database))),
+        ("chores", with_set_aside(chores(database))),
         ("backlog", unless_mismatched(backlog)),
         ("old_transaction", old_transaction()),
         ("shared_memory", shared_memory()),
@@ -137,14 +137,14 @@ fn chores(database: Option<Database>) -> Verdict {
     }
 }
 
-/// Adds the schedules that are set aside to the verdict on the chores.
-fn with_schedules(chores: Verdict) -> Verdict {
-    let schedules = || schedules::set_aside::report().map_or(Ok(String::new()), Err);
-    match (chores, unless_mismatched(schedules)) {
-        (chores, Ok(_)) => chores,
-        (Ok(_), Err(schedules)) => Err(schedules),
-        (Err(chores), Err(schedules)) => Err(format!("{chores}; {schedules}")),
-    }
+/// Adds the schedules and the jobs that are set aside to the verdict on the chores.
+fn with_set_aside(chores: Verdict) -> Verdict {
+    let schedules =
+        unless_mismatched(|| schedules::set_aside::report().map_or(Ok(String::new()), Err));
+    let jobs = unless_mismatched(|| aside::list::report().map_or(Ok(String::new()), Err));
+    let faults: Vec<String> =
+        [chores.clone(), schedules, jobs].into_iter().filter_map(Verdict::err).collect();
+    if faults.is_empty() { chores } else { Err(faults.join("; ")) }
 }
 
 fn backlog() -> Verdict {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::locks;
-use crate::job::{Change, Failure, Job, LockedJob, Shelf, lock, write};
+use crate::job::{Change, Failure, Job, Shelf, aside, lock};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
@@ -192,10 +192,9 @@ impl Graph<'_> {
         if edges.is_empty() {
             return;
         }
-        let (jobs, held) = lock::available(edges.iter().map(|edge| edge.job).collect(), is_blocked);
         let causes: BTreeMap<i64, i64> = edges.iter().map(|edge| (edge.job, edge.needs)).collect();
         let at = clock::now();
-        self.change(jobs, |job| {
+        let held = self.change(causes.keys().copied().collect(), |job| {
             let error = format!("dependency {} was cancelled or removed", causes[&job.id]);
             Change::Cancel(Some(Failure { at, error: Some(error.as_bytes().into()) }))
         });
@@ -217,20 +216,28 @@ impl Graph<'_> {
             .map(|(&job, _)| job)
             .collect();
         for ids in free.chunks(BATCH) {
-            let (jobs, held) = lock::available(ids.to_vec(), is_blocked);
-            held.into_iter().for_each(|id| self.left.blocked.add(id));
             let now = clock::now();
-            self.change(jobs, |_| Change::Unblock { now });
+            let held = self.change(ids.to_vec(), |_| Change::Unblock { now });
+            held.into_iter().for_each(|id| self.left.blocked.add(id));
         }
     }
 
-    /// Takes on the commit work that the change makes, so that this same commit does it.
-    fn change(&mut self, jobs: Vec<LockedJob>, change: impl Fn(&Job) -> Change<'static>) {
-        write::all(jobs.into_iter().map(|job| {
+    /// Changes those of the jobs that are blocked, and takes on the commit work that this makes.
+    /// Returns, in order, the ones that have to wait because they are locked or passed over.
+    fn change(&mut self, mut ids: Vec<i64>, change: impl Fn(&Job) -> Change<'static>) -> Vec<i64> {
+        let now = clock::now();
+        let is_passed_over =
+            |id: &mut i64| aside::list::retry_at(*id).is_some_and(|at| at > now && at.is_finite());
+        let resting: Vec<i64> = ids.extract_if(.., is_passed_over).collect();
+        let (jobs, mut held) = lock::available(ids, is_blocked);
+        let refused = aside::write_all(jobs.into_iter().map(|job| {
             let change = change(&job);
             (job, change)
         }));
         self.work.merge(txn::with(Transaction::take_work));
+        held.extend(resting.into_iter().chain(refused.passed_over));
+        held.sort_unstable();
+        held
     }
 }
 

@@ -9,7 +9,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::{leftovers, locks};
 use crate::job::settings::{self, GroupOrder};
-use crate::job::{Change, Job, LockedJob, Shelf, lock, write};
+use crate::job::{Change, Job, LockedJob, Shelf, aside, lock};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::group_floors::{GroupFloor, GroupId};
@@ -122,7 +122,7 @@ struct Group<'a> {
     changes: Vec<(LockedJob, Change<'static>)>,
     turns_given: usize,
     has_changed: bool,
-    /// False if a job that had to move was locked.
+    /// False if a job that had to move was locked, or could not be written.
     is_complete: bool,
 }
 
@@ -147,12 +147,21 @@ impl<'a> Group<'a> {
             is_complete: true,
         };
         let taken = group.take_back_turns(settings.group_concurrency);
-        write::all(group.changes.drain(..));
+        // A job that could not step back still has its turn.
+        let taken = taken + group.write();
         if taken < settings.group_concurrency {
             group.give_turns(most_turns.min(settings.group_concurrency - taken));
-            write::all(group.changes.drain(..));
+            group.write();
         }
         group
+    }
+
+    /// Returns how many jobs were passed over. After any refusal the floors are wrong, and a turn
+    /// may be free, so the group has to be settled again.
+    fn write(&mut self) -> usize {
+        let refused = aside::write_all(self.changes.drain(..));
+        self.is_complete &= refused.count() == 0;
+        refused.passed_over.len()
     }
 
     fn members(&self, turn: bool, from: i64, mut visit: impl FnMut(Job) -> ControlFlow<()>) {
@@ -230,9 +239,10 @@ impl<'a> Group<'a> {
         not_due.iter().for_each(|job| _ = self.step_back(job));
     }
 
-    /// Locks the job for a change, or returns false if another transaction holds it.
+    /// Locks the job for a change, or returns false if another transaction holds it or it is set aside.
     fn change(&mut self, job: &Job, change: Change<'static>) -> bool {
-        let locked = lock::try_lock(job).map(|job| self.changes.push((job, change))).is_some();
+        let locked = !aside::list::is_resting(job.id, self.now)
+            && lock::try_lock(job).map(|job| self.changes.push((job, change))).is_some();
         self.has_changed |= locked;
         self.is_complete &= locked;
         locked

@@ -77,6 +77,8 @@ pub enum Change<'a> {
         result: Option<Json<'a>>,
     },
     Dead(Failure),
+    /// Another change was refused, so it is dead without a reply.
+    SetAside(Failure),
     /// With the cause, if that is not an operator.
     Cancel(Option<Failure>),
 
@@ -156,7 +158,7 @@ impl Change<'_> {
                 }
                 finished(shelf)
             }
-            Self::Dead(_) => finished(Shelf::Dead),
+            Self::Dead(_) | Self::SetAside(_) => finished(Shelf::Dead),
             Self::Cancel(_) => finished(Shelf::Cancelled),
 
             Self::Revive { run_at, ref needs, keeps_dedupe_key } => Job {
@@ -180,6 +182,7 @@ impl Change<'_> {
             Self::Fail { failure, .. }
             | Self::PutBack(failure)
             | Self::Reclaim { failure, .. }
+            | Self::SetAside(failure)
             | Self::Dead(failure) => Some(failure),
             Self::Cancel(cause) => cause.as_ref(),
             _ => None,
@@ -194,7 +197,7 @@ impl Change<'_> {
         if let Self::Replace { payload, .. } = self { Some(*payload) } else { None }
     }
 
-    /// The state that it finishes the job in, whether or not the row is kept.
+    /// The state that its reply reports, whether or not the row is kept.
     pub(super) fn ending(&self) -> Option<State> {
         match self {
             Self::Done { .. } => Some(State::Done),

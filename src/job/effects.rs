@@ -47,7 +47,7 @@ pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: 
     let hints = txn.hints().queue(&old.queue);
     match change {
         Change::Done { .. } => hints.counts.done += 1,
-        Change::Dead(_) => hints.counts.dead += 1,
+        Change::Dead(_) | Change::SetAside(_) => hints.counts.dead += 1,
         // A late failure of a job that was put back was counted when its lease ended.
         _ => {
             hints.counts.retried +=

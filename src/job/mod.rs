@@ -6,9 +6,12 @@
 //! 4. `effects` works out from the old and the new row who must be told: waiters, floors, counters,
 //!    the job's group and its dependents. A caller has nothing to remember.
 //!
+//! Jobs that the caller did not name are written through [`aside`], so that one cannot stop the rest.
+//!
 //! For speed, a push ([`insert`]), a claim of a waiting job (`ops/claim`) and an ack that only
 //! deletes ([`plain_ack`]) have statements of their own.
 
+pub mod aside;
 mod change;
 mod effects;
 pub mod insert;

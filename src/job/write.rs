@@ -6,6 +6,7 @@ use super::change::Change;
 use super::lock::LockedJob;
 use super::row::Job;
 use super::{effects, insert, reply, settings};
+use crate::error::Error;
 use crate::pg::array::Column;
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
@@ -70,7 +71,7 @@ impl<'a> Update<'a> {
     }
 }
 
-const LARGEST_BATCH: usize = 1000;
+pub(super) const LARGEST_BATCH: usize = 1000;
 
 pub fn one(job: LockedJob, change: Change) {
     write(vec![(job, change)]);
@@ -88,42 +89,30 @@ pub fn all<'a>(changes: impl IntoIterator<Item = (LockedJob, Change<'a>)>) {
     }
 }
 
-/// For a scan that locks jobs as it finds them: writes what `find` adds, a batch at a time.
-///
-/// The batches start small and double, so that a scan with a time budget learns what its writes
-/// cost before it has taken on too many.
-pub fn as_found<'a, T>(find: impl FnOnce(&mut dyn FnMut(LockedJob, Change<'a>)) -> T) -> T {
-    let (mut batch, mut size) = (Vec::new(), 10);
-    let result = find(&mut |job, change| {
-        batch.push((job, change));
-        if batch.len() == size {
-            write(std::mem::take(&mut batch));
-            size = LARGEST_BATCH.min(2 * size);
-        }
-    });
-    all(batch);
-    result
-}
-
 /// One job's change, worked out.
 struct Step<'a> {
-    old: LockedJob,
-    change: Change<'a>,
+    old: &'a Job,
+    change: &'a Change<'a>,
     /// `None` if the row is removed.
     new: Option<Job>,
     retention: Option<Duration>,
 }
 
-fn write(changes: Vec<(LockedJob, Change)>) {
+fn write(mut changes: Vec<(LockedJob, Change)>) {
+    batch(&changes);
+    changes.iter_mut().for_each(|(job, _)| job.is_changed = true);
+}
+
+/// Leaves the jobs with the caller, who can try again after a rollback, or else marks them changed.
+pub(super) fn batch<'a>(changes: &'a [(LockedJob, Change<'a>)]) {
     let now = clock::now();
-    let plan = |(mut old, change): (LockedJob, _)| {
+    let plan = |(old, change): &'a (LockedJob, Change<'a>)| {
         let settings = settings::of(&old.queue);
-        let new = Change::apply(&change, &old, &settings, now);
+        let new = change.apply(old, &settings, now);
         let retention = new.as_ref().and_then(|new| new.shelf.retention(&settings));
-        old.is_changed = true;
         Step { old, change, new, retention }
     };
-    let steps: Vec<Step> = changes.into_iter().map(plan).collect();
+    let steps: Vec<Step> = changes.iter().map(plan).collect();
 
     for Step { old, change, .. } in &steps {
         // A reply quotes the payload, so it is made while the row is still there.
@@ -146,7 +135,7 @@ fn store(steps: &[Step]) {
     let (mut updates, mut removed): (Vec<Update>, Vec<Tid>) = (Vec::new(), Vec::new());
     for step in steps {
         match &step.new {
-            Some(new) => updates.push(Update::new(new, &step.change)),
+            Some(new) => updates.push(Update::new(new, step.change)),
             None => removed.push(step.old.row_id.tid),
         }
     }
@@ -160,5 +149,13 @@ fn store(steps: &[Step]) {
         }
     };
     let deleted = if removed.is_empty() { 0 } else { DELETE.run(Latest, &[&removed]) };
-    assert_eq!(updated + deleted, steps.len() as u64, "each locked job is written once");
+    check_written(updated + deleted, steps.len());
+}
+
+/// A BEFORE trigger that returns NULL skips its row, and nobody may then act as if it was written.
+pub fn check_written(written: u64, locked: usize) {
+    if written != locked as u64 {
+        Error::wrong_state("a trigger or a rule on queue_ext.job skipped the change of a job")
+            .raise();
+    }
 }

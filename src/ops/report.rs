@@ -4,7 +4,7 @@
 use super::backoff;
 use crate::flow::limits::Admission;
 use crate::job::receipt::Receipt;
-use crate::job::{Change, Failure, Job, lock, settings, write};
+use crate::job::{Change, Failure, Job, aside, lock, settings, write};
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{self, clock};
 use crate::text::Text;
@@ -56,6 +56,10 @@ pub fn extend(receipt: Receipt, lease: Interval) -> bool {
         return false;
     };
     let renew = |job| write::one(job, Change::Extend { until: clock::after(clock::now(), lease) });
+    // Its lease could not be ended, and a claim may have taken its slot all the same.
+    if job.has_lapsed(clock::now()) && aside::list::retry_at(job.id).is_some() {
+        return false;
+    }
     if job.has_lease() {
         renew(job);
         return true;
@@ -82,11 +86,11 @@ pub fn expire_worker(worker: &Text) -> usize {
     let is_same_claim =
         |job: &Job| job.receipt().is_some_and(|it| claims.binary_search(&it).is_ok());
     let jobs = lock::all(claims.iter().map(|claim| claim.id).collect(), is_same_claim);
-    let leases = jobs.iter().filter(|job| job.has_lease()).count();
+    let leased: Vec<i64> = jobs.iter().filter(|job| job.has_lease()).map(|job| job.id).collect();
 
     let error = Some(b"lease expired by queue_expire_worker"[..].into());
     let failure = Failure { at: clock::now(), error };
-    write::all(jobs.into_iter().map(|job| {
+    let refused = aside::write_all(jobs.into_iter().map(|job| {
         let change = match job.has_lease() {
             true if job.is_out_of_attempts() => Change::Dead(failure.clone()),
             true => Change::Fail { failure: failure.clone(), run_at: job.run_at },
@@ -94,5 +98,5 @@ pub fn expire_worker(worker: &Text) -> usize {
         };
         (job, change)
     }));
-    leases
+    leased.iter().filter(|id| !refused.passed_over.contains(id)).count()
 }

@@ -34,6 +34,34 @@ impl Relation {
         }
     }
 
+    /// Whether the table has a trigger, a rule, a check or a further index that could refuse an
+    /// UPDATE or a DELETE. Foreign keys are triggers.
+    pub fn may_refuse_changes(self, own_indexes: usize) -> bool {
+        // SAFETY: the relation is open while its entry is read. The list of indexes is a copy, and
+        // NULL if it is empty.
+        unsafe {
+            let relation = pg_sys::table_open(self.0, pg_sys::AccessShareLock as _);
+            let indexes = pg_sys::RelationGetIndexList(relation);
+            let class = &*(*relation).rd_rel;
+            let may_refuse = class.relchecks > 0
+                || class.relhasrules
+                || indexes.as_ref().is_some_and(|list| list.length as usize > own_indexes)
+                || (*relation).trigdesc.as_ref().is_some_and(|it| {
+                    it.trig_update_before_row
+                        || it.trig_update_after_row
+                        || it.trig_update_before_statement
+                        || it.trig_update_after_statement
+                        || it.trig_delete_before_row
+                        || it.trig_delete_after_row
+                        || it.trig_delete_before_statement
+                        || it.trig_delete_after_statement
+                });
+            pg_sys::list_free(indexes);
+            pg_sys::table_close(relation, pg_sys::NoLock as _);
+            may_refuse
+        }
+    }
+
     /// Tells this connection at its next command, and the others at commit, that the table changed.
     pub fn announce_change(self) {
         // SAFETY: in a transaction.

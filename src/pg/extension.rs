@@ -36,9 +36,10 @@ pub enum Table {
     Leftover,
     Resize,
     Schedule,
+    SetAside,
 }
 
-const TABLES: [(Table, &CStr); 8] = [
+const TABLES: [(Table, &CStr); 9] = [
     (Table::Job, c"job"),
     (Table::JobId, c"job_id"),
     (Table::LimitSeq, c"limit_seq"),
@@ -47,11 +48,17 @@ const TABLES: [(Table, &CStr); 8] = [
     (Table::Leftover, c"leftover"),
     (Table::Resize, c"resize"),
     (Table::Schedule, c"schedule"),
+    (Table::SetAside, c"set_aside"),
 ];
 
 impl Table {
+    /// `None` if the installed SQL is too old to have it.
+    pub fn find(self) -> Option<Relation> {
+        get().relations[self as usize]
+    }
+
     pub fn relation(self) -> Relation {
-        get().relations[self as usize].unwrap_or_else(|| {
+        self.find().unwrap_or_else(|| {
             let (_, name) = TABLES[self as usize];
             Error::version_mismatch(format!("The relation {name:?} is missing.")).raise()
         })

@@ -12,6 +12,8 @@ pub struct Walks {
     pub sleepers: Walk,
     pub retention: Walk,
     pub kept_jobs: Walk,
+    /// The last job in the table `set_aside` whose entry has been checked.
+    pub set_aside: Option<i64>,
 }
 
 /// A walk goes through the index in passes. A pass may take many batches, and many visits.
@@ -37,7 +39,7 @@ pub struct Place {
     pub began_at: Time,
 }
 
-shareable!(Walks { leases, sleepers, retention, kept_jobs });
+shareable!(Walks { leases, sleepers, retention, kept_jobs, set_aside });
 shareable!(Walk { place, rests_until, rested, rested_before });
 shareable!(Place { shelf, queue, due_at, id, began_at });
 

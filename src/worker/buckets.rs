@@ -9,8 +9,9 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::budget::{Budget, Progress};
-use crate::job::{Change, Job, lock, settings, write};
+use crate::job::{Change, Job, aside, lock, settings};
 use crate::ops::configure;
+use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::value::Tid;
 use crate::shared::queue_key::QueueKey;
@@ -36,6 +37,7 @@ pub fn is_misplaced(job: &Job) -> bool {
     !job.has_lease()
         && !job.shelf.is_finished()
         && job.bucket != settings::of(&job.queue).bucket_of(job.id)
+        && !aside::list::is_resting(job.id, clock::now())
 }
 
 /// If a pass is under way and has missed the queue's jobs, a later sweep asks again.
@@ -79,7 +81,7 @@ pub fn move_jobs(budget: Budget) -> Progress {
 /// Returns how many jobs it moved, and the last id it looked at unless that was the end.
 fn move_after(after_id: i64, budget: Budget) -> (usize, Option<i64>) {
     let (mut moved, mut looks, mut stopped_after) = (0, 0, None);
-    write::as_found(|add| {
+    let ((), refused) = aside::write_as_found(|add| {
         JOBS_AFTER.scan(Latest, &[&after_id], |row| {
             let job = Job::read(row);
             if is_misplaced(&job)
@@ -93,5 +95,5 @@ fn move_after(after_id: i64, budget: Budget) -> (usize, Option<i64>) {
             if stopped_after.is_some() { Break(()) } else { Continue(()) }
         });
     });
-    (moved, stopped_after)
+    (moved - refused.count(), stopped_after)
 }

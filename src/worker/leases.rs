@@ -7,7 +7,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::budget::{Budget, Progress};
 use super::timers::{self, Route};
-use crate::job::{Change, Job, LockedJob, Shelf, lane_sql, lock, queue, write};
+use crate::job::{Change, Job, LockedJob, Shelf, aside, lane_sql, lock, queue};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::lane::{LaneId, Span, UnindexedLeases};
@@ -39,7 +39,7 @@ pub fn index_and_expire(budget: Budget) -> Progress {
         spans.iter().for_each(|(queue, lane, span)| txn.locked(queue, *lane, *span, 0))
     });
     let mut jobs_seen = 0;
-    write::as_found(|add| {
+    aside::write_as_found(|add| {
         for (queue, lane, span) in spans {
             indexed = indexed.and(index(&queue, lane, span, budget, &mut jobs_seen, add));
         }
@@ -70,6 +70,10 @@ fn index(
                 return Break(());
             }
             *jobs_seen += 1;
+            // The sweep tells the lane about it again. Doing so here would take each batch back to it.
+            if aside::list::is_resting(job.id, now) {
+                return Continue(());
+            }
             // A job that is locked can be passed over. The transaction that holds it tells the
             // lane about it again when it ends, unless it has finished the job.
             if let Some(job) = lock::try_lock(&job) {
@@ -87,9 +91,12 @@ fn index(
 /// Needs no shared memory, and reads the whole table instead.
 pub fn expire_all() -> usize {
     let mut count = 0;
-    write::as_found(|add| {
+    let ((), refused) = aside::write_as_found(|add| {
         ALL_LAPSED.scan(Latest, &[&clock::now()], |row| {
-            if let Some(job) = lock::try_lock(&Job::read(row)) {
+            let job = Job::read(row);
+            if !aside::list::is_resting(job.id, clock::now())
+                && let Some(job) = lock::try_lock(&job)
+            {
                 let change = Change::for_lapsed(&job);
                 add(job, change);
                 count += 1;
@@ -97,5 +104,5 @@ pub fn expire_all() -> usize {
             Continue(())
         });
     });
-    count
+    count - refused.count()
 }

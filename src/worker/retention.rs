@@ -7,7 +7,9 @@
 use super::budget::{Budget, Progress};
 use super::timers::{Outcome, Route};
 use crate::flow::dependencies;
-use crate::job::{Change, Job, Shelf, settings};
+use crate::job::{Change, Job, Shelf, aside, settings};
+use crate::pg::{catalog, clock};
+use crate::shared;
 use crate::time::Time;
 
 const FINISHED: [Shelf; 6] = [
@@ -45,11 +47,24 @@ fn forget(job: &Job) -> Option<Change<'static>> {
 }
 
 pub(super) fn remove_old(budget: Budget) -> Progress {
+    tidy_set_aside(budget);
     let heads = EVERY_QUEUE.change_due(budget, forget);
     if heads.cut_a_queue_short || EVERY_JOB.state().place.is_some() {
         return heads.progress.and(EVERY_JOB.change_due(budget, forget).progress);
     }
     heads.progress
+}
+
+/// Goes a little further each time through the list of jobs that were set aside.
+fn tidy_set_aside(budget: Budget) {
+    let oid = catalog::current_database();
+    let swap_place = |place: Option<i64>| {
+        shared::with(|memory| {
+            std::mem::replace(&mut memory.databases.get(oid)?.walks.set_aside, place)
+        })
+    };
+    let after = swap_place(None).flatten().filter(|_| budget.rows != Budget::UNLIMITED.rows);
+    swap_place(aside::list::tidy(after.unwrap_or(0), budget.rows / 4));
 }
 
 /// Since when a job has been waiting to be removed, judging by the heads of each shelf's first
@@ -58,7 +73,7 @@ pub fn behind_since() -> Time {
     let mut since = Time::NEVER;
     for shelves in FINISHED.chunks(1) {
         Route { shelves, ..EVERY_QUEUE }.visit_due(None, GLANCE, |job, due| {
-            if !may_go(job) {
+            if !may_go(job) || aside::list::is_resting(job.id, clock::now()) {
                 return Outcome::Left;
             }
             since = since.min(due);

@@ -8,7 +8,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::time::{Duration, Instant};
 
 use super::budget::{Budget, Progress};
-use crate::job::{Change, Job, Shelf, lock, write};
+use crate::job::{Change, Job, Shelf, aside, lock};
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{catalog, clock};
 use crate::shared;
@@ -136,9 +136,10 @@ impl<'a> Route<'a> {
         change_for: impl Fn(&Job) -> Option<Change<'static>>,
     ) -> (Stretch, Option<Place>) {
         let mut again = Time::NEVER;
-        let (mut stretch, place) = write::as_found(|add| {
+        let ((mut stretch, place), refused) = aside::write_as_found(|add| {
             self.visit_due(place, budget, |job, _| {
-                let Some(change) = change_for(job) else {
+                let is_free = |_: &Change| !aside::list::is_resting(job.id, clock::now());
+                let Some(change) = change_for(job).filter(is_free) else {
                     return Outcome::Left;
                 };
                 let Some(job) = lock::try_lock(job) else {
@@ -149,6 +150,7 @@ impl<'a> Route<'a> {
                 Outcome::Changed
             })
         });
+        stretch.progress.count -= refused.count();
         stretch.progress.next = stretch.progress.next.min(again);
         (stretch, place)
     }

@@ -13,7 +13,7 @@ use super::slots::Slots;
 use crate::flow::locks;
 use crate::job::receipt::Receipt;
 use crate::job::settings::{self, Settings};
-use crate::job::{Change, Job, lock, write};
+use crate::job::{Change, Job, aside, lock};
 use crate::pg::clock;
 use crate::pg::lock::{Lock, Mode};
 use crate::shared::queue_key::QueueKey;
@@ -29,7 +29,7 @@ pub struct Admission {
     pub room: usize,
     /// If there is no room: when time alone may make some.
     pub due: Option<Time>,
-    /// Whether it marked a lapsed job dead to make room.
+    /// Whether it marked a lapsed job dead to make room, or set one aside.
     pub marked_dead: bool,
 }
 
@@ -115,7 +115,8 @@ impl Admission {
     }
 
     /// A lapsed lease holds its slot until it is acted on. A claim that needs the slot does that
-    /// itself, so that it does not depend on the background worker.
+    /// itself, so that it does not depend on the background worker. A job that cannot be written
+    /// gives up its slot all the same: its lease can no longer be extended.
     fn end_lapsed_leases(&mut self, slots: &mut Slots, grace: Duration) {
         let now = self.now;
         let is_over =
@@ -125,13 +126,15 @@ impl Admission {
             if slots.room() >= self.room {
                 break;
             }
-            if let Some(job) = lock::available(vec![id], is_over).0.pop() {
+            if aside::list::is_resting(id, now) {
+                slots.free(id);
+            } else if let Some(job) = lock::available(vec![id], is_over).0.pop() {
                 let change = Change::for_lapsed(&job);
                 self.marked_dead |= matches!(change, Change::Dead(_));
                 changes.push((job, change));
                 slots.free(id);
             }
         }
-        write::all(changes);
+        self.marked_dead |= aside::write_all(changes).count() > 0;
     }
 }

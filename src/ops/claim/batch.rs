@@ -1,7 +1,8 @@
 //! One queue's share of a claim.
 //!
 //! A waiting job is leased here and not through `job::write`, with an UPDATE that changes no
-//! indexed column. Only a job whose lease has lapsed takes the general path.
+//! indexed column. Only a job whose lease has lapsed takes the general path. That may refuse it, so
+//! it and the jobs after it are handed out only once they are written.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -11,7 +12,7 @@ use super::{lanes, scan_window};
 use crate::flow::groups;
 use crate::flow::limits::Admission;
 use crate::job::receipt::Receipt;
-use crate::job::{Change, Failure, Shelf, lane_sql, lock, write};
+use crate::job::{Change, Failure, Shelf, aside, lane_sql, lock, write};
 use crate::pg::extension::Table;
 use crate::pg::record::record;
 use crate::pg::row_lock::{RowId, RowLocker};
@@ -46,6 +47,7 @@ statements! {
     /// Read until enough jobs are locked; `RowLocker::try_lock` is its SKIP LOCKED.
     SCAN = "SELECT", Candidate::columns(), "FROM queue_ext.job WHERE", lane_sql::in_span(),
         "ORDER BY due_at, id";
+    LEASED = "SELECT priority,", Candidate::columns(), "FROM queue_ext.job WHERE id = $1";
     /// The token is made as in `Batch::receipt_for`.
     LEASE = "
         UPDATE queue_ext.job
@@ -56,6 +58,7 @@ statements! {
 
 pub struct Taken {
     pub receipts: Vec<Receipt>,
+    /// Or set a job aside.
     pub marked_dead: bool,
     /// The earliest time at which a job that was passed over can be claimed.
     pub due: Time,
@@ -79,6 +82,7 @@ pub fn take(
         taken: Taken { receipts: Vec::new(), marked_dead: false, due: Time::NEVER },
         waiting: Vec::new(),
         lapsed: BTreeMap::new(),
+        handed_out: 0,
         groups_fallen_due: BTreeSet::new(),
     };
     batch.take_from_lanes();
@@ -101,6 +105,8 @@ struct Batch<'a> {
     waiting: Vec<Tid>,
     /// Lapsed jobs that are locked, by id, each with its new token or else to be marked dead.
     lapsed: BTreeMap<i64, Option<i64>>,
+    /// How many of the receipts taken have gone to the caller.
+    handed_out: usize,
     /// The loose groups in which a delayed job has fallen due, and needs a turn.
     groups_fallen_due: BTreeSet<Text>,
 }
@@ -122,6 +128,18 @@ impl Batch<'_> {
     }
 
     fn take_from_lanes(&mut self) {
+        loop {
+            self.scan_lanes();
+            let lost_jobs = self.write_lapsed();
+            self.lease_waiting();
+            self.hand_out_the_rest();
+            if !lost_jobs {
+                break;
+            }
+        }
+    }
+
+    fn scan_lanes(&mut self) {
         let mut after = LaneId::BEFORE_ALL;
         while self.room() > 0 {
             let lanes = lanes::next_priority(self.queue, after, self.admission.now);
@@ -133,8 +151,6 @@ impl Batch<'_> {
                 }
             }
         }
-        self.write_lapsed();
-        self.lease_waiting();
     }
 
     fn scan_lane(&mut self, lane: LaneId) {
@@ -181,6 +197,8 @@ impl Batch<'_> {
         let is_last_attempt = job.lease_until.is_some() && job.attempt >= max_attempts;
         if let Some(until) = job.lease_until {
             let until = if is_last_attempt { until + self.request.grace() } else { until };
+            let retry_at = (until <= now).then(|| aside::list::retry_at(job.id)).flatten();
+            let until = retry_at.unwrap_or(until);
             if until > now {
                 self.taken.due = self.taken.due.min(until);
                 UnindexedLeases { span: Span::of(key), until }.add_to(&mut found.running);
@@ -211,19 +229,37 @@ impl Batch<'_> {
             self.waiting.push(job.row_id.tid);
             Span::of(key).add_to(&mut found.locked);
         }
+        if job.lease_until.is_none() && self.handed_out == self.taken.receipts.len() {
+            self.hand_out(job, receipt, job.attempt + 1, found.lane.priority);
+        }
         self.taken.receipts.push(receipt);
+        if self.room() > 0 || found.looks_ahead { Continue(()) } else { Break(key) }
+    }
+
+    fn hand_out(&mut self, job: &Candidate, receipt: Receipt, attempt: i32, priority: i16) {
+        self.handed_out += 1;
         (self.hand_out)(Claimed {
             receipt,
             pushed_at: job.pushed_at,
             payload: job.payload,
-            attempt: job.attempt + 1,
-            max_attempts,
+            attempt,
+            max_attempts: job.max_attempts.unwrap_or(self.admission.settings.max_attempts),
             queue: self.queue,
-            priority: found.lane.priority,
+            priority,
             group_key: job.group_key,
             lease_until: self.lease_until,
         });
-        if self.room() > 0 || found.looks_ahead { Continue(()) } else { Break(key) }
+    }
+
+    fn hand_out_the_rest(&mut self) {
+        for place in self.handed_out..self.taken.receipts.len() {
+            let receipt = self.taken.receipts[place];
+            LEASED.scan(Snapshot::Latest, &[&receipt.id], |row| {
+                let (priority, job) = (row.get(), Candidate::read(row));
+                self.hand_out(&job, receipt, job.attempt, priority);
+                Break(())
+            });
+        }
     }
 
     /// The token's lowest bit is set if the job's ack has more to do than delete it.
@@ -231,14 +267,15 @@ impl Batch<'_> {
         Receipt { id: job.id, token: self.token | i64::from(job.sends_reply) }
     }
 
-    fn write_lapsed(&mut self) {
+    /// Returns whether a job that was to be handed out could not be written.
+    fn write_lapsed(&mut self) -> bool {
         let tokens = std::mem::take(&mut self.lapsed);
         if tokens.is_empty() {
-            return;
+            return false;
         }
         // The scan has locked them already, so this only reads their whole rows.
         let jobs = lock::all(tokens.keys().copied().collect(), |_| true);
-        write::all(jobs.into_iter().map(|job| {
+        let refused = aside::write_all(jobs.into_iter().map(|job| {
             let failure = Failure::of_lapsed(&job);
             let change = match tokens[&job.id] {
                 Some(token) => {
@@ -249,15 +286,21 @@ impl Batch<'_> {
             };
             (job, change)
         }));
+        self.taken.marked_dead |= refused.count() > 0;
+        let lost: BTreeSet<i64> = refused.dead.into_iter().chain(refused.passed_over).collect();
+        let room = self.room();
+        self.taken.receipts.retain(|receipt| !lost.contains(&receipt.id));
+        self.room() > room
     }
 
     fn lease_waiting(&mut self) {
         let tids = std::mem::take(&mut self.waiting);
         if !tids.is_empty() {
-            LEASE.run(
+            let leased = LEASE.run(
                 Snapshot::Latest,
                 &[&tids, &self.lease_until, &self.request.worker, &self.token],
             );
+            write::check_written(leased, tids.len());
             txn::with(|txn| txn.hints().queue(self.queue).counts.claimed += tids.len() as i64);
         }
     }
