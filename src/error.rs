@@ -69,10 +69,11 @@ impl Error {
     }
 
     /// Whether a chore may blame the row that it was working on. It may not for a cancel, a timeout,
-    /// a shutdown, a lost race, a lack of resources or a version mismatch, which any row would meet.
+    /// a shutdown, a lost race or connection, a lack of resources or a version mismatch, which any row would meet.
     pub fn is_the_rows_fault(&self) -> bool {
         const CLASS: isize = (1 << 12) - 1;
         let classes = [
+            Code::ERRCODE_CONNECTION_EXCEPTION,
             Code::ERRCODE_INVALID_TRANSACTION_STATE,
             Code::ERRCODE_TRANSACTION_ROLLBACK,
             Code::ERRCODE_INSUFFICIENT_RESOURCES,

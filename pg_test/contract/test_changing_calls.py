@@ -151,6 +151,10 @@ UNSAFE = {
     "SELECT FROM deleted WHERE gone ORDER BY payload LIMIT 2": LAST,
     "SELECT FROM deleted JOIN churned ON k = group_key AND (gone OR k = '')": CHURNED,
     f"SELECT FROM queue_jobs, {GO} gone WHERE gone ORDER BY payload LIMIT 2": LAST,
+    f"""SELECT FROM queue_jobs, LATERAL (VALUES ({GO}), (false)) v (gone) WHERE gone
+        ORDER BY payload LIMIT 2""": LAST,
+    f"SELECT FROM queue_jobs, unnest(ARRAY[{GO}]) gone WHERE gone ORDER BY payload LIMIT 2": LAST,
+    f"{JOB} (SELECT (SELECT {GO})) ORDER BY payload LIMIT 2": LAST,
     f"SELECT queue_cancel_many(ARRAY({JOB} {IS_CHURNED} AND {GO}))": CHURNED,
     # Writes.
     "UPDATE mine SET seen = true FROM churned c WHERE mine.k = c.k AND queue_delete(job)": CHURNED,

@@ -7,10 +7,8 @@ from harness import Queue, ids, wait_until
 
 MARKED_DEAD, PASSED_OVER = "marked dead", "passed over"
 
-#: What a user's trigger refuses, so that the job is set aside in each of the two ways.
-REFUSES = {MARKED_DEAD: "new.shelf <> 'x'", PASSED_OVER: "true"}
-
-either_way = pytest.mark.parametrize("fate", REFUSES)
+#: What a user's trigger refuses. A job that was not about to end is passed over either way.
+either_way = pytest.mark.parametrize("when", ["new.shelf <> 'x'", "true"])
 
 
 def refuse(q, job, when="true", event="UPDATE", action="RAISE 'not this one'"):
@@ -69,12 +67,9 @@ def outlive_leases(q):
     q.outlive(q.value("SELECT max(lease_until) FROM queue_ext.job"))
 
 
-def recover(q, job, fate):
+def recover(q, job):
     """The operator removes the cause. Returns the job once it is claimed."""
     q.run("DROP TRIGGER refuse ON queue_ext.job")
-    if fate == MARKED_DEAD:
-        assert not chores(q)[0]
-        assert q.retry(job)
     (claimed,) = eventually(q, lambda: q.claim(10))
     assert claimed.id == job
     assert chores(q)[0]
@@ -150,13 +145,13 @@ def test_errors_that_cannot_be_added_to_are_kept_as_text(q):
 @either_way
 @pytest.mark.parametrize("action", ["RAISE 'not this one' USING ERRCODE = 'U0001'", "RETURN NULL"])
 def test_a_claim_hands_out_the_next_job_in_place_of_a_lapsed_one_that_is_refused(
-    q, fate, action, keep_worker_out
+    q, when, action, keep_worker_out
 ):
     keep_worker_out()
     first, bad, *lapsed = q.push_many(4)
     start(q)
     waiting = q.push_many(["a", "b"])
-    refuse(q, bad, REFUSES[fate], action=action)
+    refuse(q, bad, when, action=action)
     outlive_leases(q)
     jobs = q.claim(4, lease="1 h")
     assert [(job.id, job.attempt, job.payload) for job in jobs] == [
@@ -167,8 +162,8 @@ def test_a_claim_hands_out_the_next_job_in_place_of_a_lapsed_one_that_is_refused
     ]
     q.ack_all(*jobs)
     assert q.work(10) == ["b"]
-    assert_reported(q, bad, fate, "skipped" if action == "RETURN NULL" else "not this one")
-    recover(q, bad, fate)
+    assert_reported(q, bad, PASSED_OVER, "skipped" if action == "RETURN NULL" else "not this one")
+    recover(q, bad)
 
 
 def test_no_job_is_handed_out_whose_lease_a_trigger_skipped(q):
@@ -181,32 +176,32 @@ def test_no_job_is_handed_out_whose_lease_a_trigger_skipped(q):
 
 
 @either_way
-def test_a_refused_job_does_not_keep_the_only_slot(q, fate, keep_worker_out):
+def test_a_refused_job_does_not_keep_the_only_slot(q, when, keep_worker_out):
     q.configure("default", concurrency=1)
     keep_worker_out()
     bad, *_ = q.push_many(3)
     job = q.take(lease="1 ms")
-    refuse(q, bad, REFUSES[fate])
+    refuse(q, bad, when)
     q.outlive(job.lease_until)
     assert q.work(10) == [1]
     assert not q.extend(job.receipt, "1 h")
     assert q.work(10) == [2]
-    assert_reported(q, bad, fate)
-    recover(q, bad, fate)
+    assert_reported(q, bad, PASSED_OVER)
+    recover(q, bad)
 
 
 @either_way
-def test_the_chores_put_back_the_other_lapsed_jobs(q, fate):
+def test_the_chores_put_back_the_other_lapsed_jobs(q, when):
     with q.db.transaction():
         pushed = q.push_many(30)
         bad = pushed.pop(12)
         start(q)
-        refuse(q, bad, REFUSES[fate])
+        refuse(q, bad, when)
     leased = "SELECT id FROM queue_ext.job WHERE lease_until IS NOT NULL AND id <> %s"
     eventually(q, lambda: not q.column(leased, bad))
-    assert_reported(q, bad, fate)
+    assert_reported(q, bad, PASSED_OVER)
     assert sorted(q.claim_ids()) == pushed
-    recover(q, bad, fate)
+    recover(q, bad)
 
 
 def test_a_job_that_is_passed_over_is_not_tried_at_every_claim(q):
@@ -227,14 +222,14 @@ def test_a_job_that_is_passed_over_is_not_tried_at_every_claim(q):
 
 
 @either_way
-def test_an_ack_commits_though_one_dependent_cannot_be_released(q, fate):
+def test_an_ack_commits_though_one_dependent_cannot_be_released(q, when):
     job = q.start_job()
     before, bad, after = q.push_many(3, depends_on=[job.id])
-    refuse(q, bad, REFUSES[fate])
+    refuse(q, bad, when)
     q.ack_all(job)
     assert q.claim_ids() == [before, after]
-    assert_reported(q, bad, fate)
-    recover(q, bad, fate)
+    assert_reported(q, bad, PASSED_OVER)
+    recover(q, bad)
 
 
 def test_a_cancel_commits_though_one_dependents_reply_is_refused(q):
@@ -261,33 +256,33 @@ def test_a_dependent_that_is_passed_over_is_cancelled_later(q):
 
 
 @either_way
-def test_an_ack_commits_though_its_groups_next_job_cannot_have_its_turn(q, fate):
+def test_an_ack_commits_though_its_groups_next_job_cannot_have_its_turn(q, when):
     _, bad, last = q.push_many(3, group_key="g")
     _, elsewhere = q.push_many(2, group_key="h")
-    refuse(q, bad, REFUSES[fate])
+    refuse(q, bad, when)
     q.ack_all(*q.claim(10))
-    assert_reported(q, bad, fate)
+    assert_reported(q, bad, PASSED_OVER)
 
     # A job that is passed over keeps its place in its group's order.
-    expected = [last, elsewhere] if fate == MARKED_DEAD else [elsewhere]
+    expected = [elsewhere]
     eventually(q, lambda: q.count("ready") == len(expected))
     jobs = q.claim(10)
     assert sorted(ids(jobs)) == expected
     q.ack_all(*jobs)
-    q.ack_all(recover(q, bad, fate))
-    assert q.claim_ids() == ([] if fate == MARKED_DEAD else [last])
+    q.ack_all(recover(q, bad))
+    assert q.claim_ids() == [last]
 
 
 @either_way
-def test_the_other_delayed_jobs_of_loose_groups_wake(q, fate):
+def test_the_other_delayed_jobs_of_loose_groups_wake(q, when):
     q.configure("default", group_order="loose")
     with q.db.transaction():
         bad, other = (q.push(group_key=key, delay="500 ms") for key in "gh")
-        refuse(q, bad, f"old.shelf = 's' AND {REFUSES[fate]}")
+        refuse(q, bad, f"old.shelf = 's' AND {when}")
     eventually(q, lambda: q.state(other) == "ready")
     assert q.claim_ids() == [other]
-    assert_reported(q, bad, fate)
-    recover(q, bad, fate)
+    assert_reported(q, bad, PASSED_OVER)
+    recover(q, bad)
 
 
 def test_retention_passes_over_a_job_that_a_foreign_key_holds(q):
@@ -337,7 +332,9 @@ def test_a_running_job_whose_lease_cannot_be_indexed_goes_on_running(q):
 
 
 @pytest.mark.plain_only
-@pytest.mark.parametrize("code", ["57014", "55P03", "40P01", "40001", "57P01", "53100", "58030"])
+@pytest.mark.parametrize(
+    "code", ["08001", "57014", "55P03", "40P01", "40001", "57P01", "53100", "58030"]
+)
 def test_what_is_not_the_jobs_fault_sets_nothing_aside(q, code):
     job = q.push()
     start(q)
@@ -356,7 +353,7 @@ def test_a_rollback_gives_back_the_jobs_of_a_claim_that_set_one_aside(q, connect
     keep_worker_out()
     bad, lapsed = q.push_many(2)
     start(q)
-    refuse(q, bad, REFUSES[MARKED_DEAD])
+    refuse(q, bad, "new.shelf <> 'x'")
     waiting = q.push()
     outlive_leases(q)
     q.begin()
@@ -397,3 +394,14 @@ def test_the_chores_get_past_more_refused_jobs_than_fit_a_batch(q):
     eventually(q, lambda: q.state(other) == "dead")
     eventually(q, lambda: q.value("SELECT count(*) FROM queue_ext.set_aside") == 1500)
     assert "; at least 995 more are set aside" in chores(q)[1]
+
+
+def test_a_job_that_was_marked_dead_can_be_retried_once_the_cause_is_gone(q):
+    bad = push_with_refused_reply(q)
+    start(q)
+    eventually(q, lambda: q.state(bad) == "dead")
+    q.run("ALTER TABLE queue_ext.job DROP CONSTRAINT no_such_reply")
+    assert not chores(q)[0]
+    assert q.retry(bad)
+    assert q.work() == ["bad"]
+    assert chores(q)[0]

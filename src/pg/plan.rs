@@ -138,17 +138,57 @@ impl Reader<'_> {
                 kind: kind(plan, !conditions.is_empty()),
                 inputs: inputs.chain(self.functions_in_from(plan)).collect(),
                 conditions,
-                columns: self.list((*plan).targetlist),
+                columns: self.columns(plan),
             }
         }
     }
 
-    /// `FROM f(x)` reads like `FROM (SELECT f(x))` if the function returns one value.
+    /// `FROM f(x)` reads like `FROM (SELECT f(x))` if the function returns one value, and
+    /// `VALUES` likewise. Each column of a set counts as coming from its function's arguments.
     unsafe fn functions_in_from(&self, plan: *mut pg_sys::Plan) -> Option<Node> {
         // SAFETY: see `Reader`.
         unsafe {
-            let columns = single_row_functions(plan)?.into_iter().map(|it| self.expr(it)).collect();
+            let columns = match (*plan).type_ {
+                Tag::T_ValuesScan => self.values(&*plan.cast()),
+                Tag::T_FunctionScan => match single_row_functions(plan) {
+                    Some(calls) => calls.into_iter().map(|it| self.expr(it)).collect(),
+                    None => self.arguments_of_sets(&*plan.cast()),
+                },
+                _ => return None,
+            };
             Some(Node { kind: without_from(plan), inputs: vec![], conditions: vec![], columns })
+        }
+    }
+
+    unsafe fn values(&self, scan: &pg_sys::ValuesScan) -> Vec<Expr> {
+        let mut columns: Vec<Vec<Expr>> = Vec::new();
+        // SAFETY: see `Reader`. Each row is a list of expressions.
+        for row in unsafe { items::<List>(scan.values_lists).map(|row| self.list(row)) } {
+            columns.resize_with(row.len(), Vec::new);
+            columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
+        }
+        columns.into_iter().map(Expr::Other).collect()
+    }
+
+    unsafe fn arguments_of_sets(&self, scan: &pg_sys::FunctionScan) -> Vec<Expr> {
+        // SAFETY: see `Reader`.
+        unsafe {
+            let calls = items::<pg_sys::RangeTblFunction>(scan.functions).map(|call| &*call);
+            let columns = calls.flat_map(|call| (0..call.funccolcount).map(|_| call.funcexpr));
+            columns.map(|call| Expr::Other(self.parts(call))).collect()
+        }
+    }
+
+    /// A node's select list. If the node is run again for each row of an outer query, so are the
+    /// subqueries that it runs first, which its expressions see only as parameters.
+    unsafe fn columns(&self, plan: *mut pg_sys::Plan) -> Vec<Expr> {
+        // SAFETY: see `Reader`.
+        unsafe {
+            let mut columns = self.list((*plan).targetlist);
+            if !(*plan).extParam.is_null() {
+                columns.extend(self.list((*plan).initPlan));
+            }
+            columns
         }
     }
 
@@ -299,7 +339,7 @@ unsafe fn kind(plan: *mut pg_sys::Plan, has_conditions: bool) -> Kind {
                 if ((*plan.cast::<pg_sys::Unique>()).numCols as usize)
                     < items::<pg_sys::Node>((*plan).targetlist).count() =>
             {
-                Kind::Skip("DISTINCT ON")
+                Kind::Skip("DISTINCT")
             }
             Tag::T_SetOp => Kind::Skip("INTERSECT or EXCEPT"),
             Tag::T_WindowAgg if !(*plan.cast::<pg_sys::WindowAgg>()).runCondition.is_null() => {

@@ -1,8 +1,8 @@
 //! Writing jobs that the caller did not name, so that one which cannot be written stops no other.
 //!
 //! A batch that can fail is written in a savepoint, and if it does fail, in halves. The job that
-//! fails alone is *set aside*: it is marked dead, with the cause as its error and without a reply.
-//! If that is refused too, or the job can do without the change, it is *passed over*: left as it
+//! fails alone is *set aside*. If the change was to end it, it is marked dead, with the cause as its
+//! error and without a reply. Otherwise, or if that is refused too, it is *passed over*: left as it
 //! is, and tried again after a pause. [`list`] remembers both kinds.
 
 pub mod list;
@@ -107,11 +107,9 @@ fn set_aside(job: &mut LockedJob, change: &Change, error: &Error, refused: &mut 
     // In ASCII, which every encoding can hold.
     let in_ascii = error.message.chars().map(|it| if it.is_ascii() { it } else { '?' });
     let cause: String = in_ascii.take(MOST_CAUSE_CHARACTERS).collect();
-    let is_dispensable = matches!(
-        change,
-        Change::IndexLease | Change::VoidReceipt | Change::Rebucket | Change::Forget
-    );
-    if !is_dispensable && mark_dead(job, format!("set aside: {cause}").as_bytes().into()) {
+    // The cause may pass, and then a job that had attempts left must not have died of it.
+    if change.ending().is_some() && mark_dead(job, format!("set aside: {cause}").as_bytes().into())
+    {
         job.is_changed = true;
         list::add(job.id, &cause, Time::NEVER, Time::NEVER);
         refused.dead.push(job.id);
