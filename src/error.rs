@@ -7,6 +7,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 const VERSION_MISMATCH: &str = "the installed SQL of queue_ext does not match its library";
 
+const DROPPED: &str = "the extension queue_ext has been dropped";
+
 #[derive(Debug)]
 pub struct Error {
     code: Code,
@@ -64,6 +66,15 @@ impl Error {
         )
     }
 
+    /// 55000, for a call or a chore that DROP EXTENSION has overtaken.
+    pub fn dropped() -> Self {
+        Self::wrong_state(DROPPED)
+    }
+
+    pub fn is_dropped(&self) -> bool {
+        self.message == DROPPED
+    }
+
     pub fn is_version_mismatch(&self) -> bool {
         self.message == VERSION_MISMATCH
     }
@@ -82,6 +93,7 @@ impl Error {
         ];
         !(classes.iter().any(|&class| self.code as isize & CLASS == class as isize)
             || self.code == Code::ERRCODE_LOCK_NOT_AVAILABLE
+            || self.is_dropped()
             || self.is_version_mismatch())
     }
 

@@ -20,8 +20,11 @@ KILLED = "was terminated by signal 9:"
 
 def signal_backend(cluster, number):
     with cluster.connect() as db:
-        os.kill(db.info.backend_pid, number)
+        pid = db.info.backend_pid
+        os.kill(pid, number)
         wait_until(lambda: not is_alive(db))
+    # The connection can end before the postmaster has logged why.
+    wait_until(lambda: "terminating any other" in cluster.log().partition(f"(PID {pid})")[2])
 
 
 def segfault(cluster):

@@ -47,7 +47,9 @@ def test_with_an_old_snapshot_floors_keep_claims_fast(cluster, q, connect):
     reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM pg_class")
     for _ in range(3):
         q.push_many(10_000)
-        assert len(q.work(n=10_000)) == 10_000
+        # Acked at once: on a busy machine, the worker would otherwise find leases to index.
+        with q.db.transaction():
+            assert len(q.work(n=10_000)) == 10_000
     if cluster.preload:
         assert_flat(fresh, cost(q))
     else:

@@ -134,7 +134,7 @@ fn look_up(generation: u64) -> Option<()> {
 }
 
 fn dropped() -> ! {
-    Error::wrong_state("the extension queue_ext has been dropped").raise()
+    Error::dropped().raise()
 }
 
 /// `pg_extension.extversion`, or `None` if the extension is not installed.

@@ -155,7 +155,9 @@ fn run_batch(oid: u32, chore: Chore) -> Due {
                 .filter(|_| outside::may_do_chores())
                 .map_or(Progress::NOTHING, |_| chore.run(budget))
         })
-    });
+    })
+    // That is no failure, and must not show in the health of an extension that is created anew.
+    .or_else(|error| if error.is_dropped() { Ok(Progress::NOTHING) } else { Err(error) });
     let ended = Instant::now();
     let name = chore.name().to_bytes();
     let failure = outcome.as_ref().err().map(|error| InlineText::new(error.message.as_bytes()));
