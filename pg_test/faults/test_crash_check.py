@@ -24,7 +24,8 @@ def signal_backend(cluster, number):
         os.kill(pid, number)
         wait_until(lambda: not is_alive(db))
     # The connection can end before the postmaster has logged why.
-    wait_until(lambda: "terminating any other" in cluster.log().partition(f"(PID {pid})")[2])
+    if number != signal.SIGTERM:
+        wait_until(lambda: "terminating any other" in cluster.log().partition(f"(PID {pid})")[2])
 
 
 def segfault(cluster):

@@ -13,7 +13,9 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, NodeTag as Tag, Oid, SysCacheIdentifier::PROCOID};
 
 use super::context::Context;
-use super::plan::{Function, Plan, Reader, items};
+use super::plan::{Function, Plan};
+use super::plan_nodes::items;
+use super::plan_reader::Reader;
 use super::value::{Decode, Encode, SqlType, sql_types};
 use crate::error::Result;
 

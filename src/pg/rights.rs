@@ -9,6 +9,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, Datum, InvalidOid, Oid};
 
 use super::call::Call;
+use super::setting::with_setting;
 use crate::error::{Error, Result};
 
 /// A public function of 0.1.0. The argument types tell it from a user's function of the same name.
@@ -85,20 +86,8 @@ fn as_user<T>(user: Oid, work: impl FnOnce() -> T) -> T {
     // SAFETY: in a transaction. After an error, the abort puts back both the user and the setting.
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut caller, &mut flags);
-        let level = pg_sys::NewGUCNestLevel();
         pg_sys::SetUserIdAndSecContext(user, flags | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
-        pg_sys::set_config_option(
-            c"search_path".as_ptr(),
-            c"pg_catalog, pg_temp".as_ptr(),
-            pg_sys::GucContext::PGC_USERSET,
-            pg_sys::GucSource::PGC_S_SESSION,
-            pg_sys::GucAction::GUC_ACTION_SAVE,
-            true,
-            0,
-            false,
-        );
-        let result = work();
-        pg_sys::AtEOXact_GUC(true, level);
+        let result = with_setting(c"search_path", c"pg_catalog, pg_temp", work);
         pg_sys::SetUserIdAndSecContext(caller, flags);
         result
     }

@@ -4,6 +4,7 @@ use std::ffi::CString;
 
 use pgrx::{PgSqlErrorCode, PgTryBuilder, pg_sys};
 
+use super::setting::with_setting;
 use super::value::Encode;
 use crate::time::Time;
 
@@ -51,21 +52,5 @@ pub fn is_known_to_sql(text: &[u8]) -> bool {
 /// Runs `work` with `TimeZone` set to GMT. From PostgreSQL 18 on, the abbreviations of the
 /// session's zone come before those of `timezone_abbreviations`: in Shanghai, `CST` is China's.
 pub fn without_session_zone<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: this is what a function's SET clause does. After an error the abort restores it.
-    unsafe {
-        let level = pg_sys::NewGUCNestLevel();
-        pg_sys::set_config_option(
-            c"timezone".as_ptr(),
-            c"GMT".as_ptr(),
-            pg_sys::GucContext::PGC_USERSET,
-            pg_sys::GucSource::PGC_S_SESSION,
-            pg_sys::GucAction::GUC_ACTION_SAVE,
-            true,
-            0,
-            false,
-        );
-        let result = work();
-        pg_sys::AtEOXact_GUC(true, level);
-        result
-    }
+    with_setting(c"timezone", c"GMT", work)
 }

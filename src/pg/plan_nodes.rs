@@ -1,0 +1,172 @@
+//! What each kind of plan node does with its rows.
+//!
+//! Each function takes part of a finished plan, and casts a node only to what its tag names.
+
+use pgrx::pg_sys::{self, JoinType, List, NodeTag as Tag};
+
+use super::plan::Kind;
+
+/// # Safety
+/// `list` is NIL or a list of pointers to `T`, which outlives the iterator.
+pub(super) unsafe fn items<T>(list: *const List) -> impl Iterator<Item = *mut T> {
+    // SAFETY: a list has `length` cells.
+    let cells = unsafe {
+        list.as_ref()
+            .map_or(&[][..], |list| std::slice::from_raw_parts(list.elements, list.length as usize))
+    };
+    // SAFETY: the caller's promise.
+    cells.iter().map(|cell| unsafe { cell.ptr_value }.cast())
+}
+
+pub(super) unsafe fn inputs(plan: *mut pg_sys::Plan) -> Vec<*mut pg_sys::Plan> {
+    // SAFETY: see the top of this file.
+    unsafe {
+        let mut inputs = vec![(*plan).lefttree, (*plan).righttree];
+        match (*plan).type_ {
+            Tag::T_Append => inputs.extend(items((*plan.cast::<pg_sys::Append>()).appendplans)),
+            Tag::T_MergeAppend => {
+                inputs.extend(items((*plan.cast::<pg_sys::MergeAppend>()).mergeplans));
+            }
+            Tag::T_CustomScan => {
+                inputs.extend(items((*plan.cast::<pg_sys::CustomScan>()).custom_plans));
+            }
+            Tag::T_SubqueryScan => inputs.push((*plan.cast::<pg_sys::SubqueryScan>()).subplan),
+            _ => {}
+        }
+        inputs.retain(|input| !input.is_null());
+        inputs
+    }
+}
+
+/// The lists of conditions, in the order in which the executor tries them. Those of an index are
+/// left out: they come first, and call nothing volatile. So does the one-time condition of a
+/// `Result` that has an input.
+pub(super) unsafe fn conditions(plan: *mut pg_sys::Plan) -> Vec<*mut List> {
+    // SAFETY: see the top of this file. Each kind of join begins with a `Join`.
+    unsafe {
+        let on = || (*plan.cast::<pg_sys::Join>()).joinqual;
+        let mut lists = match (*plan).type_ {
+            Tag::T_NestLoop => vec![on()],
+            Tag::T_HashJoin => vec![(*plan.cast::<pg_sys::HashJoin>()).hashclauses, on()],
+            Tag::T_MergeJoin => vec![(*plan.cast::<pg_sys::MergeJoin>()).mergeclauses, on()],
+            Tag::T_Result if (*plan).lefttree.is_null() => {
+                vec![(*plan.cast::<pg_sys::Result>()).resconstantqual.cast()]
+            }
+            Tag::T_ModifyTable => {
+                let write = &*plan.cast::<pg_sys::ModifyTable>();
+                // Each partition has the same actions.
+                let actions = items::<List>(write.mergeActionLists).take(1);
+                let actions = actions.flat_map(|list| items::<pg_sys::MergeAction>(list));
+                actions.map(|it| (*it).qual.cast()).chain([write.onConflictWhere.cast()]).collect()
+            }
+            _ => vec![],
+        };
+        lists.push((*plan).qual);
+        lists
+    }
+}
+
+pub(super) unsafe fn kind(plan: *mut pg_sys::Plan, has_conditions: bool) -> Kind {
+    // SAFETY: see the top of this file.
+    unsafe {
+        match (*plan).type_ {
+            Tag::T_FunctionScan | Tag::T_ValuesScan | Tag::T_TableFuncScan => Kind::Given,
+            Tag::T_Result if (*plan).lefttree.is_null() => without_from(plan),
+            Tag::T_CteScan => Kind::With((*plan.cast::<pg_sys::CteScan>()).ctePlanId as usize - 1),
+            Tag::T_NestLoop | Tag::T_HashJoin | Tag::T_MergeJoin => join(plan, has_conditions),
+            Tag::T_ModifyTable => Kind::Write {
+                is_merge: (*plan.cast::<pg_sys::ModifyTable>()).operation
+                    == pg_sys::CmdType::CMD_MERGE,
+            },
+            Tag::T_Limit => limit(&*plan.cast()),
+            Tag::T_Agg
+                if (*plan.cast::<pg_sys::Agg>()).aggstrategy == pg_sys::AggStrategy::AGG_PLAIN =>
+            {
+                Kind::Total
+            }
+            Tag::T_Unique
+                if ((*plan.cast::<pg_sys::Unique>()).numCols as usize)
+                    < items::<pg_sys::Node>((*plan).targetlist).count() =>
+            {
+                Kind::Skip("DISTINCT")
+            }
+            Tag::T_SetOp => Kind::Skip("INTERSECT or EXCEPT"),
+            Tag::T_WindowAgg if !(*plan.cast::<pg_sys::WindowAgg>()).runCondition.is_null() => {
+                Kind::Skip("a condition on a window function")
+            }
+            Tag::T_LockRows
+                if items::<pg_sys::PlanRowMark>((*plan.cast::<pg_sys::LockRows>()).rowMarks)
+                    .any(|mark| (*mark).waitPolicy == pg_sys::LockWaitPolicy::LockWaitSkip) =>
+            {
+                Kind::Skip("SKIP LOCKED")
+            }
+            Tag::T_Result
+            | Tag::T_ProjectSet
+            | Tag::T_SubqueryScan
+            | Tag::T_Append
+            | Tag::T_Material
+            | Tag::T_Memoize
+            | Tag::T_LockRows => Kind::Stream,
+            _ if inputs(plan).is_empty() => Kind::Table,
+            _ => Kind::Buffer,
+        }
+    }
+}
+
+pub(super) unsafe fn without_from(plan: *mut pg_sys::Plan) -> Kind {
+    // SAFETY: see the top of this file.
+    if unsafe { (*plan).extParam }.is_null() { Kind::Once } else { Kind::Given }
+}
+
+unsafe fn limit(limit: &pg_sys::Limit) -> Kind {
+    // SAFETY: see the top of this file. An offset is a bigint.
+    let has_no_offset = unsafe {
+        limit.limitOffset.as_ref().is_none_or(|offset| {
+            offset.type_ == Tag::T_Const
+                && (*limit.limitOffset.cast::<pg_sys::Const>()).constvalue.value() == 0
+        })
+    };
+    match limit.limitOption {
+        _ if !has_no_offset => Kind::Skip("OFFSET"),
+        // It reads a row to learn that it is no tie.
+        pg_sys::LimitOption::LIMIT_OPTION_WITH_TIES => Kind::Skip("WITH TIES"),
+        _ => Kind::Limit,
+    }
+}
+
+unsafe fn join(plan: *mut pg_sys::Plan, has_conditions: bool) -> Kind {
+    // SAFETY: see the top of this file.
+    unsafe {
+        let (tag, mut inner) = ((*plan).type_, (*plan).righttree);
+        if matches!((*inner).type_, Tag::T_Memoize | Tag::T_Material) {
+            inner = (*inner).lefttree;
+        }
+        // Without conditions, each row of the inner side is read for an outer row that it matches.
+        let keeps_inner = tag == Tag::T_NestLoop && !has_conditions;
+        let always_matches =
+            keeps_inner && (*inner).qual.is_null() && single_row_functions(inner).is_some();
+        let keeps = match (*plan.cast::<pg_sys::Join>()).jointype {
+            _ if !(*plan).qual.is_null() => [false, false],
+            JoinType::JOIN_INNER | JoinType::JOIN_SEMI => [always_matches, keeps_inner],
+            JoinType::JOIN_LEFT => [true, keeps_inner],
+            JoinType::JOIN_RIGHT => [false, true],
+            JoinType::JOIN_FULL => [true, true],
+            _ => [false, false],
+        };
+        // A hash join does so when it has to work in batches.
+        Kind::Join { keeps, reads_ahead: tag != Tag::T_NestLoop }
+    }
+}
+
+/// The calls that a scan of functions makes, if none of them returns a set.
+pub(super) unsafe fn single_row_functions(
+    plan: *mut pg_sys::Plan,
+) -> Option<Vec<*mut pg_sys::Node>> {
+    // SAFETY: see the top of this file.
+    unsafe {
+        let scan =
+            ((*plan).type_ == Tag::T_FunctionScan).then(|| plan.cast::<pg_sys::FunctionScan>())?;
+        let calls = items::<pg_sys::RangeTblFunction>((*scan).functions).map(|it| (*it).funcexpr);
+        calls.map(|call| (!pg_sys::expression_returns_set(call)).then_some(call)).collect()
+    }
+}
