@@ -14,13 +14,25 @@ SUITES = ["contract", "regress", "security", "examples", "docs"]
 #: surface. A name without its `[parameters]` stands for all of its cases.
 EXCEPTIONS: dict[str, dict[str, str]] = {
     "0.1.0": {
-        f"security.test_rights.{test}": "expects no grant on the private tables, which the"
-        " database's owner may now read"
-        for test in [
-            "test_public_may_do_nothing",
-            "test_a_right_gives_its_part_of_the_api_until_it_is_revoked",
-            "test_default_privileges_open_nothing",
-        ]
+        **dict.fromkeys(
+            [
+                "contract.test_bad_input"
+                ".test_the_tables_above_know_every_function_and_required_argument",
+                "contract.test_schema.test_the_api_and_nothing_else_goes_in_the_chosen_schema",
+                "docs.test_docs.test_the_reference_has_every_signature_and_view",
+                "regress.test_regress.test_script[plain-signatures]",
+                "regress.test_regress.test_script[preload-signatures]",
+            ],
+            "lists every function, and there are more now",
+        ),
+        **dict.fromkeys(
+            [
+                "security.test_rights.test_public_may_do_nothing",
+                "security.test_rights.test_a_right_gives_its_part_of_the_api_until_it_is_revoked",
+                "security.test_rights.test_default_privileges_open_nothing",
+            ],
+            "expects no grant on the private tables, which the database's owner may now read",
+        ),
     },
 }
 

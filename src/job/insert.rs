@@ -16,11 +16,11 @@ const INSERT: &str = "
     INSERT INTO queue_ext.job (
         id, payload, bucket, due_at, run_at, pushed_at, priority, shelf, queue, attempt,
         max_attempts, turn, group_key, dedupe_key, reply_to, parent_id, depends_on)";
-/// The values after the id and the payload, which all jobs of one push share.
+/// The values after the id, the payload and the bucket, which all jobs of one push share.
 const OPTIONS: &str = "$4, $4, $5, $6, $7, $8, 0, $9, $10, $11, $12, $13, $14, $15";
 
 statements! {
-    INSERT_ONE = INSERT, "VALUES ($1, $2, $1 % $3,", OPTIONS, ")";
+    INSERT_ONE = INSERT, "VALUES ($1, $2, $3,", OPTIONS, ")";
     INSERT_MANY = INSERT, "SELECT id, payload, id % $3,", OPTIONS,
         "FROM (SELECT unnest($1), jsonb_array_elements($2)) batch (id, payload)";
     INSERT_EDGES = "
@@ -64,7 +64,8 @@ pub fn next_id() -> i64 {
 
 /// `needs` are those of the job's dependencies that it has to wait for.
 pub fn one(job: &NewJob, id: i64, payload: Json, needs: &[i64]) {
-    insert(&INSERT_ONE, job, &[id], &id, payload, needs);
+    let settings = settings::of(&job.queue);
+    insert(&INSERT_ONE, [&id, &payload, &settings.bucket_of(id)], job, &[id], needs, &settings);
 }
 
 /// Adds a job for each of the `count` elements of `payloads`, and returns their ids.
@@ -73,7 +74,8 @@ pub fn many(job: &NewJob, payloads: Json, count: usize, needs: &[i64]) -> Vec<i6
         return Vec::new();
     }
     let ids: Vec<i64> = (Sequence::JobId.take(count)..).take(count).collect();
-    insert(&INSERT_MANY, job, &ids, &ids, payloads, needs);
+    let settings = settings::of(&job.queue);
+    insert(&INSERT_MANY, [&ids, &payloads, &settings.buckets], job, &ids, needs, &settings);
     ids
 }
 
@@ -86,20 +88,19 @@ pub(super) fn edges(jobs: &[i64], needs: &[i64]) {
 
 fn insert(
     statement: &Statement,
+    [id, payload, bucket]: [&dyn Value; 3],
     job: &NewJob,
     ids: &[i64],
-    id_parameter: &dyn Value,
-    payload: Json,
     needs: &[i64],
+    settings: &Settings,
 ) {
-    let settings = settings::of(&job.queue);
     let shelf = Shelf::first(!needs.is_empty(), job.group_key.is_some());
     statement.run(
         Latest,
         &[
-            id_parameter,
-            &payload,
-            &settings.buckets,
+            id,
+            payload,
+            bucket,
             &job.run_at,
             &job.pushed_at,
             &job.priority,
@@ -115,7 +116,7 @@ fn insert(
         ],
     );
     edges(ids, needs);
-    txn::with(|txn| note_effects(txn, job, ids, shelf, &settings));
+    txn::with(|txn| note_effects(txn, job, ids, shelf, settings));
 }
 
 /// What `effects` does for a change, but for many jobs at a time.

@@ -17,7 +17,7 @@ use crate::pg::extension::Table;
 use crate::pg::record::record;
 use crate::pg::row_lock::{RowId, RowLocker};
 use crate::pg::spi::{Snapshot, statements};
-use crate::pg::value::Tid;
+use crate::pg::value::{Tid, Value};
 use crate::pg::varlena::{Json, LazyText};
 use crate::pg::{self, clock};
 use crate::shared::lane::{Key, LaneId, Span, UnindexedLeases};
@@ -43,17 +43,19 @@ record! {
     }
 }
 
+/// The tokens are those of `Batch::receipt_for`.
+const LEASE: &str = "
+    UPDATE queue_ext.job
+    SET attempt = attempt + 1, lease_until = $2, worker = $3,
+        token = CASE WHEN reply_to IS NULL THEN $4 ELSE $5 END";
+
 statements! {
     /// Read until enough jobs are locked; `RowLocker::try_lock` is its SKIP LOCKED.
     SCAN = "SELECT", Candidate::columns(), "FROM queue_ext.job WHERE", lane_sql::in_span(),
         "ORDER BY due_at, id";
     LEASED = "SELECT priority,", Candidate::columns(), "FROM queue_ext.job WHERE id = $1";
-    /// The token is made as in `Batch::receipt_for`.
-    LEASE = "
-        UPDATE queue_ext.job
-        SET attempt = attempt + 1, lease_until = $2, worker = $3,
-            token = $4 | (reply_to IS NOT NULL)::integer::bigint
-        WHERE ctid = ANY ($1)";
+    LEASE_ONE = LEASE, "WHERE ctid = $1";
+    LEASE_MANY = LEASE, "WHERE ctid = ANY ($1)";
 }
 
 pub struct Taken {
@@ -296,9 +298,13 @@ impl Batch<'_> {
     fn lease_waiting(&mut self) {
         let tids = std::mem::take(&mut self.waiting);
         if !tids.is_empty() {
-            let leased = LEASE.run(
+            let (statement, rows): (_, &dyn Value) = match &tids[..] {
+                [tid] => (&LEASE_ONE, tid),
+                _ => (&LEASE_MANY, &tids),
+            };
+            let leased = statement.run(
                 Snapshot::Latest,
-                &[&tids, &self.lease_until, &self.request.worker, &self.token],
+                &[rows, &self.lease_until, &self.request.worker, &self.token, &(self.token | 1)],
             );
             write::check_written(leased, tids.len());
             txn::with(|txn| txn.hints().queue(self.queue).counts.claimed += tids.len() as i64);
