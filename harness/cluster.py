@@ -122,6 +122,7 @@ class Cluster(Daemon):
             steps.callback(super().close)
             steps.callback(self.check)
             steps.callback(self.stop)
+            steps.callback(self._await_crash_recovery)
             for standby in self._standbys:
                 steps.callback(standby.close)
 
@@ -238,6 +239,15 @@ class Cluster(Daemon):
         """Has the running server read `settings` again."""
         self._write_settings()
         self.run("pg_ctl", "reload", "--pgdata", self.data_dir)
+
+    def _await_crash_recovery(self) -> None:
+        """PostgreSQL 18 can hang if it is told to shut down while it restarts after a crash."""
+
+        def is_over() -> bool:
+            _, crashed, since = self.log().rpartition("terminating any other active server")
+            return not (self.running and crashed) or "ready to accept" in since
+
+        wait_until(is_over, 120, message="crash recovery")
 
     def _initdb(self) -> None:
         # pg_upgrade wants the same choice on both sides, and 18 changed the default.

@@ -58,4 +58,10 @@ class Subscription:
         self.subscriber.execute(f"ALTER SUBSCRIPTION {self.name} DISABLE")
 
     def drop(self) -> None:
+        # Within one server, a table's sync waits for every open transaction, and so for the DROP.
+        found = "SELECT FROM pg_subscription WHERE subname = %s"
+        if self.subscriber.execute(found, [self.name]).rowcount:
+            self.disable()
+            busy = "SELECT FROM pg_stat_subscription WHERE subname = %s AND pid IS NOT NULL"
+            wait_until(lambda: not self.subscriber.execute(busy, [self.name]).rowcount)
         self.subscriber.execute(f"DROP SUBSCRIPTION IF EXISTS {self.name}")
