@@ -233,13 +233,14 @@ BEGIN
 END
 $$;
 
--- A job whose change was refused: src/job/aside. The row holds while the job's own five columns are
--- as they are here.
+-- A job whose change was refused: src/job/aside. The row holds while the job's own columns are as
+-- the last five are here.
 CREATE TABLE queue_ext.set_aside (
     job         bigint      NOT NULL,
     cause       text        NOT NULL,
     since       timestamptz NOT NULL,
     retry_at    timestamptz NOT NULL,  -- infinity if the job was marked dead
+    in_claim    boolean     NOT NULL,  -- whether a claim of it was refused
     shelf       "char"      NOT NULL,
     due_at      timestamptz NOT NULL,
     attempt     integer     NOT NULL,

@@ -82,7 +82,6 @@ impl Error {
     /// Whether a chore may blame the row that it was working on. It may not for a cancel, a timeout,
     /// a shutdown, a lost race or connection, a lack of resources or a version mismatch, which any row would meet.
     pub fn is_the_rows_fault(&self) -> bool {
-        const CLASS: isize = (1 << 12) - 1;
         let classes = [
             Code::ERRCODE_CONNECTION_EXCEPTION,
             Code::ERRCODE_INVALID_TRANSACTION_STATE,
@@ -91,7 +90,7 @@ impl Error {
             Code::ERRCODE_OPERATOR_INTERVENTION,
             Code::ERRCODE_SYSTEM_ERROR,
         ];
-        !(classes.iter().any(|&class| self.code as isize & CLASS == class as isize)
+        !(classes.iter().any(|&class| is_in_class(self.code, class))
             || self.code == Code::ERRCODE_LOCK_NOT_AVAILABLE
             || self.is_dropped()
             || self.is_version_mismatch())
@@ -132,6 +131,12 @@ impl Error {
         }
         report.report(level);
     }
+}
+
+/// Whether the first two characters of a SQLSTATE are those of `class`.
+pub fn is_in_class(code: Code, class: Code) -> bool {
+    const TWO_CHARACTERS: isize = (1 << 12) - 1;
+    code as isize & TWO_CHARACTERS == class as isize
 }
 
 impl From<&CaughtError> for Error {

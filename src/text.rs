@@ -12,3 +12,9 @@ pub fn quoted(text: &[u8]) -> String {
     let more = if text.len() > SHOWN { "..." } else { "" };
     format!("\"{}{more}\"", text[..text.len().min(SHOWN)].escape_ascii())
 }
+
+/// At most so many characters of an error's message, with `?` for those that not every encoding has.
+pub fn in_ascii(message: &[u8], most: usize) -> String {
+    let message = String::from_utf8_lossy(message);
+    message.chars().map(|it| if it.is_ascii() { it } else { '?' }).take(most).collect()
+}

@@ -84,6 +84,24 @@ def test_of_two_revived_jobs_with_one_dedupe_key_the_first_gets_it(q):
     assert q.push(dedupe_key="k") == jobs[0]
 
 
+def test_dedupe_keys_are_taken_back_in_their_own_order(q, connect):
+    jobs = [q.push(dedupe_key=key) for key in "ba"]
+    q.cancel_many(jobs)
+    holder, prober = Queue(connect()), Queue(connect())
+    holder.begin()
+    holder.push(dedupe_key="a")
+    retried = q.background.submit(q.retry_many, jobs)
+    wait_until(lambda: prober.value("SELECT pg_blocking_pids(%s)", q.pid))
+    # A call that held "b" by now could deadlock with one that wants the keys the other way round.
+    prober.run("SET lock_timeout = '2 s'")
+    try:
+        prober.push(dedupe_key="b")
+    finally:
+        holder.rollback()
+    assert retried.result() == 2
+    assert [q.job(job).dedupe_key for job in jobs] == [None, "a"]
+
+
 def test_dependents_and_groups_follow(q):
     first, second, third = q.push_many(3, group_key="g")
     last = q.push("last", depends_on=[first, second])

@@ -182,3 +182,14 @@ def test_a_rate_limit_holds_and_refills_after_a_restart_with_the_clock_set_back(
         assert q.claim(10) == []
         if period == "4 s":
             wait_until(q.claim, PATIENCE)
+
+
+def test_a_waiting_claim_keeps_the_rate_limits_fresh_start_after_such_a_restart(server):
+    with server.client(name := server.create_database()) as q:
+        spend_the_burst(q, "4 s")
+    server.stop()
+    server.step(-HOUR)
+    server.start()
+    with server.client(name) as q:
+        q.run("SET statement_timeout = '30 s'")
+        assert q.claim(wait="60 s") or q.claim(wait="60 s")

@@ -166,13 +166,16 @@ def test_a_claim_hands_out_the_next_job_in_place_of_a_lapsed_one_that_is_refused
     recover(q, bad)
 
 
-def test_no_job_is_handed_out_whose_lease_a_trigger_skipped(q):
-    job = q.push()
-    refuse(q, job, action="RETURN NULL")
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
-        q.claim()
-    q.run("DROP TRIGGER refuse ON queue_ext.job")
-    assert q.claim_ids() == [job]
+@pytest.mark.parametrize("action", ["RAISE 'not this one'", "RETURN NULL"])
+def test_a_claim_hands_out_the_next_job_in_place_of_a_waiting_one_that_is_refused(q, action):
+    first, bad, third, last = q.push_many(4)
+    refuse(q, bad, action=action)
+    jobs = q.claim(2, lease="1 h")
+    assert [(job.id, job.attempt, job.payload) for job in jobs] == [(first, 1, 0), (third, 1, 2)]
+    assert q.job(first).errors == []
+    assert q.claim_ids() == [last]
+    assert_reported(q, bad, PASSED_OVER, "skipped" if action == "RETURN NULL" else "not this one")
+    assert recover(q, bad).attempt == 1
 
 
 @either_way
@@ -285,8 +288,24 @@ def test_the_other_delayed_jobs_of_loose_groups_wake(q, when):
     recover(q, bad)
 
 
-def test_retention_passes_over_a_job_that_a_foreign_key_holds(q):
-    q.run("CREATE TABLE note (job bigint REFERENCES queue_ext.job)")
+def test_a_deferred_trigger_refuses_one_dependent_and_not_the_commit(q):
+    job = q.start_job()
+    bad, other = q.push_many(2, depends_on=[job.id])
+    q.run(f"""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN RAISE 'not this one'; END $$;
+        CREATE CONSTRAINT TRIGGER refuse AFTER UPDATE ON queue_ext.job INITIALLY DEFERRED
+        FOR EACH ROW WHEN (old.id = {bad} AND old.shelf = 'b') EXECUTE FUNCTION refuse()
+    """)
+    q.ack_all(job)
+    assert q.claim_ids() == [other]
+    assert_reported(q, bad, PASSED_OVER)
+    recover(q, bad)
+
+
+@pytest.mark.parametrize("timing", ["", "INITIALLY DEFERRED"])
+def test_retention_passes_over_a_job_that_a_foreign_key_holds(q, timing):
+    q.run(f"CREATE TABLE note (job bigint REFERENCES queue_ext.job {timing})")
     pushed = q.push_many(20)
     q.run("INSERT INTO note VALUES (%s)", pushed[3])
     for job in pushed:

@@ -13,14 +13,14 @@ use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{catalog, xact};
 use crate::shared;
 use crate::shared::databases::{Database, MAX_DATABASES};
-use crate::text::Text;
+use crate::text::{Text, in_ascii};
 use crate::time::Time;
 use crate::worker::{retention, schedules};
 
 statements! {
     OVERDUE: whole_table = "
         SELECT (SELECT min(lease_until) FROM queue_ext.job WHERE", lane_sql::IN_A_LANE, "),
-               (SELECT min(next_run_at) FROM queue_ext.schedule)";
+               (SELECT min(next_run_at) FROM queue_ext.schedule WHERE failed_at IS NULL)";
     OLDEST_TRANSACTION: whole_table = include_str!("oldest_transaction.sql");
 }
 
@@ -132,7 +132,7 @@ fn chores(database: Option<Database>) -> Verdict {
         Some((chore, error)) => Err(format!(
             "the chore \"{}\" failed with: {}; the worker tries again, and the server's log says more",
             chore.as_bytes().escape_ascii(),
-            String::from_utf8_lossy(error.as_bytes()).replace(|it: char| !it.is_ascii(), "?")
+            in_ascii(error.as_bytes(), usize::MAX)
         )),
     }
 }

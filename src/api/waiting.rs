@@ -30,7 +30,7 @@ pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnM
         wait.listen_for_jobs(&request.queues, was_at_own_limit);
         let look = xact::tentatively(|| {
             let outcome = claim::claim(&request, hand_out);
-            let must_commit = outcome.marked_dead || (outcome.adopts_leftovers && has_slept);
+            let must_commit = outcome.must_commit || (outcome.adopts_leftovers && has_slept);
             if outcome.claimed > 0 || must_commit || !request.will_wait {
                 Ok(())
             } else {

@@ -8,6 +8,7 @@
 //! prepared one, is left in the table `leftover` for a later commit.
 
 use super::{dedupe, dependencies, groups, leftovers, locks, outside};
+use crate::job::aside;
 use crate::pg::lock::Mode;
 use crate::pg::{extension, xact};
 use crate::txn::commit_work::CommitWork;
@@ -55,6 +56,7 @@ pub fn settle() {
     if work.is_put_off {
         return leftovers::leave(&work);
     }
+    aside::check_constraints_at_once();
     if work.leftovers_to_adopt > 0 {
         leftovers::adopt(&mut work);
     }

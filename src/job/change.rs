@@ -38,9 +38,9 @@ pub enum Change<'a> {
     IndexLease,
     /// Its lease ran out. It keeps its place in line, and its receipt until the next claim.
     PutBack(Failure),
-    /// Its lease ran out, and a claim takes it for another attempt in the same step.
-    Reclaim {
-        failure: Failure,
+    /// A claim takes it. If its last lease ran out, that failure is recorded in the same step.
+    Claim {
+        failure: Option<Failure>,
         worker: Text,
         token: i64,
         until: Time,
@@ -127,7 +127,7 @@ impl Change<'_> {
             Self::Extend { until } => Job { lease_until: Some(until), ..same() },
             Self::IndexLease => Job { shelf: Shelf::Leased, ..same() },
             Self::PutBack(_) => Job { token: old.token, ..queued(old.run_at) },
-            Self::Reclaim { ref worker, token, until, .. } => Job {
+            Self::Claim { ref worker, token, until, .. } => Job {
                 attempt: old.attempt + 1,
                 lease_until: Some(until),
                 token: Some(token),
@@ -181,10 +181,9 @@ impl Change<'_> {
         match self {
             Self::Fail { failure, .. }
             | Self::PutBack(failure)
-            | Self::Reclaim { failure, .. }
             | Self::SetAside(failure)
             | Self::Dead(failure) => Some(failure),
-            Self::Cancel(cause) => cause.as_ref(),
+            Self::Cancel(failure) | Self::Claim { failure, .. } => failure.as_ref(),
             _ => None,
         }
     }

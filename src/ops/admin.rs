@@ -12,7 +12,9 @@ use crate::shared::queue_key::QueueKey;
 
 statements! {
     IN_QUEUE = "SELECT", Job::columns(), "FROM queue_ext.job WHERE queue = $1 ORDER BY id";
-    BY_IDS = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1) ORDER BY id";
+    FIRST_OF_EACH_KEY = "SELECT DISTINCT ON (queue, dedupe_key)", Job::columns(), "FROM queue_ext.job
+        WHERE id = ANY ($1) AND dedupe_key IS NOT NULL AND strpos('xc', shelf::text) > 0
+        ORDER BY queue, dedupe_key, id";
     DEPENDENTS = "SELECT id FROM queue_ext.job WHERE id = ANY ($1) AND depends_on IS NOT NULL ORDER BY id";
 }
 
@@ -25,11 +27,17 @@ pub fn retry(ids: Vec<i64>, spread: Option<Duration>) -> usize {
     let now = clock::now();
     let applies =
         |job: &Job| matches!(job.state(now), State::Scheduled | State::Dead | State::Cancelled);
-    let mut ids = in_lock_order(ids);
-    if spread.is_some() {
-        // The other ids would leave gaps.
-        ids = ids.chunks(BATCH).flat_map(|batch| those_that(batch, applies)).collect();
-    }
+    // All the jobs first and then all their keys, each in order, so that two calls cannot deadlock.
+    let lock_batch = |batch: &[i64]| lock::all(batch.to_vec(), applies).into_iter().map(|it| it.id);
+    let ids: Vec<i64> = in_lock_order(ids).chunks(BATCH).flat_map(lock_batch).collect();
+    let mut with_keys = BTreeSet::new();
+    FIRST_OF_EACH_KEY.scan(Latest, &[&ids], |row| {
+        let job = Job::read(row);
+        if job.dedupe_key.as_ref().is_some_and(|key| dedupe::take_back(&job, key)) {
+            with_keys.insert(job.id);
+        }
+        Continue(())
+    });
     let due =
         |place: usize| now + spread.unwrap_or_default().mul_f64(place as f64 / ids.len() as f64);
 
@@ -37,17 +45,13 @@ pub fn retry(ids: Vec<i64>, spread: Option<Duration>) -> usize {
     for batch in ids.chunks(BATCH) {
         let jobs = lock::all(batch.to_vec(), applies);
         let dependents = DEPENDENTS.all(Latest, &[&batch.to_vec()], |row| row.get::<i64>());
-        // Until the batch is written, a job that has taken its key back still looks finished.
-        let mut keys = BTreeSet::new();
         write::all(jobs.into_iter().map(|job| {
             let run_at = due(retried);
             retried += 1;
             if !job.shelf.is_finished() {
                 return (job, Change::Reschedule { run_at });
             }
-            let keeps_dedupe_key = job.dedupe_key.as_ref().is_some_and(|key| {
-                keys.insert((job.queue.clone(), key.clone())) && dedupe::take_back(&job, key)
-            });
+            let keeps_dedupe_key = with_keys.contains(&job.id);
             let is_dependent = dependents.binary_search(&job.id).is_ok();
             let needs = if is_dependent { dependencies::unmet(&job.depends_on()) } else { vec![] };
             (job, Change::Revive { run_at, needs, keeps_dedupe_key })
@@ -96,10 +100,4 @@ fn in_lock_order(mut ids: Vec<i64>) -> Vec<i64> {
     ids.sort_unstable();
     ids.dedup();
     ids
-}
-
-/// The ids of the jobs that are `wanted` at the moment. It locks none.
-fn those_that(ids: &[i64], wanted: impl Fn(&Job) -> bool) -> Vec<i64> {
-    let jobs = BY_IDS.all(Latest, &[&ids.to_vec()], Job::read);
-    jobs.into_iter().filter(wanted).map(|job| job.id).collect()
 }

@@ -25,40 +25,35 @@ impl Relation {
     /// A table without pages has no row, committed or not. Asking is far cheaper than a query.
     pub fn has_no_pages(self) -> bool {
         // SAFETY: the relation is open while it is measured.
-        unsafe {
-            let relation = pg_sys::table_open(self.0, pg_sys::AccessShareLock as _);
-            let pages =
-                pg_sys::RelationGetNumberOfBlocksInFork(relation, pg_sys::ForkNumber::MAIN_FORKNUM);
-            pg_sys::table_close(relation, pg_sys::NoLock as _);
-            pages == 0
-        }
+        self.opened(|relation| unsafe {
+            pg_sys::RelationGetNumberOfBlocksInFork(relation, pg_sys::ForkNumber::MAIN_FORKNUM) == 0
+        })
     }
 
     /// Whether the table has a trigger, a rule, a check or a further index that could refuse an
     /// UPDATE or a DELETE. Foreign keys are triggers.
     pub fn may_refuse_changes(self, own_indexes: usize) -> bool {
-        // SAFETY: the relation is open while its entry is read. The list of indexes is a copy, and
-        // NULL if it is empty.
+        // SAFETY: the relation is open while it is read.
+        self.opened(|relation| unsafe { may_refuse_changes(relation, own_indexes) })
+    }
+
+    /// Whether the table has a trigger that may wait for the commit, as a foreign key's can.
+    pub fn has_deferrable_triggers(self) -> bool {
+        // SAFETY: the relation is open while its triggers are read.
+        self.opened(|relation| unsafe {
+            (*relation).trigdesc.as_ref().is_some_and(|it| {
+                (0..it.numtriggers as usize).any(|i| (*it.triggers.add(i)).tgdeferrable)
+            })
+        })
+    }
+
+    fn opened<T>(self, work: impl FnOnce(pg_sys::Relation) -> T) -> T {
+        // SAFETY: in a transaction. After an error the abort closes the relation.
         unsafe {
             let relation = pg_sys::table_open(self.0, pg_sys::AccessShareLock as _);
-            let indexes = pg_sys::RelationGetIndexList(relation);
-            let class = &*(*relation).rd_rel;
-            let may_refuse = class.relchecks > 0
-                || class.relhasrules
-                || indexes.as_ref().is_some_and(|list| list.length as usize > own_indexes)
-                || (*relation).trigdesc.as_ref().is_some_and(|it| {
-                    it.trig_update_before_row
-                        || it.trig_update_after_row
-                        || it.trig_update_before_statement
-                        || it.trig_update_after_statement
-                        || it.trig_delete_before_row
-                        || it.trig_delete_after_row
-                        || it.trig_delete_before_statement
-                        || it.trig_delete_after_statement
-                });
-            pg_sys::list_free(indexes);
+            let result = work(relation);
             pg_sys::table_close(relation, pg_sys::NoLock as _);
-            may_refuse
+            result
         }
     }
 
@@ -66,6 +61,31 @@ impl Relation {
     pub fn announce_change(self) {
         // SAFETY: in a transaction.
         unsafe { pg_sys::CacheInvalidateRelcacheByRelid(self.0) }
+    }
+}
+
+/// # Safety
+/// The relation is open.
+pub(super) unsafe fn may_refuse_changes(relation: pg_sys::Relation, own_indexes: usize) -> bool {
+    // SAFETY: the caller's promise. The list of indexes is a copy, and NULL if it is empty.
+    unsafe {
+        let indexes = pg_sys::RelationGetIndexList(relation);
+        let class = &*(*relation).rd_rel;
+        let may_refuse = class.relchecks > 0
+            || class.relhasrules
+            || indexes.as_ref().is_some_and(|list| list.length as usize > own_indexes)
+            || (*relation).trigdesc.as_ref().is_some_and(|it| {
+                it.trig_update_before_row
+                    || it.trig_update_after_row
+                    || it.trig_update_before_statement
+                    || it.trig_update_after_statement
+                    || it.trig_delete_before_row
+                    || it.trig_delete_after_row
+                    || it.trig_delete_before_statement
+                    || it.trig_delete_after_statement
+            });
+        pg_sys::list_free(indexes);
+        may_refuse
     }
 }
 

@@ -17,7 +17,7 @@ use pgrx::{PgSqlErrorCode as Code, pg_guard};
 use super::catalog::Relation;
 use super::context::Context;
 use super::value::Decode;
-use crate::error::Error;
+use crate::error::{Error, is_in_class};
 use crate::text::Text;
 
 pub const LIBRARY_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -195,8 +195,7 @@ pub(super) fn with_tables<T>(statement: impl FnOnce() -> T) -> T {
 
 /// SQLSTATE class 42, such as an unknown column or function, but for a lack of rights.
 fn is_about_a_definition(code: Code) -> bool {
-    const CLASS: isize = (1 << 12) - 1;
-    code as isize & CLASS == Code::ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION as isize
+    is_in_class(code, Code::ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
         && code != Code::ERRCODE_INSUFFICIENT_PRIVILEGE
 }
 

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::catalog::Relation;
+use super::catalog::{self, Relation};
 use super::row::{FromRow, Row};
 use super::value::Tid;
 use crate::error::Error;
@@ -42,6 +42,12 @@ impl RowLocker {
             pg_sys::table_close(locker.0, pg_sys::NoLock as _);
             result
         }
+    }
+
+    /// As [`Relation::may_refuse_changes`], without opening the table again.
+    pub fn may_refuse_changes(&self, own_indexes: usize) -> bool {
+        // SAFETY: the table is open.
+        unsafe { catalog::may_refuse_changes(self.0, own_indexes) }
     }
 
     /// `FOR NO KEY UPDATE SKIP LOCKED` for one row version. False if another transaction holds

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::budget::{Budget, Progress};
 use super::{buckets, leases, retention, schedules, sleepers, sweep};
 use crate::flow::{leftovers, outside};
+use crate::job::aside;
 use crate::pg::clock;
 use crate::time::Time;
 
@@ -47,6 +48,7 @@ impl Chore {
     }
 
     pub fn run(self, budget: Budget) -> Progress {
+        aside::check_constraints_at_once();
         match self {
             Self::Schedules => schedules::tick(budget),
             Self::Leases => leases::index_and_expire(budget),
@@ -85,6 +87,7 @@ pub fn maintain() -> Report {
     if !outside::ends_hold_by_hand() {
         return Report::default();
     }
+    aside::check_constraints_at_once();
     let run = |chore: Chore| chore.run(Budget::UNLIMITED).count;
     Report {
         schedules_ticked: schedules::tick_all(),

@@ -29,8 +29,8 @@ pub struct Admission {
     pub room: usize,
     /// If there is no room: when time alone may make some.
     pub due: Option<Time>,
-    /// Whether it marked a lapsed job dead to make room, or set one aside.
-    pub marked_dead: bool,
+    /// Whether it marked a lapsed job dead to make room, set one aside, or started the rate afresh.
+    pub must_commit: bool,
 }
 
 impl Admission {
@@ -42,6 +42,7 @@ impl Admission {
         }
         if let Some(rate) = RateLimit::read(queue, &admission.settings, admission.now) {
             admission.limit_to(rate.available(), rate.next_token());
+            admission.must_commit |= rate.has_started_afresh;
             admission.rate = Some(rate);
         }
         if let Some(mut slots) = admission.read_slots(queue, worker) {
@@ -90,7 +91,7 @@ impl Admission {
                     now: clock::now(),
                     room: wanted,
                     due: None,
-                    marked_dead: false,
+                    must_commit: false,
                 };
             }
             claim_lock.release();
@@ -130,11 +131,11 @@ impl Admission {
                 slots.free(id);
             } else if let Some(job) = lock::available(vec![id], is_over).0.pop() {
                 let change = Change::for_lapsed(&job);
-                self.marked_dead |= matches!(change, Change::Dead(_));
+                self.must_commit |= matches!(change, Change::Dead(_));
                 changes.push((job, change));
                 slots.free(id);
             }
         }
-        self.marked_dead |= aside::write_all(changes).count() > 0;
+        self.must_commit |= aside::write_all(changes).count() > 0;
     }
 }

@@ -41,6 +41,8 @@ pub struct RateLimit {
     rate: Rate,
     level: Level,
     uptime: Uptime,
+    /// The wall clock was set back, so tokens count from now, and not from when it has caught up.
+    pub has_started_afresh: bool,
 }
 
 impl RateLimit {
@@ -57,9 +59,9 @@ impl RateLimit {
             Level { at: age.map_or(at, |age| now - age), spent }
         });
         let newest = newest.unwrap_or(Level::FULL);
-        let limit = Self { queue: queue.clone(), rate, level: rate.refilled(newest, now), uptime };
-        if newest.at > now {
-            // The wall clock was set back. Count from now, and not from when it has caught up.
+        let (level, has_started_afresh) = (rate.refilled(newest, now), newest.at > now);
+        let limit = Self { queue: queue.clone(), rate, level, uptime, has_started_afresh };
+        if has_started_afresh {
             limit.spend(0);
         }
         Some(limit)

@@ -3,9 +3,10 @@
 //! An entry holds for as long as its job stays as it was, so no change of a job has to remove it.
 //! Only the transaction that has locked a job adds or renews its entry, and so it never waits.
 
+use crate::pg::catalog::Relation;
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::text::Text;
+use crate::text::{self, Text};
 use crate::time::Time;
 
 /// Whether the entry `a` holds: true or NULL.
@@ -18,14 +19,16 @@ statements! {
     /// The pause is as long as the job has been refused for, within bounds.
     RENEW = "
         UPDATE queue_ext.set_aside a
-        SET cause = $2,
+        SET cause = $2, in_claim = in_claim OR $5,
             retry_at = least($3 + greatest(least(now() - since, '5 minutes'), '2 seconds'), $4)
         WHERE job = $1 AND", HOLDS;
     INSERT = "
-        INSERT INTO queue_ext.set_aside (job, cause, since, retry_at, shelf, due_at, attempt, bucket, lease_until)
-        SELECT id, $2, now(), least($3 + '2 seconds', $4), shelf, due_at, attempt, bucket, lease_until
+        INSERT INTO queue_ext.set_aside (
+            job, cause, since, retry_at, in_claim, shelf, due_at, attempt, bucket, lease_until)
+        SELECT id, $2, now(), least($3 + '2 seconds', $4), $5,
+               shelf, due_at, attempt, bucket, lease_until
         FROM queue_ext.job WHERE id = $1";
-    RETRY_AT = "SELECT retry_at FROM queue_ext.set_aside a WHERE job = $1 AND", HOLDS;
+    RETRY_AT = "SELECT retry_at, in_claim FROM queue_ext.set_aside a WHERE job = $1 AND", HOLDS;
     FIRST = "SELECT job, retry_at, cause FROM queue_ext.set_aside a WHERE", HOLDS, "ORDER BY job LIMIT $1";
     AFTER = "SELECT job FROM queue_ext.set_aside WHERE job > $1 ORDER BY job LIMIT $2";
     DELETE_STALE = "
@@ -38,26 +41,30 @@ statements! {
 const MOST_NAMED: usize = 5;
 const MOST_COUNTED: usize = 1000;
 
-/// Older SQL has no such table. A job that cannot be written then fails its batch.
-pub(super) fn exists() -> bool {
-    Table::SetAside.find().is_some()
-}
-
 /// A cheap test that spares the statements below on most databases.
 fn is_empty() -> bool {
-    Table::SetAside.find().is_none_or(|table| table.has_no_pages())
+    Table::SetAside.find().is_none_or(Relation::has_no_pages)
 }
 
 /// Enters the job as it is now. It is tried again some time `after`, and `at_latest` then.
-pub(super) fn add(id: i64, cause: &str, after: Time, at_latest: Time) {
-    if RENEW.run(Latest, &[&id, &cause, &after, &at_latest]) == 0 {
-        INSERT.run(Latest, &[&id, &cause, &after, &at_latest]);
+pub(super) fn add(id: i64, cause: &str, after: Time, at_latest: Time, in_claim: bool) {
+    if RENEW.run(Latest, &[&id, &cause, &after, &at_latest, &in_claim]) == 0 {
+        INSERT.run(Latest, &[&id, &cause, &after, &at_latest, &in_claim]);
     }
 }
 
 /// When a job that was refused is to be tried again: `NEVER` if it was marked dead.
 pub fn retry_at(id: i64) -> Option<Time> {
-    if is_empty() { None } else { RETRY_AT.first(Latest, &[&id], |row| row.get()) }
+    entry(id).map(|(retry_at, _)| retry_at)
+}
+
+/// The same for a claim of a waiting job, which the refusal of another change does not put off.
+pub fn claim_again_at(id: i64) -> Option<Time> {
+    entry(id).and_then(|(retry_at, in_claim)| in_claim.then_some(retry_at))
+}
+
+fn entry(id: i64) -> Option<(Time, bool)> {
+    if is_empty() { None } else { RETRY_AT.first(Latest, &[&id], |row| (row.get(), row.get())) }
 }
 
 /// Whether chores, claims and commits are to leave the job alone for now.
@@ -87,7 +94,7 @@ pub fn report() -> Option<String> {
         FIRST.all(Latest, &[&(MOST_COUNTED as i64)], |row| (row.get(), row.get(), row.get()));
     let describe = |(id, retry_at, cause): &(i64, Time, Text)| {
         let fate = if *retry_at == Time::NEVER { "marked dead" } else { "passed over" };
-        let cause = String::from_utf8_lossy(cause).replace(|it: char| !it.is_ascii(), "?");
+        let cause = text::in_ascii(cause, usize::MAX);
         format!("job {id} could not be written and was {fate}: {cause}")
     };
     let mut parts: Vec<String> = jobs.iter().take(MOST_NAMED).map(describe).collect();

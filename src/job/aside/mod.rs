@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{clock, xact};
-use crate::text::Text;
+use crate::text::{self, Text};
 use crate::time::Time;
 
 statements! {
@@ -23,10 +23,19 @@ statements! {
     QUOTE_ERRORS = "
         UPDATE queue_ext.job SET errors = jsonb_build_array(jsonb_build_object('error', errors::text))
         WHERE ctid = $1 AND errors IS NOT NULL";
+    CHECK_AT_ONCE: whole_table = "
+        DO $$
+        BEGIN
+            EXECUTE (
+                SELECT format('SET CONSTRAINTS %s IMMEDIATE',
+                              string_agg(format('%s.%I', connamespace::regnamespace, conname), ', '))
+                FROM pg_trigger JOIN pg_constraint c ON c.oid = tgconstraint
+                WHERE tgrelid = 'queue_ext.job'::regclass AND tgdeferrable);
+        END $$";
 }
 
 /// How many indexes `sql/install/10_tables.sql` gives the job table.
-const OWN_INDEXES: usize = 5;
+pub const OWN_INDEXES: usize = 5;
 const MOST_CAUSE_CHARACTERS: usize = 1000;
 
 /// The ids of the jobs that did not get their change.
@@ -39,6 +48,14 @@ pub struct Refused {
 impl Refused {
     pub fn count(&self) -> usize {
         self.dead.len() + self.passed_over.len()
+    }
+}
+
+/// For chores and commits: from now on, a user's deferred constraint on the job table refuses a job
+/// when that is written. At the commit it would fail the whole batch.
+pub fn check_constraints_at_once() {
+    if Table::Job.relation().has_deferrable_triggers() {
+        CHECK_AT_ONCE.run(Latest, &[]);
     }
 }
 
@@ -71,7 +88,7 @@ pub fn write_as_found<'a, T>(
 }
 
 fn write_batch(mut batch: Vec<(LockedJob, Change)>, refused: &mut Refused) {
-    if !batch.is_empty() && can_fail(&batch) && list::exists() {
+    if !batch.is_empty() && can_fail(&batch) {
         write_or_split(&mut batch, refused);
     } else {
         write::all(batch);
@@ -104,20 +121,19 @@ fn attempt(work: impl FnOnce()) -> Result<(), Error> {
 }
 
 fn set_aside(job: &mut LockedJob, change: &Change, error: &Error, refused: &mut Refused) {
-    // In ASCII, which every encoding can hold.
-    let in_ascii = error.message.chars().map(|it| if it.is_ascii() { it } else { '?' });
-    let cause: String = in_ascii.take(MOST_CAUSE_CHARACTERS).collect();
+    let cause = text::in_ascii(error.message.as_bytes(), MOST_CAUSE_CHARACTERS);
     // The cause may pass, and then a job that had attempts left must not have died of it.
     if change.ending().is_some() && mark_dead(job, format!("set aside: {cause}").as_bytes().into())
     {
         job.is_changed = true;
-        list::add(job.id, &cause, Time::NEVER, Time::NEVER);
+        list::add(job.id, &cause, Time::NEVER, Time::NEVER, false);
         refused.dead.push(job.id);
     } else {
         // When a running job's lease ends, it needs another change than the one that was refused.
         let now = clock::now();
         let lease_end = job.lease_until.filter(|&until| until > now);
-        list::add(job.id, &cause, now, lease_end.unwrap_or(Time::NEVER));
+        let in_claim = matches!(change, Change::Claim { .. });
+        list::add(job.id, &cause, now, lease_end.unwrap_or(Time::NEVER), in_claim);
         refused.passed_over.push(job.id);
     }
 }

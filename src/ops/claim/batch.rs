@@ -1,8 +1,9 @@
 //! One queue's share of a claim.
 //!
 //! A waiting job is leased here and not through `job::write`, with an UPDATE that changes no
-//! indexed column. Only a job whose lease has lapsed takes the general path. That may refuse it, so
-//! it and the jobs after it are handed out only once they are written.
+//! indexed column. A job takes the general path if its lease has lapsed, or if the table has a user's
+//! trigger or constraint. That may refuse it, so it and the jobs after it are handed out only once
+//! they are written.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -60,8 +61,8 @@ statements! {
 
 pub struct Taken {
     pub receipts: Vec<Receipt>,
-    /// Or set a job aside.
-    pub marked_dead: bool,
+    /// Whether it marked a job dead, or set one aside.
+    pub must_commit: bool,
     /// The earliest time at which a job that was passed over can be claimed.
     pub due: Time,
 }
@@ -81,9 +82,10 @@ pub fn take(
         hand_out,
         token: (pg::random() as i64 & !1) | i64::from(admission.settings.keeps_done_jobs()),
         lease_until: clock::after(admission.now, lease),
-        taken: Taken { receipts: Vec::new(), marked_dead: false, due: Time::NEVER },
+        taken: Taken { receipts: Vec::new(), must_commit: false, due: Time::NEVER },
         waiting: Vec::new(),
-        lapsed: BTreeMap::new(),
+        general: BTreeMap::new(),
+        may_be_refused: false,
         handed_out: 0,
         groups_fallen_due: BTreeSet::new(),
     };
@@ -105,8 +107,10 @@ struct Batch<'a> {
     taken: Taken,
     /// Waiting jobs that are locked, and still to be leased.
     waiting: Vec<Tid>,
-    /// Lapsed jobs that are locked, by id, each with its new token or else to be marked dead.
-    lapsed: BTreeMap<i64, Option<i64>>,
+    /// The locked jobs for the general path, by id, each with its new token or else to be marked dead.
+    general: BTreeMap<i64, Option<i64>>,
+    /// Whether even a waiting job's lease can be refused.
+    may_be_refused: bool,
     /// How many of the receipts taken have gone to the caller.
     handed_out: usize,
     /// The loose groups in which a delayed job has fallen due, and needs a turn.
@@ -132,7 +136,7 @@ impl Batch<'_> {
     fn take_from_lanes(&mut self) {
         loop {
             self.scan_lanes();
-            let lost_jobs = self.write_lapsed();
+            let lost_jobs = self.write_general();
             self.lease_waiting();
             self.hand_out_the_rest();
             if !lost_jobs {
@@ -161,6 +165,7 @@ impl Batch<'_> {
         let mut found = LaneScan { lane, looks_ahead, locked: None, running: None };
         let mut stopped_at = None;
         RowLocker::with(Table::Job.relation(), |locker| {
+            self.may_be_refused = locker.may_refuse_changes(aside::OWN_INDEXES);
             for Span { first, last } in scan_window::split(route, now).0.into_iter().flatten() {
                 if stopped_at.is_none() {
                     SCAN.scan(
@@ -197,9 +202,15 @@ impl Batch<'_> {
         }
         let max_attempts = job.max_attempts.unwrap_or(self.admission.settings.max_attempts);
         let is_last_attempt = job.lease_until.is_some() && job.attempt >= max_attempts;
-        if let Some(until) = job.lease_until {
+        let is_plain = job.lease_until.is_none() && !self.may_be_refused;
+        if !is_plain {
+            let until = job.lease_until.unwrap_or(now);
             let until = if is_last_attempt { until + self.request.grace() } else { until };
-            let retry_at = (until <= now).then(|| aside::list::retry_at(job.id)).flatten();
+            let retry_at = match job.lease_until {
+                _ if until > now => None,
+                Some(_) => aside::list::retry_at(job.id),
+                None => aside::list::claim_again_at(job.id),
+            };
             let until = retry_at.unwrap_or(until);
             if until > now {
                 self.taken.due = self.taken.due.min(until);
@@ -220,18 +231,18 @@ impl Batch<'_> {
         scan::note_locked(key);
 
         if is_last_attempt {
-            self.lapsed.insert(job.id, None);
-            self.taken.marked_dead = true;
+            self.general.insert(job.id, None);
+            self.taken.must_commit = true;
             return Continue(());
         }
         let receipt = self.receipt_for(job);
-        if job.lease_until.is_some() {
-            self.lapsed.insert(job.id, Some(receipt.token));
-        } else {
+        if is_plain {
             self.waiting.push(job.row_id.tid);
             Span::of(key).add_to(&mut found.locked);
+        } else {
+            self.general.insert(job.id, Some(receipt.token));
         }
-        if job.lease_until.is_none() && self.handed_out == self.taken.receipts.len() {
+        if is_plain && self.handed_out == self.taken.receipts.len() {
             self.hand_out(job, receipt, job.attempt + 1, found.lane.priority);
         }
         self.taken.receipts.push(receipt);
@@ -270,25 +281,25 @@ impl Batch<'_> {
     }
 
     /// Returns whether a job that was to be handed out could not be written.
-    fn write_lapsed(&mut self) -> bool {
-        let tokens = std::mem::take(&mut self.lapsed);
+    fn write_general(&mut self) -> bool {
+        let tokens = std::mem::take(&mut self.general);
         if tokens.is_empty() {
             return false;
         }
         // The scan has locked them already, so this only reads their whole rows.
         let jobs = lock::all(tokens.keys().copied().collect(), |_| true);
         let refused = aside::write_all(jobs.into_iter().map(|job| {
-            let failure = Failure::of_lapsed(&job);
             let change = match tokens[&job.id] {
                 Some(token) => {
                     let worker = self.request.worker.clone();
-                    Change::Reclaim { failure, worker, token, until: self.lease_until }
+                    let failure = job.has_lease().then(|| Failure::of_lapsed(&job));
+                    Change::Claim { failure, worker, token, until: self.lease_until }
                 }
-                None => Change::Dead(failure),
+                None => Change::Dead(Failure::of_lapsed(&job)),
             };
             (job, change)
         }));
-        self.taken.marked_dead |= refused.count() > 0;
+        self.taken.must_commit |= refused.count() > 0;
         let lost: BTreeSet<i64> = refused.dead.into_iter().chain(refused.passed_over).collect();
         let room = self.room();
         self.taken.receipts.retain(|receipt| !lost.contains(&receipt.id));

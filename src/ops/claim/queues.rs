@@ -11,8 +11,8 @@ use crate::txn::prepared;
 #[derive(Default)]
 pub struct Outcome {
     pub claimed: usize,
-    /// Whether it marked a job dead, which others hear of only when the transaction commits.
-    pub marked_dead: bool,
+    /// Whether it wrote something that has to last though it claimed nothing, such as a job's death.
+    pub must_commit: bool,
     /// Whether its commit will settle dependencies that no background worker is there for.
     pub adopts_leftovers: bool,
     /// Whether `worker_concurrency` stood in its way.
@@ -30,7 +30,7 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
             break;
         }
         let admission = Admission::for_claim(queue, &request.worker, wanted, request.grace());
-        let Taken { receipts, marked_dead, mut due } =
+        let Taken { receipts, must_commit, mut due } =
             batch::take(queue, request, &admission, hand_out);
 
         if request.will_wait {
@@ -39,7 +39,7 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
             due = admission.due.unwrap_or(known.map_or(due, |known| known.min(due)));
         }
         outcome.claimed += receipts.len();
-        outcome.marked_dead |= marked_dead || admission.marked_dead;
+        outcome.must_commit |= must_commit || admission.must_commit;
         outcome.is_at_own_limit |= admission.is_at_own_limit();
         outcome.due_times.push(due);
         admission.close(&receipts);

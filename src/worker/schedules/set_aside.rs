@@ -10,7 +10,7 @@ use super::due::Due;
 use crate::error::Error;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{clock, xact};
-use crate::text::{Text, quoted};
+use crate::text::{Text, in_ascii, quoted};
 use crate::time::Time;
 use crate::worker::budget::{Budget, Progress};
 
@@ -37,9 +37,7 @@ pub(super) fn unless_it_ticks(
 ) -> Result<Progress, Error> {
     const LONGEST: usize = 200;
     xact::catching(Error::is_the_rows_fault, tick).inspect_err(|error| {
-        // In ASCII, which every database's encoding can store.
-        let ascii = error.message.chars().map(|it| if it.is_ascii() { it } else { '?' });
-        let failure: String = ascii.take(LONGEST).collect();
+        let failure = in_ascii(error.message.as_bytes(), LONGEST);
         SET_ASIDE.run(Latest, &[&due.row_id.tid, &clock::now(), &failure]);
     })
 }
