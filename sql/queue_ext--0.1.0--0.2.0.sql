@@ -28,7 +28,39 @@ BEGIN
 END
 $$;
 
-ALTER TABLE queue_ext.job ADD COLUMN due_since timestamptz;
+ALTER TABLE queue_ext.job
+    ADD due_since timestamptz,
+    ADD indexed_worker text COLLATE "C",
+    RESET (vacuum_truncate, toast.vacuum_truncate);
+ALTER TABLE queue_ext.slot RESET (vacuum_truncate);
+ALTER TABLE queue_ext.rate RESET (vacuum_truncate);
+ALTER TABLE queue_ext.leftover ADD due_at timestamptz NOT NULL DEFAULT '-infinity';
+
+DROP INDEX queue_ext.job_lane, queue_ext.job_timer, queue_ext.edge_needs, queue_ext.leftover_key;
+CREATE INDEX job_lane ON queue_ext.job (
+    pg_catalog.hashtextextended(queue, 0::bigint), priority, bucket, due_at, id
+) WHERE shelf IN ('q', 'r', 's');
+CREATE INDEX job_timer ON queue_ext.job (shelf, queue, due_at, id)
+    WHERE shelf NOT IN ('q', 'p');
+CREATE INDEX job_worker ON queue_ext.job (indexed_worker)
+    WHERE indexed_worker IS NOT NULL;
+CREATE INDEX edge_needs ON queue_ext.edge (needs, job);
+CREATE INDEX leftover_due ON queue_ext.leftover (due_at);
+CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at);
+CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at);
+CREATE INDEX setting_keeps_done ON queue_ext.setting (queue) WHERE keep_done > '0' OR dedupe_for > '0';
+
+-- The ids of the jobs that have a lease, and perhaps some more.
+CREATE FUNCTION queue_ext.leased_jobs() RETURNS bigint[]
+    LANGUAGE c STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    AS 'MODULE_PATHNAME', 'queue_ext_leased_jobs';
+
+-- Given the hash of a job's queue and the lowest bigint, this is always true. It lets a query's own
+-- `queue = ...` use the index job_lane: see src/pg/hashed_index.rs.
+CREATE FUNCTION queue_ext.by_queue_support(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_by_queue_support';
+CREATE FUNCTION queue_ext.by_queue(hash bigint, lowest bigint) RETURNS boolean
+    LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE SUPPORT queue_ext.by_queue_support AS 'int8ge';
 
 DELETE FROM queue_ext.setting WHERE queue = '';
 CREATE VIEW queue_ext.setting_or_default AS
@@ -135,6 +167,10 @@ FROM (
                 ELSE coalesce(errors, '[]')
            END AS errors_now
     FROM queue_ext.job_state
+    -- Every job passes. This tells the planner that three indexes have all of a queue's jobs.
+    WHERE shelf = 'q' AND queue_ext.by_queue(pg_catalog.hashtextextended(queue, 0::bigint), '-9223372036854775808')
+       OR shelf IN ('r', 's', 'b', 'd', 'v', 'D', 'V', 'x', 'c')
+       OR turn IS NOT NULL
 ) j;
 
 CREATE OR REPLACE VIEW @extschema@.queue_stats AS
@@ -157,6 +193,47 @@ FROM (
 FULL JOIN (SELECT queue, paused FROM queue_ext.setting WHERE queue <> '') configured USING (queue)
 GROUP BY queue;
 
+CREATE OR REPLACE VIEW @extschema@.queue_workers AS
+SELECT worker,
+       queue,
+       pg_catalog.count(*) AS running,
+       pg_catalog.min(lease_until) AS next_lease_end
+FROM queue_ext.job_state
+WHERE id = ANY ((SELECT queue_ext.leased_jobs())::bigint[]) AND state = 'running'
+GROUP BY 1, 2;
+
+-- Each queue that has jobs, at least once. It skips through the three indexes from one to the next.
+CREATE VIEW queue_ext.queue_with_jobs AS
+WITH RECURSIVE in_lanes (queue) AS (
+    (SELECT queue FROM queue_ext.job WHERE shelf IN ('q', 'r', 's')
+     ORDER BY pg_catalog.hashtextextended(queue, 0::bigint) LIMIT 1)
+    UNION ALL
+    SELECT next.queue FROM in_lanes last, LATERAL (
+        SELECT j.queue FROM queue_ext.job j
+        WHERE j.shelf IN ('q', 'r', 's')
+          AND pg_catalog.hashtextextended(j.queue, 0::bigint) > pg_catalog.hashtextextended(last.queue, 0::bigint)
+        ORDER BY pg_catalog.hashtextextended(j.queue, 0::bigint) LIMIT 1
+    ) next
+), on_shelves (shelf, queue) AS (
+    SELECT pg_catalog.unnest('{b,d,v,D,V,x,c}'::"char"[]), ''::text COLLATE "C"
+    UNION ALL
+    SELECT last.shelf, next.queue FROM on_shelves last, LATERAL (
+        SELECT j.queue FROM queue_ext.job j
+        WHERE j.shelf NOT IN ('q', 'p') AND j.shelf = last.shelf AND j.queue > last.queue
+        ORDER BY j.queue LIMIT 1
+    ) next
+), in_groups (queue) AS (
+    SELECT ''::text COLLATE "C"
+    UNION ALL
+    SELECT next.queue FROM in_groups last, LATERAL (
+        SELECT j.queue FROM queue_ext.job j WHERE j.turn IS NOT NULL AND j.queue > last.queue
+        ORDER BY j.queue LIMIT 1
+    ) next
+)
+SELECT queue FROM in_lanes
+UNION ALL SELECT queue FROM on_shelves WHERE queue <> ''
+UNION ALL SELECT queue FROM in_groups WHERE queue <> '';
+
 CREATE OR REPLACE VIEW @extschema@.queue_settings AS
 SELECT q.queue,
        s.lease, s.max_attempts, s.backoff, s.max_backoff, s.buckets, s.keep_done, s.keep_results,
@@ -165,7 +242,7 @@ SELECT q.queue,
 FROM (
     SELECT queue FROM queue_ext.setting WHERE queue <> ''
     UNION
-    SELECT DISTINCT queue FROM queue_ext.job
+    SELECT queue FROM queue_ext.queue_with_jobs
 ) q
 CROSS JOIN LATERAL (
     SELECT * FROM queue_ext.setting_or_default WHERE queue IN (q.queue, '')
@@ -273,7 +350,8 @@ BEGIN
         CROSS JOIN pg_catalog.aclexplode(o.acl) a
         WHERE a.grantee <> o.owner AND o.name = ANY ('{
             setting_or_default, arrival, issued, rows_arrive, set_aside,
-            queue_retry_many, queue_cancel_many, queue_delete_many, changing_call
+            queue_retry_many, queue_cancel_many, queue_delete_many, changing_call,
+            leased_jobs, by_queue, by_queue_support, queue_with_jobs
         }'::name[])
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
@@ -313,7 +391,7 @@ GRANT SELECT ON ALL SEQUENCES IN SCHEMA queue_ext TO pg_database_owner;
 -- A view's functions run with the rights of whoever reads it, also through a view of the user's.
 -- Nobody can call these by name without a right on the private schema.
 GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_key,
-    queue_ext.counters TO PUBLIC;
+    queue_ext.counters, queue_ext.leased_jobs, queue_ext.by_queue TO PUBLIC;
 
 -- PostgreSQL takes all the privileges on an object that a script grants on for the extension's own,
 -- and leaves those out of dumps. So set its record to what a fresh install has, without the grants
@@ -331,7 +409,7 @@ WITH granted (classid, objid, owner, acl) AS (
     UNION ALL
     SELECT tableoid, oid, proowner, pg_catalog.acldefault('f', proowner)
     FROM pg_proc WHERE pronamespace = 'queue_ext'::regnamespace::oid
-                   AND proname = ANY ('{clock,add_error,holds_key,counters}'::name[])
+                   AND proname = ANY ('{clock,add_error,holds_key,counters,leased_jobs,by_queue}'::name[])
 ), dependencies AS (
     -- From PostgreSQL 17 on, that record has these on the roles that it names.
     DELETE FROM pg_shdepend d USING granted g, pg_database b

@@ -46,23 +46,25 @@ CREATE TABLE queue_ext.job (
     result       jsonb,
     errors       jsonb,
     payload      jsonb       NOT NULL,
-    due_since    timestamptz             -- what run_at was before the job waited for its turn
+    due_since    timestamptz,            -- what run_at was before the job waited for its turn
+    indexed_worker text COLLATE "C"      -- worker, once the job has run a while or was put back
 ) WITH (
     fillfactor = 45,
     autovacuum_vacuum_threshold = 5000,
     autovacuum_vacuum_scale_factor = 0.02,
     autovacuum_vacuum_cost_limit = 2000,
-    vacuum_index_cleanup = on,
-    vacuum_truncate = off,
-    toast.vacuum_truncate = off
+    vacuum_index_cleanup = on
 );
 
 -- A scan checks every entry of an index page, and that is five times cheaper when all keys have a
 -- fixed width. Queues whose hashes collide share a range, and statements filter by the name too.
-CREATE INDEX job_lane ON queue_ext.job (pg_catalog.hashtext(queue), priority, bucket, due_at, id)
-    WHERE shelf IN ('q', 'r', 's');
+CREATE INDEX job_lane ON queue_ext.job (
+    pg_catalog.hashtextextended(queue, 0::bigint), priority, bucket, due_at, id
+) WHERE shelf IN ('q', 'r', 's');
 CREATE INDEX job_timer ON queue_ext.job (shelf, queue, due_at, id)
-    WHERE shelf NOT IN ('q', 'p', 'b');
+    WHERE shelf NOT IN ('q', 'p');
+CREATE INDEX job_worker ON queue_ext.job (indexed_worker)
+    WHERE indexed_worker IS NOT NULL;
 CREATE INDEX job_group ON queue_ext.job (queue, group_key, turn, id)
     WHERE turn IS NOT NULL;
 CREATE INDEX job_parent ON queue_ext.job (parent_id)
@@ -99,6 +101,7 @@ CREATE TABLE queue_ext.setting (
     paused             boolean  NOT NULL DEFAULT false,
     first_slot         bigint   -- while a concurrency limit is set: where its slots begin
 );
+CREATE INDEX setting_keeps_done ON queue_ext.setting (queue) WHERE keep_done > '0' OR dedupe_for > '0';
 
 -- The same, and the defaults under the empty name, which no queue can have. They are no row of the
 -- table, which TRUNCATE would remove and logical replication would send twice.
@@ -129,7 +132,7 @@ CREATE TABLE queue_ext.edge (
     needs bigint NOT NULL,
     job   bigint NOT NULL
 );
-CREATE INDEX edge_needs ON queue_ext.edge (needs);
+CREATE INDEX edge_needs ON queue_ext.edge (needs, job);
 CREATE INDEX edge_job ON queue_ext.edge (job, needs);
 
 -- What a transaction could not settle at its commit, and left to a later one.
@@ -137,9 +140,14 @@ CREATE TABLE queue_ext.leftover (
     task  text NOT NULL,
     queue text COLLATE "C",
     key   text COLLATE "C",  -- a group or dedupe key
-    ids   bigint[]           -- job ids, as pairs of first and last
+    -- Job ids, as pairs of first and last. A third after one pair says how far the first job's edges
+    -- have been seen to. A group has two pairs: jobs that may hold a turn, and that may wait for one.
+    ids   bigint[],
+    due_at timestamptz NOT NULL DEFAULT '-infinity'
 );
-CREATE INDEX leftover_key ON queue_ext.leftover (queue, key);
+CREATE INDEX leftover_due ON queue_ext.leftover (due_at);
+CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at);
+CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at);
 
 -- A job whose change was refused: src/job/aside. The row holds while the job's own columns are as
 -- the last five are here.
@@ -170,7 +178,7 @@ CREATE TABLE queue_ext.slot (
     queue  text   NOT NULL COLLATE "C",
     worker text   NOT NULL COLLATE "C",
     PRIMARY KEY (queue, seq)
-) WITH (vacuum_truncate = off);
+);
 
 -- The level of a rate limit's bucket after a claim. The newest row counts.
 CREATE TABLE queue_ext.rate (
@@ -183,7 +191,7 @@ CREATE TABLE queue_ext.rate (
     server_start timestamptz,
     uptime       bigint,
     PRIMARY KEY (queue, seq)
-) WITH (vacuum_truncate = off);
+);
 
 -- A queue whose waiting jobs are being moved to new buckets, and how far that has come.
 CREATE TABLE queue_ext.resize (

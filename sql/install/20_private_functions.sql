@@ -27,6 +27,18 @@ CREATE FUNCTION queue_ext.counters() RETURNS TABLE (
     since timestamptz
 ) LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_counters';
 
+-- The ids of the jobs that have a lease, and perhaps some more.
+CREATE FUNCTION queue_ext.leased_jobs() RETURNS bigint[]
+    LANGUAGE c STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    AS 'MODULE_PATHNAME', 'queue_ext_leased_jobs';
+
+-- Given the hash of a job's queue and the lowest bigint, this is always true. It lets a query's own
+-- `queue = ...` use the index job_lane: see src/pg/hashed_index.rs.
+CREATE FUNCTION queue_ext.by_queue_support(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_by_queue_support';
+CREATE FUNCTION queue_ext.by_queue(hash bigint, lowest bigint) RETURNS boolean
+    LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE SUPPORT queue_ext.by_queue_support AS 'int8ge';
+
 -- The planner support function of every function that changes something. It has a query refused if
 -- such a call could run for rows that the query discards: see src/api/changing_calls.rs.
 CREATE FUNCTION queue_ext.changing_call(internal) RETURNS internal

@@ -67,6 +67,10 @@ FROM (
                 ELSE coalesce(errors, '[]')
            END AS errors_now
     FROM queue_ext.job_state
+    -- Every job passes. This tells the planner that three indexes have all of a queue's jobs.
+    WHERE shelf = 'q' AND queue_ext.by_queue(pg_catalog.hashtextextended(queue, 0::bigint), '-9223372036854775808')
+       OR shelf IN ('r', 's', 'b', 'd', 'v', 'D', 'V', 'x', 'c')
+       OR turn IS NOT NULL
 ) j;
 COMMENT ON VIEW @extschema@.queue_jobs IS 'Every stored job.';
 
@@ -103,9 +107,41 @@ SELECT worker,
        pg_catalog.count(*) AS running,
        pg_catalog.min(lease_until) AS next_lease_end
 FROM queue_ext.job_state
-WHERE lease_until IS NOT NULL AND state = 'running'
+WHERE id = ANY ((SELECT queue_ext.leased_jobs())::bigint[]) AND state = 'running'
 GROUP BY 1, 2;
 COMMENT ON VIEW @extschema@.queue_workers IS 'For each worker and queue, the jobs it is running.';
+
+-- Each queue that has jobs, at least once. It skips through the three indexes from one to the next.
+CREATE VIEW queue_ext.queue_with_jobs AS
+WITH RECURSIVE in_lanes (queue) AS (
+    (SELECT queue FROM queue_ext.job WHERE shelf IN ('q', 'r', 's')
+     ORDER BY pg_catalog.hashtextextended(queue, 0::bigint) LIMIT 1)
+    UNION ALL
+    SELECT next.queue FROM in_lanes last, LATERAL (
+        SELECT j.queue FROM queue_ext.job j
+        WHERE j.shelf IN ('q', 'r', 's')
+          AND pg_catalog.hashtextextended(j.queue, 0::bigint) > pg_catalog.hashtextextended(last.queue, 0::bigint)
+        ORDER BY pg_catalog.hashtextextended(j.queue, 0::bigint) LIMIT 1
+    ) next
+), on_shelves (shelf, queue) AS (
+    SELECT pg_catalog.unnest('{b,d,v,D,V,x,c}'::"char"[]), ''::text COLLATE "C"
+    UNION ALL
+    SELECT last.shelf, next.queue FROM on_shelves last, LATERAL (
+        SELECT j.queue FROM queue_ext.job j
+        WHERE j.shelf NOT IN ('q', 'p') AND j.shelf = last.shelf AND j.queue > last.queue
+        ORDER BY j.queue LIMIT 1
+    ) next
+), in_groups (queue) AS (
+    SELECT ''::text COLLATE "C"
+    UNION ALL
+    SELECT next.queue FROM in_groups last, LATERAL (
+        SELECT j.queue FROM queue_ext.job j WHERE j.turn IS NOT NULL AND j.queue > last.queue
+        ORDER BY j.queue LIMIT 1
+    ) next
+)
+SELECT queue FROM in_lanes
+UNION ALL SELECT queue FROM on_shelves WHERE queue <> ''
+UNION ALL SELECT queue FROM in_groups WHERE queue <> '';
 
 CREATE VIEW @extschema@.queue_settings AS
 SELECT q.queue,
@@ -115,7 +151,7 @@ SELECT q.queue,
 FROM (
     SELECT queue FROM queue_ext.setting WHERE queue <> ''
     UNION
-    SELECT DISTINCT queue FROM queue_ext.job
+    SELECT queue FROM queue_ext.queue_with_jobs
 ) q
 CROSS JOIN LATERAL (
     SELECT * FROM queue_ext.setting_or_default WHERE queue IN (q.queue, '')

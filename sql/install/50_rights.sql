@@ -122,4 +122,4 @@ GRANT SELECT ON ALL SEQUENCES IN SCHEMA queue_ext TO pg_database_owner;
 -- A view's functions run with the rights of whoever reads it, also through a view of the user's.
 -- Nobody can call these by name without a right on the private schema.
 GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_key,
-    queue_ext.counters TO PUBLIC;
+    queue_ext.counters, queue_ext.leased_jobs, queue_ext.by_queue TO PUBLIC;

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::flow::outside;
+use crate::flow::{commit, outside};
 use crate::job::queue;
 use crate::job::receipt::{self, Receipt};
 use crate::pg::array::{Array, Element};
@@ -32,6 +32,7 @@ impl Call {
     pub fn needs_to_write(&self, function: &CStr) -> Result<()> {
         self.check_may_write(function)?;
         outside::before_change();
+        commit::spill();
         Ok(())
     }
 

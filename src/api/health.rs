@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::config;
 use crate::error::{Error, Result};
 use crate::flow::outside::{self, Hold};
-use crate::job::{aside, lane_sql};
+use crate::job::aside;
 use crate::pg::call::{Call, export};
 use crate::pg::clock::now;
 use crate::pg::extension::{self, LIBRARY_VERSION};
@@ -15,12 +15,10 @@ use crate::shared;
 use crate::shared::databases::{Database, MAX_DATABASES};
 use crate::text::{Text, in_ascii};
 use crate::time::Time;
-use crate::worker::{retention, schedules};
+use crate::worker::{leases, retention, schedules};
 
 statements! {
-    OVERDUE: whole_table = "
-        SELECT (SELECT min(lease_until) FROM queue_ext.job WHERE", lane_sql::IN_A_LANE, "),
-               (SELECT min(next_run_at) FROM queue_ext.schedule WHERE failed_at IS NULL)";
+    NEXT_TICK = "SELECT min(next_run_at) FROM queue_ext.schedule WHERE failed_at IS NULL";
     OLDEST_TRANSACTION: whole_table = include_str!("oldest_transaction.sql");
 }
 
@@ -148,11 +146,9 @@ fn with_set_aside(chores: Verdict) -> Verdict {
 }
 
 fn backlog() -> Verdict {
-    let (lease, tick): (Option<Time>, Option<Time>) =
-        OVERDUE.one(Latest, &[], |row| (row.get(), row.get()));
     let overdue: Vec<String> = [
-        ("a lease's end", lease),
-        ("a schedule", tick),
+        ("a lease's end", Some(leases::behind_since())),
+        ("a schedule", NEXT_TICK.one(Latest, &[], |row| row.get())),
         ("retention", Some(retention::behind_since())),
     ]
     .into_iter()

@@ -2,15 +2,18 @@
 
 use crate::error::Result;
 use crate::flow::commit;
-use crate::job::{queue, settings};
+use crate::job::{claimed, queue, settings};
 use crate::pg::call::{Call, export};
 use crate::pg::extension::LIBRARY_VERSION;
+use crate::pg::hashed_index::{Answer, Request};
 use crate::pg::{clock, spi, trigger};
 use crate::txn::prepared;
 use crate::{shared, txn};
 
 export!(
     queue_ext_counters,
+    queue_ext_leased_jobs,
+    queue_ext_by_queue_support,
     queue_ext_settle,
     queue_ext_setting_changed,
     queue_ext_rows_arrive,
@@ -37,6 +40,14 @@ fn queue_ext_counters(call: &Call) -> Result<()> {
         ]);
     }
     Ok(())
+}
+
+fn queue_ext_leased_jobs(_: &Call) -> Result<Vec<i64>> {
+    Ok(claimed::with_leases())
+}
+
+fn queue_ext_by_queue_support(call: &Call) -> Result<Option<Answer>> {
+    Ok(call.next::<Request>()?.map(Request::answer))
 }
 
 fn queue_ext_settle(_: &Call) -> Result<()> {

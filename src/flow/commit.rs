@@ -4,25 +4,21 @@
 //! are open. So each only notes what it touched. At its commit it takes short locks, which it holds
 //! until its work is visible, and looks again: whichever comes second sees the other.
 //!
-//! Nothing here waits for a row. What is locked by an open transaction, and all the work of a
-//! prepared one, is left in the table `leftover` for a later commit.
+//! Nothing here waits for a row, and the work under locks that other queues need is bounded. What is
+//! locked by an open transaction, what is over those bounds, and all the work of a prepared
+//! transaction, is left in the table `leftover` for a later commit.
 
-use super::{dedupe, dependencies, groups, leftovers, locks, outside};
-use crate::job::aside;
-use crate::pg::lock::Mode;
+use super::groups::Groups;
+use super::leftovers::{self, When};
+use super::{dedupe, dependencies, outside};
+use crate::job::{aside, settings};
 use crate::pg::{extension, xact};
-use crate::txn::commit_work::CommitWork;
+use crate::txn::commit_work::{Adoption, Task, Unsettled};
 use crate::txn::{self, Merge, Transaction};
 
 pub fn before_commit() {
-    if !has_work() {
-        return;
-    }
-    let (newly_limited, only_finishes) =
-        txn::with(|txn| (txn.work().newly_limited.clone(), txn.work().only_finishes()));
-    // Held until every connection has heard of the limit, so that no claim slips by without a slot.
-    newly_limited.iter().for_each(|queue| locks::claim(queue, Mode::Exclusive).acquire());
-    if !(only_finishes && dependencies::lock_and_find_none()) {
+    if has_work() && !(txn::with(|txn| txn.work().only_finishes()) && dependencies::lock_if_none())
+    {
         settle_as_owner();
     }
 }
@@ -45,8 +41,17 @@ fn settle_as_owner() {
     xact::with_snapshot(|| xact::writable(|| extension::call_private(c"settle")));
 }
 
+/// Between two calls, or two batches of one: writes down what is too much to keep in memory.
+pub fn spill() {
+    while let Some(unsettled) = txn::with(Transaction::take_excess) {
+        leftovers::leave(&unsettled, When::Now);
+    }
+}
+
 /// The body of `queue_ext.settle()`.
 pub fn settle() {
+    dedupe::refile();
+    spill();
     let mut work = txn::with(Transaction::take_work);
     if work.arrivals.has_rows() {
         outside::record(&work.arrivals, work.is_put_off);
@@ -54,18 +59,29 @@ pub fn settle() {
         outside::take_over(changes_before_call);
     }
     if work.is_put_off {
-        return leftovers::leave(&work);
+        return leftovers::leave(&work.unsettled, When::Now);
     }
     aside::check_constraints_at_once();
-    if work.leftovers_to_adopt > 0 {
-        leftovers::adopt(&mut work);
+    if let Some(adoption) = work.adopts {
+        let adopted = leftovers::adopt(adoption);
+        work.limit_needed(adopted.has(Task::Pushed));
+        work.unsettled.merge(adopted);
     }
-    let mut left = CommitWork::default();
-    dependencies::settle(&mut work, &mut left);
-    groups::settle(&mut work, &mut left);
-    left.keys = work.keys;
-    left.keys.retain(|(queue, key)| !dedupe::forget_if_unused(queue, key));
+
+    // What needs no lock, or only its own queue's, comes first.
+    let (mut held_up, is_bounded) = (Unsettled::default(), work.adopts != Some(Adoption::All));
+    held_up.keys = std::mem::take(&mut work.unsettled.keys);
+    held_up.keys.retain(|(queue, key)| !dedupe::forget_if_unused(queue, key));
+    leftovers::leave(&std::mem::take(&mut held_up), When::AfterAPause);
+    let mut groups = Groups::settle_bulk(&mut work.unsettled, is_bounded);
+
+    dependencies::settle(&mut work, &mut held_up, is_bounded);
+    groups.settle_few(&mut work.unsettled, &mut held_up);
     // The locks go in one order, so work that a later step made for an earlier one has to wait.
-    left.merge(txn::with(Transaction::take_work));
-    leftovers::leave(&left);
+    work.unsettled.merge(txn::with(Transaction::take_work).unsettled);
+    let keys = &mut work.unsettled.keys;
+    keys.retain(|(queue, key)| !dedupe::forget_if_unused(queue, key));
+    leftovers::leave(&work.unsettled, When::Now);
+    leftovers::leave(&held_up, When::AfterAPause);
+    settings::hold_back_until_commit(&work.newly_limited);
 }

@@ -2,9 +2,17 @@
 //!
 //! A key's row only points to a job; the job's own state says whether it still holds it. So a
 //! worker never touches the row while its transaction is open, and a push never waits for one.
-//! A key changes hands by delete and insert, which makes rival pushes wait and look again.
+//! A key changes hands by an insert or an update, which makes rival pushes wait and look again.
+//!
+//! While VACUUM is held back, each deleted row leaves an index entry that every later use of the key
+//! walks. So the row of a much-used key is kept, and updated in place as an upsert would.
 
-use std::ops::ControlFlow::Continue;
+use crate::pg::extension::Table;
+use crate::pg::row_lock::{RowId, RowLocker, Version};
+use crate::txn::id_set::IdSet;
+use crate::{shared, txn};
+use std::ops::ControlFlow::{Break, Continue};
+use std::time::Duration;
 
 use super::locks;
 use crate::job::insert::{self, NewJob};
@@ -20,12 +28,18 @@ use crate::text::Text;
 statements! {
     FIND = "SELECT ctid, job FROM queue_ext.dedupe WHERE queue = $1 AND key = $2";
     LOCK = "SELECT ctid, job FROM queue_ext.dedupe WHERE queue = $1 AND key = $2 FOR UPDATE";
-    LOCK_IF_FREE = "
-        SELECT ctid, job FROM queue_ext.dedupe WHERE queue = $1 AND key = $2 FOR UPDATE SKIP LOCKED";
+    VERSIONS = "SELECT tableoid, ctid, job FROM queue_ext.dedupe WHERE queue = $1 AND key = $2";
+    UPDATE = "UPDATE queue_ext.dedupe SET job = $3 WHERE ctid = $1 AND job = $2";
     DELETE = "DELETE FROM queue_ext.dedupe WHERE ctid = $1";
     INSERT = "INSERT INTO queue_ext.dedupe VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
     TOKEN = "SELECT token FROM queue_ext.job WHERE id = $1";
 }
+
+/// A key that has this many versions of its row is much used.
+const MANY_VERSIONS: usize = 16;
+/// How far a job's `due_at` may lag behind its `run_at` within a transaction, and for how many jobs.
+const LONGEST_LAG: Duration = Duration::from_secs(1);
+const MOST_REMEMBERED: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnDuplicate {
@@ -43,12 +57,13 @@ pub enum Outcome {
 /// A key's row, and the job that it points to.
 struct Entry {
     tid: Tid,
+    id: i64,
     job: Option<Job>,
 }
 
 fn find(statement: &Statement, queue: &QueueKey, key: &Text) -> Option<Entry> {
     let (tid, id) = statement.first(Latest, &[&queue.name, key], |row| (row.get(), row.get()))?;
-    Some(Entry { tid, job: Job::find(id) })
+    Some(Entry { tid, id, job: Job::find(id) })
 }
 
 impl Entry {
@@ -63,8 +78,10 @@ impl Entry {
 
 /// Points the key to a job. False if another transaction got there first.
 fn take(queue: &QueueKey, key: &Text, previous: Option<Entry>, id: i64) -> bool {
-    previous.inspect(|entry| _ = DELETE.run(Latest, &[&entry.tid]));
-    INSERT.run(Latest, &[&queue.name, key, &id]) == 1
+    1 == match previous {
+        Some(entry) => UPDATE.run(Latest, &[&entry.tid, &entry.id, &id]),
+        None => INSERT.run(Latest, &[&queue.name, key, &id]),
+    }
 }
 
 pub fn take_or_merge(
@@ -103,13 +120,50 @@ pub fn take_back(job: &Job, key: &Text) -> bool {
 
 /// Gives a waiting job the new one's payload, priority and due time. False if it is not waiting.
 fn replace(holder: &Job, new: &NewJob, payload: Json) -> bool {
-    let is_waiting = |job: &Job| !job.has_lease() && !job.shelf.is_finished();
-    let (mut locked, contended) = lock::available(vec![holder.id], is_waiting);
-    if !contended.is_empty() && !is_being_claimed(holder) {
-        locked = lock::all(contended, is_waiting);
+    if !is_waiting(holder) {
+        return false;
     }
-    let change = Change::Replace { payload, priority: new.priority, run_at: new.run_at };
-    locked.pop().map(|job| write::one(job, change)).is_some()
+    let again = || match lock::available(vec![holder.id], is_waiting) {
+        (_, contended) if !contended.is_empty() && !is_being_claimed(holder) => {
+            lock::one(holder.id, is_waiting)
+        }
+        (mut locked, _) => locked.pop(),
+    };
+    let Some(job) = lock::try_lock(holder).or_else(again) else { return false };
+    let (priority, run_at) = (new.priority, new.run_at);
+    let keeps_place = is_replaced_again(job.id)
+        && job.shelf != Shelf::Sleeping
+        && (job.due_at..job.due_at + LONGEST_LAG).contains(&run_at);
+    write::one(job, Change::Replace { payload, priority, run_at, keeps_place });
+    true
+}
+
+fn is_waiting(job: &Job) -> bool {
+    !job.has_lease() && !job.shelf.is_finished()
+}
+
+/// A row trigger may replace one job thousands of times. Each new index entry would have to be
+/// checked against all the earlier ones, so the job keeps its place until [`refile`].
+fn is_replaced_again(id: i64) -> bool {
+    txn::with(|txn| {
+        let has_room = txn.misfiled().map(IdSet::run_count).sum::<usize>() < MOST_REMEMBERED;
+        let is_again = txn.replaced.contains(id);
+        if txn.replaced.run_count() >= MOST_REMEMBERED {
+            txn.replaced = IdSet::NONE;
+        }
+        txn.replaced.add(id);
+        is_again && has_room
+    })
+}
+
+/// Before this transaction claims or commits: gives those jobs their places.
+pub fn refile() {
+    let ids: Vec<i64> = txn::with(|txn| txn.misfiled().flat_map(IdSet::ids).collect());
+    if !ids.is_empty() {
+        // This transaction holds them all.
+        let (jobs, _) = lock::available(ids, |job| is_waiting(job) && job.due_at != job.run_at);
+        write::each(jobs, &Change::Refile);
+    }
 }
 
 /// Whether an open transaction has claimed the job since it was read.
@@ -127,14 +181,21 @@ fn is_being_claimed(job: &Job) -> bool {
     claimed
 }
 
-/// Deletes a key's row if its job is gone. False if it is locked, and has to be looked at again.
+/// Deletes a key's row if its job is gone, unless the key is much used: `worker/tidy.rs` sees to
+/// those. False if the row is locked, and has to be looked at again.
 pub fn forget_if_unused(queue: &QueueKey, key: &Text) -> bool {
-    if find(&FIND, queue, key).is_none_or(|entry| entry.job.is_some()) {
-        return true;
-    }
-    let locked = find(&LOCK_IF_FREE, queue, key);
-    if let Some(Entry { tid, job: None }) = locked {
-        DELETE.run(Latest, &[&tid]);
-    }
-    locked.is_some()
+    let most_versions = if shared::exists() { MANY_VERSIONS } else { usize::MAX };
+    RowLocker::with(Table::Dedupe.relation(), |locker| {
+        let (mut versions, mut current) = (0, None::<(RowId, i64)>);
+        VERSIONS.scan(Snapshot::WithDead, &[&queue.name, key], |row| {
+            let row_id = row.get();
+            if let Version::Free | Version::Held = locker.version(row_id) {
+                current = Some((row_id, row.get()));
+            }
+            versions += 1;
+            if versions < most_versions { Continue(()) } else { Break(()) }
+        });
+        let unused = current.filter(|&(_, id)| versions < most_versions && Job::find(id).is_none());
+        unused.is_none_or(|(row, _)| locker.try_lock(row) && DELETE.run(Latest, &[&row.tid]) == 1)
+    })
 }

@@ -2,35 +2,49 @@
 //!
 //! A commit that finishes jobs holds the lock `finishing` shared, and one that adds edges holds it
 //! exclusively, so one of the two sees the other. Edges are deleted only under the lock `edges`,
-//! so exactly one commit sees a job's last edge go.
+//! so exactly one commit sees a job's last edge go. Both locks are the whole database's, so a commit
+//! deals with a bounded number of edges, and leaves the rest to later ones.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow::{Break, Continue};
 
-use super::locks;
+use super::{leftovers, locks};
 use crate::job::{Change, Failure, Job, Shelf, aside, lock};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
-use crate::pg::spi::{Snapshot::Latest, Statement, statements};
+use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::value::Tid;
-use crate::txn::commit_work::CommitWork;
+use crate::txn::commit_work::{CommitWork, MOST_IN_MEMORY, Step, Task, Unsettled};
 use crate::txn::id_set::IdSet;
 use crate::txn::{self, Merge, Transaction};
 
 statements! {
     SHELVES = "SELECT id, shelf FROM queue_ext.job WHERE id = ANY ($1)";
     DELETE = "DELETE FROM queue_ext.edge WHERE ctid = ANY ($1)";
-    /// The edges to a run of dependencies.
-    TO = "SELECT ctid, needs, job FROM queue_ext.edge WHERE needs BETWEEN $1 AND $2 ORDER BY needs";
-    /// The edges from a run of dependents.
-    FROM = "SELECT ctid, needs, job FROM queue_ext.edge WHERE job BETWEEN $1 AND $2";
-    // A search outward from the edge that just went meets few dead entries, however wide the fan-in.
-    NEXT = "SELECT FROM queue_ext.edge WHERE job = $1 AND (job, needs) >= ($1, $2) ORDER BY job, needs LIMIT 1";
-    PREVIOUS = "SELECT FROM queue_ext.edge WHERE job = $1 AND (job, needs) < ($1, $2) ORDER BY job DESC, needs DESC LIMIT 1";
+    /// The edges to a run of dependencies, and from a run of dependents.
+    TO = "
+        SELECT ctid, needs, job FROM queue_ext.edge WHERE (needs, job) > ($1, $3) AND needs <= $2
+        ORDER BY needs, job LIMIT $4";
+    FROM = "
+        SELECT ctid, needs, job FROM queue_ext.edge WHERE (job, needs) > ($1, $3) AND job <= $2
+        ORDER BY job, needs LIMIT $4";
+    NEEDED_RUNS = "
+        SELECT first, last FROM unnest($1, $2) run (first, last)
+        WHERE (SELECT true FROM queue_ext.edge WHERE needs BETWEEN first AND last ORDER BY needs LIMIT 1)";
+    /// A search outward from the edge that just went meets few dead entries, however wide the fan-in.
+    WITHOUT_EDGES = "
+        SELECT id FROM unnest($1, $2) candidate (id, near)
+        WHERE coalesce(
+            (SELECT false FROM queue_ext.edge WHERE (job, needs) >= (id, near) AND job <= id
+             ORDER BY job, needs LIMIT 1),
+            (SELECT false FROM queue_ext.edge WHERE (job, needs) < (id, near) AND job >= id
+             ORDER BY job DESC, needs DESC LIMIT 1),
+            true)";
 }
 
-const BATCH: usize = 10_000;
+/// How many edges one commit deals with, and for how many each run of jobs counts besides.
+const MOST_EDGES: usize = 1000;
+const EDGES_PER_STEP: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Edge {
@@ -49,7 +63,11 @@ pub fn unmet(ids: &[i64]) -> Vec<i64> {
 }
 
 pub fn has_dependents(id: i64) -> bool {
-    first_needed(id, id).is_some()
+    is_needed(id, id)
+}
+
+fn is_needed(first: i64, last: i64) -> bool {
+    TO.run(Latest, &[&first, &last, &i64::MIN, &1i64]) > 0
 }
 
 fn shelves(ids: Vec<i64>) -> BTreeMap<i64, Shelf> {
@@ -59,96 +77,120 @@ fn shelves(ids: Vec<i64>) -> BTreeMap<i64, Shelf> {
     SHELVES.all(Latest, &[&ids], |row| (row.get(), row.get())).into_iter().collect()
 }
 
-fn first_needed(first: i64, last: i64) -> Option<i64> {
-    let mut found = None;
-    TO.scan(Latest, &[&first, &last], |row| {
-        found = Some((row.get::<Tid>(), row.get()).1);
-        Break(())
-    });
-    found
-}
-
-/// Visits the edges that a statement finds for a run of ids, a batch at a time.
-fn for_edges(statement: &Statement, (first, last): (i64, i64), mut visit: impl FnMut(Vec<Edge>)) {
-    let mut edges = Vec::new();
-    statement.scan(Latest, &[&first, &last], |row| {
-        edges.push(Edge { tid: row.get(), needs: row.get(), job: row.get() });
-        if edges.len() == BATCH {
-            visit(std::mem::take(&mut edges));
-        }
-        Continue(())
-    });
-    if !edges.is_empty() {
-        visit(edges);
-    }
-}
-
 fn delete(edges: &[Edge]) {
     if !edges.is_empty() {
         DELETE.run(Latest, &[&edges.iter().map(|edge| edge.tid).collect::<Vec<_>>()]);
     }
 }
 
-/// For a commit that only finishes jobs: true if no job in the database can have a dependent.
-pub fn lock_and_find_none() -> bool {
-    locks::finishing(Mode::Shared).acquire();
-    Table::Edge.relation().has_no_pages()
+/// For a commit that only finishes jobs: true, with the lock held, if no job in the database can have
+/// a dependent.
+pub fn lock_if_none() -> bool {
+    let lock = locks::finishing(Mode::Shared);
+    lock.acquire();
+    Table::Edge.relation().has_no_pages() || {
+        // There may be much to write down first.
+        lock.release();
+        false
+    }
 }
 
-/// Whether any of the jobs has a dependent. Mostly one probe, however many runs there are.
-fn any_needed(ids: &IdSet) -> bool {
-    let (mut runs, mut needed) = (ids.runs().peekable(), 0);
-    let end = ids.runs().next_back().map_or(0, |(_, last)| last);
-    while let Some(&(first, last)) = runs.peek() {
-        if last < needed {
-            runs.next();
-        } else if first <= needed {
-            return true;
-        } else {
-            needed = first_needed(first, end).unwrap_or(i64::MAX);
+/// Keeps the runs in which a job has a dependent.
+fn keep_needed(ids: &mut IdSet) {
+    let (firsts, lasts): (Vec<i64>, Vec<i64>) = std::mem::take(ids).runs().unzip();
+    match (&firsts[..], &lasts[..]) {
+        ([], _) => {}
+        (&[first], &[last]) => _ = is_needed(first, last).then(|| ids.add_run(first, last)),
+        _ => {
+            _ = NEEDED_RUNS
+                .each(Latest, &[&firsts, &lasts], |row| ids.add_run(row.get(), row.get()))
         }
     }
-    false
 }
 
-/// Releases and cancels the dependents that `work` affects. What is locked goes to `left`.
-pub fn settle(work: &mut CommitWork, left: &mut CommitWork) {
-    let adds_edges = !(work.pushed.is_empty() && work.blocked.is_empty());
-    if adds_edges {
-        locks::finishing(Mode::Exclusive).acquire();
-    } else if (work.done.is_empty() && work.dropped.is_empty())
-        || lock_and_find_none()
-        || (work.dropped.is_empty() && !any_needed(&work.done))
-    {
+/// Whether each of these jobs can still be waited for.
+fn are_all_pending(ids: &IdSet) -> bool {
+    let ids: Vec<i64> = ids.ids().take(MOST_IN_MEMORY + 1).collect();
+    let is_pending = |shelf: &&Shelf| !shelf.is_done() && **shelf != Shelf::Cancelled;
+    ids.len() <= MOST_IN_MEMORY
+        && shelves(ids.clone()).values().filter(is_pending).count() == ids.len()
+}
+
+/// Releases and cancels the dependents that `work` affects. What is over the bound stays there, and
+/// what is locked goes to `held_up`.
+pub fn settle(commit: &mut CommitWork, held_up: &mut Unsettled, is_bounded: bool) {
+    let has_any = |work: &Unsettled| Task::ALL.into_iter().any(|task| work.has(task));
+    if !has_any(&commit.unsettled) {
+        return;
+    }
+    let adds_edges = commit.unsettled.has(Task::Pushed) || commit.unsettled.has(Task::Blocked);
+    locks::finishing(if adds_edges { Mode::Exclusive } else { Mode::Shared }).acquire();
+    if commit.unsettled.has(Task::Pushed) && commit.needed().is_some_and(are_all_pending) {
+        *commit.unsettled.jobs(Task::Pushed) = IdSet::default();
+    }
+    let work = &mut commit.unsettled;
+    if !adds_edges && Table::Edge.relation().has_no_pages() {
+        return drop(work.take_steps());
+    }
+    [Task::Done, Task::Dropped].into_iter().for_each(|task| keep_needed(work.jobs(task)));
+    if !has_any(work) {
         return;
     }
     locks::edges().acquire();
 
-    let mut graph = Graph { work, left, candidates: BTreeMap::new() };
-    for run in std::mem::take(&mut graph.work.done).runs() {
-        for_edges(&TO, run, |edges| graph.meet(&edges));
+    let mut graph = Graph { work, held_up, candidates: BTreeMap::new() };
+    let mut budget = if is_bounded { MOST_EDGES } else { usize::MAX };
+    while budget > 0
+        && let Some(step) = graph.work.pop_step()
+    {
+        budget =
+            budget.saturating_sub(graph.take_step(step, budget.min(MOST_EDGES)) + EDGES_PER_STEP);
+        if graph.candidates.len() > MOST_EDGES {
+            graph.unblock();
+        }
     }
-    graph.cascade();
-    // A new job shares the fate of a dependency that was cancelled. A revived one waits for its revival.
-    for (ids, is_new) in [
-        (std::mem::take(&mut graph.work.pushed), true),
-        (std::mem::take(&mut graph.work.blocked), false),
-    ] {
-        graph.candidates.extend(ids.ids().map(|id| (id, 0)));
-        ids.runs().for_each(|run| for_edges(&FROM, run, |edges| graph.recheck(edges, is_new)));
-    }
-    graph.cascade();
     graph.unblock();
 }
 
 struct Graph<'a> {
-    work: &'a mut CommitWork,
-    left: &'a mut CommitWork,
+    work: &'a mut Unsettled,
+    held_up: &'a mut Unsettled,
     /// The jobs that may have no edge left, each with a dependency whose edge went.
     candidates: BTreeMap<i64, i64>,
 }
 
 impl Graph<'_> {
+    /// Deals with at `most` so many edges or jobs, returns how many, and puts the rest back.
+    fn take_step(&mut self, mut step: Step, most: usize) -> usize {
+        let mut jobs = 0;
+        if step.task == Task::Blocked {
+            let last = step.last.min(step.first.saturating_add(most as i64 - 1));
+            (last < step.last).then(|| self.work.jobs(step.task).add_run(last + 1, step.last));
+            (step.last, jobs) = (last, (step.first..=last).count());
+            self.candidates.extend((step.first..=last).map(|id| (id, 0)));
+        }
+        let is_to = matches!(step.task, Task::Done | Task::Dropped);
+        let edges: Vec<Edge> = (if is_to { &TO } else { &FROM }).all(
+            Latest,
+            &[&step.first, &step.last, &step.after, &(most as i64)],
+            |row| Edge { tid: row.get(), needs: row.get(), job: row.get() },
+        );
+        if let Some(&Edge { needs, job, .. }) = edges.get(most - 1) {
+            let (first, after) = if is_to { (needs, job) } else { (job, needs) };
+            self.work.resumed.insert(Step { first, after, ..step });
+        }
+        let count = edges.len().max(jobs);
+        match step.task {
+            Task::Done => self.meet(&edges),
+            Task::Dropped => self.drop_dependents(edges),
+            Task::Unlinked => unlink(edges),
+            // A new job shares the fate of a dependency that was cancelled. A revived one waits
+            // for its revival.
+            Task::Pushed | Task::Blocked => self.recheck(edges, step.task == Task::Pushed),
+        }
+        count
+    }
+
     /// Deletes edges whose dependencies are met.
     fn meet(&mut self, edges: &[Edge]) {
         delete(edges);
@@ -156,38 +198,33 @@ impl Graph<'_> {
     }
 
     /// Catches up with what became of the dependencies while the dependents were uncommitted.
-    fn recheck(&mut self, edges: Vec<Edge>, is_new: bool) {
+    fn recheck(&mut self, mut edges: Vec<Edge>, is_new: bool) {
         let shelves = shelves(edges.iter().map(|edge| edge.needs).collect());
-        let (met, unmet): (Vec<Edge>, Vec<Edge>) = edges
+        if edges.iter().any(|edge| !shelves.contains_key(&edge.needs)) {
+            // A job that was deleted is not done, and its dependents may have yet to hear of it.
+            let left = leftovers::of_dependencies();
+            let is_doomed = |edge: &Edge| {
+                [&left, &*self.held_up].iter().any(|it| it.will_drop(edge.needs, edge.job))
+            };
+            edges.retain(|edge| shelves.contains_key(&edge.needs) || !is_doomed(edge));
+        }
+        let (met, mut unmet): (Vec<Edge>, Vec<Edge>) = edges
             .into_iter()
             .partition(|edge| shelves.get(&edge.needs).is_none_or(|shelf| shelf.is_done()));
         self.meet(&met);
-        if is_new {
-            self.cancel_dependents(
-                unmet.into_iter().filter(|edge| shelves[&edge.needs] == Shelf::Cancelled).collect(),
-            );
-        }
+        unmet.retain(|edge| is_new && shelves[&edge.needs] == Shelf::Cancelled);
+        self.cancel_dependents(unmet);
     }
 
-    /// Cancels the dependents of dropped jobs, and theirs in turn, from a list and not by recursion.
-    fn cascade(&mut self) {
-        while let Some(run) = self.work.dropped.pop_run() {
-            for_edges(&TO, run, |mut edges| {
-                // A dependency that was revived meanwhile is worth waiting for.
-                let shelves = shelves(edges.iter().map(|edge| edge.needs).collect());
-                edges.retain(|edge| {
-                    shelves.get(&edge.needs).is_none_or(|&shelf| shelf == Shelf::Cancelled)
-                });
-                self.cancel_dependents(edges);
-            });
-            for_edges(&FROM, run, |mut edges| {
-                let shelves = shelves(edges.iter().map(|edge| edge.job).collect());
-                edges.retain(|edge| shelves.get(&edge.job) != Some(&Shelf::Blocked));
-                delete(&edges);
-            });
-        }
+    fn drop_dependents(&mut self, mut edges: Vec<Edge>) {
+        // A dependency that was revived meanwhile is worth waiting for.
+        let shelves = shelves(edges.iter().map(|edge| edge.needs).collect());
+        edges
+            .retain(|edge| shelves.get(&edge.needs).is_none_or(|&shelf| shelf == Shelf::Cancelled));
+        self.cancel_dependents(edges);
     }
 
+    /// Their own dependents follow in later steps, and not by recursion.
     fn cancel_dependents(&mut self, mut edges: Vec<Edge>) {
         if edges.is_empty() {
             return;
@@ -199,48 +236,48 @@ impl Graph<'_> {
             Change::Cancel(Some(Failure { at, error: Some(error.as_bytes().into()) }))
         });
         for edge in edges.extract_if(.., |edge| held.binary_search(&edge.job).is_ok()) {
-            self.left.dropped.add(edge.needs);
+            self.held_up.jobs(Task::Dropped).add(edge.needs);
         }
         delete(&edges);
     }
 
-    /// Lets the jobs go on that have no edge left.
+    /// Lets the candidates go on that have no edge left.
     fn unblock(&mut self) {
-        let has_edge = |job: &i64, near: &i64| {
-            NEXT.run(Latest, &[job, near]) > 0 || PREVIOUS.run(Latest, &[job, near]) > 0
-        };
-        let free: Vec<i64> = self
-            .candidates
-            .iter()
-            .filter(|(job, near)| !has_edge(job, near))
-            .map(|(&job, _)| job)
-            .collect();
-        for ids in free.chunks(BATCH) {
+        let (ids, near): (Vec<i64>, Vec<i64>) =
+            std::mem::take(&mut self.candidates).into_iter().unzip();
+        if !ids.is_empty() {
+            let free = WITHOUT_EDGES.all(Latest, &[&ids, &near], |row| row.get());
             let now = clock::now();
-            let held = self.change(ids.to_vec(), |_| Change::Unblock { now });
-            held.into_iter().for_each(|id| self.left.blocked.add(id));
+            let held = self.change(free, |_| Change::Unblock { now });
+            held.into_iter().for_each(|id| self.held_up.jobs(Task::Blocked).add(id));
         }
     }
 
     /// Changes those of the jobs that are blocked, and takes on the commit work that this makes.
     /// Returns, in order, the ones that have to wait because they are locked or passed over.
     fn change(&mut self, mut ids: Vec<i64>, change: impl Fn(&Job) -> Change<'static>) -> Vec<i64> {
+        if ids.is_empty() {
+            return ids;
+        }
         let now = clock::now();
         let is_passed_over =
             |id: &mut i64| aside::list::retry_at(*id).is_some_and(|at| at > now && at.is_finite());
         let resting: Vec<i64> = ids.extract_if(.., is_passed_over).collect();
-        let (jobs, mut held) = lock::available(ids, is_blocked);
+        let (jobs, mut held) = lock::available(ids, |job| job.shelf == Shelf::Blocked);
         let refused = aside::write_all(jobs.into_iter().map(|job| {
             let change = change(&job);
             (job, change)
         }));
-        self.work.merge(txn::with(Transaction::take_work));
+        self.work.merge(txn::with(Transaction::take_work).unsettled);
         held.extend(resting.into_iter().chain(refused.passed_over));
         held.sort_unstable();
         held
     }
 }
 
-fn is_blocked(job: &Job) -> bool {
-    job.shelf == Shelf::Blocked
+/// Deletes the edges of jobs that no longer wait, unless they were revived meanwhile.
+fn unlink(mut edges: Vec<Edge>) {
+    let shelves = shelves(edges.iter().map(|edge| edge.job).collect());
+    edges.retain(|edge| shelves.get(&edge.job) != Some(&Shelf::Blocked));
+    delete(&edges);
 }

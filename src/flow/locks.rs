@@ -1,15 +1,22 @@
-//! The locks that this layer takes on things other than rows, in the order in which a commit takes
-//! them. Each lasts until the transaction ends, unless it is released.
+//! The locks that this layer takes on things other than rows, in the order in which a commit waits
+//! for them. Each lasts until the transaction ends, unless it is released.
 
 use crate::pg::lock::{Kind, Lock, Mode};
-use crate::shared::group_floors::GroupId;
-use crate::shared::queue_key::QueueKey;
+use crate::shared::cache::Subject;
+use crate::shared::queue_key::{QueueKey, hash};
 
-pub const STRIPES: u64 = 512;
+/// For each queue.
+const STRIPES: u64 = 512;
 
 /// Held by each claim of the queue, for the call only: exclusively if the queue has a limit.
 pub fn claim(queue: &QueueKey, mode: Mode) -> Lock {
     Lock::new(Kind::Claim, queue.hash(), mode).of_queue(&queue.name)
+}
+
+/// Held shared by a commit that settles a few of the queue's groups, and exclusively by one that
+/// settles many.
+pub fn turns(queue: &QueueKey, mode: Mode) -> Lock {
+    Lock::new(Kind::Turns, queue.hash(), mode).of_queue(&queue.name)
 }
 
 /// Held shared by a commit that finishes jobs, and exclusively by one that adds dependencies.
@@ -22,9 +29,8 @@ pub fn edges() -> Lock {
     Lock::new(Kind::Edges, 0, Mode::Exclusive)
 }
 
-/// Groups share a fixed number of locks, so that a commit which touches many takes few.
-pub fn stripe_of(group: GroupId) -> u64 {
-    group.number() % STRIPES
+pub fn stripe_of(queue: &QueueKey, group: &[u8]) -> u64 {
+    queue.hash() ^ (hash(&group) % STRIPES)
 }
 
 /// Held by a commit that settles one of the stripe's groups.
@@ -34,7 +40,7 @@ pub fn stripe(number: u64) -> Lock {
 
 /// Held by an open transaction whose claim has given turns in the group, which others cannot see
 /// yet. Nobody waits for it.
-pub fn early_turn(group: GroupId) -> Lock {
+pub fn early_turn(group: Subject) -> Lock {
     Lock::new(Kind::EarlyTurn, group.number(), Mode::Exclusive)
 }
 

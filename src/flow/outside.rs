@@ -19,6 +19,7 @@ use crate::pg::lock::Mode;
 use crate::pg::spi::{self, Snapshot::Latest, statements};
 use crate::pg::{clock, extension, xact};
 use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
 use crate::txn::commit_work::Arrivals;
 use crate::{shared, txn};
 
@@ -185,16 +186,21 @@ fn keep_ids_unique() {
     RECORD_ISSUED.run(Latest, &[&Sequence::JobId.last_taken()]);
 }
 
-/// For the start of each call that may change something. Its caller takes the database to be
-/// whole, so during a hold it catches up now, and the commit ends the hold.
-pub fn before_change() {
+/// From this connection's cache, as a rule.
+pub fn is_on_hold() -> bool {
     let generation = extension::get().generation;
     let known = WAS_ON_HOLD.get().filter(|&(as_of, _)| as_of == generation);
     // The call may go on to wait, and must then hold no lock on a table.
     let look = || (generation, xact::without_keeping_locks(|| IS_ON_HOLD.run(Latest, &[]) > 0));
     let (_, is_on_hold) = known.unwrap_or_else(look);
     WAS_ON_HOLD.set(Some((generation, is_on_hold)));
-    if is_on_hold {
+    is_on_hold
+}
+
+/// For the start of each call that may change something. Its caller takes the database to be
+/// whole, so during a hold it catches up now, and the commit ends the hold.
+pub fn before_change() {
+    if is_on_hold() {
         xact::without_keeping_locks(catch_up);
         txn::with(|txn| {
             _ = txn.work().arrivals.changes_before_call.get_or_insert(spi::rows_changed())
@@ -234,7 +240,9 @@ fn recover_from_disabled_triggers() {
         MEND_TRIGGERS.run(Latest, &[]);
         catch_up();
         let queues = QUEUES_WITH_GROUPS.all(Latest, &[], |row| row.get::<QueueKey>());
-        txn::with(|txn| txn.work().regrouped.extend(queues));
+        for queue in queues {
+            txn::with(|txn| txn.work().unsettled.regroup(queue, Text::default()));
+        }
     }
 }
 

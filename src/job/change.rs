@@ -34,7 +34,7 @@ pub enum Change<'a> {
     Extend {
         until: Time,
     },
-    /// It has run for a while, so the indexes now list it by the end of its lease.
+    /// It has run for a while, so the indexes now list it by its worker and its lease's end.
     IndexLease,
     /// Its lease ran out. It keeps its place in line, and its receipt until the next claim.
     PutBack(Failure),
@@ -57,9 +57,11 @@ pub enum Change<'a> {
         payload: Json<'a>,
         priority: i16,
         run_at: Time,
+        /// Whether `due_at` stays as it is until a `Refile`, which spares the indexes a change.
+        keeps_place: bool,
     },
-    /// The queue's number of buckets has changed.
-    Rebucket,
+    /// Its bucket and its `due_at` are worked out again.
+    Refile,
     /// Its last dependency is met.
     Unblock {
         now: Time,
@@ -117,6 +119,8 @@ impl Change<'_> {
         let same = || old.clone();
         let unclaimed =
             |shelf, run_at| Job { shelf, run_at, lease_until: None, token: None, ..same() };
+        // A sleeper that gets another time has to ask its group again whether it is due.
+        let awake = if old.shelf == Shelf::Sleeping { Shelf::Parked } else { old.shelf };
         let queued = |run_at| unclaimed(Shelf::Queued, run_at);
         let without_turn = |shelf| Job { turn: Some(false), ..unclaimed(shelf, old.run_at) };
         let finished = |shelf| Job { turn: None, ..unclaimed(shelf, old.run_at) };
@@ -125,7 +129,8 @@ impl Change<'_> {
             Self::Fail { run_at, .. } => queued(run_at),
             Self::Release { run_at } => Job { attempt: old.attempt - 1, ..queued(run_at) },
             Self::Extend { until } => Job { lease_until: Some(until), ..same() },
-            Self::IndexLease => Job { shelf: Shelf::Leased, ..same() },
+            Self::IndexLease if old.has_lease() => Job { shelf: Shelf::Leased, ..same() },
+            Self::IndexLease => same(),
             Self::PutBack(_) => Job { token: old.token, ..queued(old.run_at) },
             Self::Claim { ref worker, token, until, .. } => Job {
                 attempt: old.attempt + 1,
@@ -136,11 +141,12 @@ impl Change<'_> {
             },
             Self::VoidReceipt => queued(old.run_at),
 
-            Self::Reschedule { run_at } => Job { run_at, ..same() },
+            Self::Reschedule { run_at } => Job { run_at, shelf: awake, ..same() },
             Self::Replace { priority, run_at, .. } => {
-                Job { priority, attempt: 0, ..unclaimed(old.shelf, run_at) }
+                Job { priority, attempt: 0, ..unclaimed(awake, run_at) }
             }
-            Self::Rebucket => same(),
+            Self::Refile if old.due_at <= now => Job { shelf: awake, ..same() },
+            Self::Refile => same(),
             // A job that had to wait for others joins the back of the line.
             Self::Unblock { now } if old.group_key.is_some() => {
                 Job { run_at: old.run_at.max(now), ..without_turn(Shelf::Parked) }
@@ -173,7 +179,9 @@ impl Change<'_> {
             Self::GiveTurn { .. } => old.due_since.or(Some(old.run_at)),
             _ => old.due_since.filter(|_| new.run_at == old.run_at),
         };
-        Some(with_derived_columns(Job { due_since, ..new }, settings, now))
+        let new = with_derived_columns(Job { due_since, ..new }, settings, now);
+        let keeps_place = matches!(self, Self::Replace { keeps_place: true, .. });
+        Some(Job { due_at: if keeps_place { old.due_at } else { new.due_at }, ..new })
     }
 
     /// What it adds to the job's `errors`.
@@ -215,6 +223,9 @@ fn with_derived_columns(mut job: Job, settings: &Settings, now: Time) -> Job {
         _ => job.run_at,
     };
     job.worker = job.worker.filter(|_| job.token.is_some());
+    if job.shelf == Shelf::Leased || !job.has_lease() {
+        job.indexed_worker = job.worker.clone();
+    }
     if !job.has_lease() && !job.shelf.is_finished() {
         job.bucket = settings.bucket_of(job.id);
     }

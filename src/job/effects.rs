@@ -9,12 +9,13 @@ use super::change::Change;
 use super::row::Job;
 use super::shelf::Shelf;
 use crate::pg::record::record;
-use crate::shared::lane::{Key, LaneId, Span, UnindexedLeases};
+use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
+use crate::shared::spans;
 use crate::text::Text;
 use crate::time::Time;
 use crate::txn::Transaction;
-use crate::txn::commit_work::CommitWork;
+use crate::txn::commit_work::{Task, Unsettled};
 
 /// Claims pass over a locked job and raise the floor past it, so an abort must publish it again.
 pub(super) fn of_lock(txn: &mut Transaction, job: &Job) {
@@ -28,7 +29,7 @@ pub(super) fn of_lock(txn: &mut Transaction, job: &Job) {
 pub(super) fn of_stored(txn: &mut Transaction, job: &Job, retention: Option<Duration>) {
     let (queue, lane, span) = (&job.queue, job.lane(), job.span());
     match (job.shelf, job.lease_until) {
-        (Shelf::Queued, Some(until)) => txn.running(queue, lane, UnindexedLeases { span, until }),
+        (Shelf::Queued, Some(until)) => txn.running(queue, lane, span, until),
         (Shelf::Queued, None) => txn.claimable(queue, lane, span, 1),
         (Shelf::Leased | Shelf::Sleeping, _) => {
             txn.claimable(queue, lane, span, 0);
@@ -55,14 +56,23 @@ pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: 
         }
     }
     hints.counts.claimed += i64::from(new.is_some_and(|new| new.attempt > old.attempt));
+    if let Change::Extend { until } = *change
+        && Some(until) < old.lease_until
+    {
+        hints.lease_cut_to = Some(hints.lease_cut_to.map_or(until, |known| known.min(until)));
+    }
     if ends_lease {
-        txn.lease_ended(&old.queue);
+        let is_void = |token: &i64| new.is_none_or(|new| new.token != Some(*token));
+        txn.lease_ended(&old.queue, old.token.filter(is_void).map(|token| (old.id, token)));
     }
     if unfinished.is_none() && !old.shelf.is_finished() {
         txn.hints().finished(old.id..=old.id);
     }
 
-    let work = txn.work();
+    if let (Change::Replace { keeps_place: true, .. }, Some(new)) = (change, new) {
+        txn.work().misfiled.add(new.id);
+    }
+    let work = &mut txn.work().unsettled;
     for_dependencies(work, old, change, new);
     for_group(work, old, unfinished);
     if let (Some(key), None) = (&old.dedupe_key, new) {
@@ -70,35 +80,38 @@ pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: 
     }
 }
 
-fn for_dependencies(work: &mut CommitWork, old: &Job, change: &Change, new: Option<&Job>) {
+fn for_dependencies(work: &mut Unsettled, old: &Job, change: &Change, new: Option<&Job>) {
     match change {
         // Its dependents heard when it was done.
         _ if old.shelf.is_done() => {}
         // Retention spares a job that has dependents. For one that is being pushed meanwhile, the
         // job is no longer stored, which counts as done.
-        Change::Done { .. } | Change::Forget => work.done.add(old.id),
-        Change::Cancel(_) | Change::Delete => work.dropped.add(old.id),
+        Change::Done { .. } | Change::Forget => work.jobs(Task::Done).add(old.id),
+        Change::Cancel(_) | Change::Delete => work.jobs(Task::Dropped).add(old.id),
         Change::Revive { .. } if new.is_some_and(|new| new.shelf == Shelf::Blocked) => {
-            work.blocked.add(old.id);
+            work.jobs(Task::Blocked).add(old.id);
         }
         _ => {}
+    }
+    if old.shelf == Shelf::Blocked && new.is_none_or(|new| new.shelf.is_finished()) {
+        work.jobs(Task::Unlinked).add(old.id);
     }
 }
 
 /// `new` is `None` if the job is finished or removed.
-fn for_group(work: &mut CommitWork, old: &Job, new: Option<&Job>) {
+fn for_group(work: &mut Unsettled, old: &Job, new: Option<&Job>) {
     let Some(key) = &old.group_key else { return };
+    let join = |work: &mut Unsettled| work.join_group(&old.queue, key, spans::Span::of(old.id));
     let may_move_a_turn = match (old.turn, new) {
         (None, None) => false,
-        (None, Some(_)) => return work.join_group(&old.queue, key, old.id),
+        (None, Some(_)) => return join(work),
         (Some(_), None) => true,
         // Only settling the group gives and takes turns, so there is no need to settle it again.
         (Some(_), Some(new)) if new.turn != old.turn => false,
-        (Some(_), Some(new)) => {
-            let has_stopped_running = old.has_lease() && !new.has_lease();
-            let asks_for_turn = new.shelf == Shelf::Parked && old.shelf != Shelf::Parked;
-            has_stopped_running || asks_for_turn || new.run_at != old.run_at
+        (Some(_), Some(new)) if new.shelf == Shelf::Parked && old.shelf != Shelf::Parked => {
+            return join(work);
         }
+        (Some(_), Some(new)) => (old.has_lease() && !new.has_lease()) || new.run_at != old.run_at,
     };
     if may_move_a_turn {
         work.touch_group(&old.queue, key);
@@ -120,17 +133,17 @@ record! {
 }
 
 /// The same as [`of_lock`] and then [`of_change`], for a job that is done and removed.
-pub(super) fn of_plain_ack(txn: &mut Transaction, job: &Acked) {
+pub(super) fn of_plain_ack(txn: &mut Transaction, job: &Acked, token: i64) {
     let lane = LaneId { priority: job.priority, bucket: job.bucket };
     let span = Span::of(Key { at: job.due_at, id: job.id });
     txn.locked(&job.queue, lane, span, usize::from(job.lease_until.is_none()));
     txn.hints().queue(&job.queue).counts.done += 1;
     if job.lease_until.is_some() {
-        txn.lease_ended(&job.queue);
+        txn.lease_ended(&job.queue, Some((job.id, token)));
     }
     txn.hints().finished(job.id..=job.id);
-    let work = txn.work();
-    work.done.add(job.id);
+    let work = &mut txn.work().unsettled;
+    work.jobs(Task::Done).add(job.id);
     job.group_key.iter().for_each(|key| work.touch_group(&job.queue, key));
     work.keys.extend(job.dedupe_key.clone().map(|key| (job.queue.clone(), key)));
 }

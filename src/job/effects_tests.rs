@@ -24,6 +24,7 @@ fn claimed_jobs() -> impl Iterator<Item = Job> {
             lease_until,
             token: Some(2),
             worker: Some(b"w"[..].into()),
+            indexed_worker: None,
             group_key: has_group.then(|| b"g"[..].into()),
             turn: has_group.then_some(true),
             dedupe_key: has_key.then(|| b"k"[..].into()),
@@ -43,7 +44,7 @@ fn the_plain_ack_tells_the_same_as_the_general_path() {
             job;
         let acked =
             Acked { id, queue, due_at, priority, bucket, lease_until, group_key, dedupe_key };
-        of_plain_ack(&mut plain, &acked);
+        of_plain_ack(&mut plain, &acked, 2);
         assert_eq!(format!("{plain:#?}"), format!("{general:#?}"));
     }
 }

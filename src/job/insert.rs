@@ -1,13 +1,16 @@
 //! Adding jobs to the table. Dedupe keys and dependencies have been looked at by now.
 
 use super::sequence::Sequence;
-use super::settings::{self, Settings};
+use super::settings::{self, GroupOrder, Settings};
 use super::shelf::Shelf;
+use super::timer_floor;
+use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, Statement, statements};
 use crate::pg::value::Value;
 use crate::pg::varlena::Json;
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
+use crate::shared::spans;
 use crate::text::Text;
 use crate::time::Time;
 use crate::txn::{self, Transaction};
@@ -94,7 +97,11 @@ fn insert(
     needs: &[i64],
     settings: &Settings,
 ) {
-    let shelf = Shelf::first(!needs.is_empty(), job.group_key.is_some());
+    let is_asleep = job.run_at > job.pushed_at && settings.group_order == GroupOrder::Loose;
+    let shelf = match Shelf::first(!needs.is_empty(), job.group_key.is_some()) {
+        Shelf::Parked if is_asleep => Shelf::Sleeping,
+        shelf => shelf,
+    };
     statement.run(
         Latest,
         &[
@@ -116,7 +123,10 @@ fn insert(
         ],
     );
     edges(ids, needs);
-    txn::with(|txn| note_effects(txn, job, ids, shelf, settings));
+    if shelf.has_a_timer() {
+        timer_floor::after_write(&job.queue, job.run_at, clock::now());
+    }
+    txn::with(|txn| note_effects(txn, job, ids, shelf, needs, settings));
 }
 
 /// What `effects` does for a change, but for many jobs at a time.
@@ -125,23 +135,29 @@ fn note_effects(
     job: &NewJob,
     ids: &[i64],
     shelf: Shelf,
+    needs: &[i64],
     settings: &Settings,
 ) {
     txn.hints().queue(&job.queue).counts.pushed += ids.len() as i64;
+    let all = spans::Span { first: ids[0], last: ids[ids.len() - 1] };
     if let Some(key) = &job.group_key {
-        txn.work().join_group(&job.queue, key, ids[0]);
+        txn.work().unsettled.join_group(&job.queue, key, all);
     }
     if shelf == Shelf::Blocked {
-        ids.iter().for_each(|&id| txn.work().pushed.add(id));
+        txn.work().add_dependents(all, needs);
     }
-    if shelf == Shelf::Queued {
+    if shelf == Shelf::Sleeping {
+        txn.hints().call_worker(job.run_at);
+    }
+    if shelf.is_in_a_lane() {
         for run in ids.chunk_by(|a, b| settings.bucket_of(*a) == settings.bucket_of(*b)) {
             let lane = LaneId { priority: job.priority, bucket: settings.bucket_of(run[0]) };
+            let [first, last] = [run[0], run[run.len() - 1]].map(|id| Key { at: job.run_at, id });
             txn.claimable(
                 &job.queue,
                 lane,
-                Span::of(Key { at: job.run_at, id: run[0] }),
-                run.len(),
+                Span { first, last },
+                run.len() * usize::from(shelf == Shelf::Queued),
             );
         }
     }

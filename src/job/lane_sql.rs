@@ -1,16 +1,77 @@
 //! Conditions that let a statement use the index `job_lane`.
 
+use std::ops::ControlFlow;
+
+use crate::pg::row::Row;
+use crate::pg::spi::{Snapshot, Statement};
+use crate::pg::value::Params;
+use crate::shared::lane::{LaneId, Span};
+use crate::shared::queue_key::QueueKey;
+
 /// The predicate of the index.
 pub const IN_A_LANE: &str = "shelf IN ('q', 'r', 's')";
 
+/// The first column of the index.
+pub const QUEUE_HASH: &str = "hashtextextended(queue, 0)";
+
 /// The jobs in the lanes of the queue `$1`. The index has only the hash of its name.
 pub fn in_queue() -> String {
-    ["hashtext(queue) = hashtext($1) AND queue = $1 AND", IN_A_LANE].join(" ")
+    [QUEUE_HASH, "= hashtextextended($1, 0) AND queue = $1 AND", IN_A_LANE].join(" ")
 }
 
-/// The jobs of the queue `$1` and the lane `$2, $3`, from the key `$4, $5` to the time `$6`.
-pub fn in_span() -> String {
-    in_queue() + " AND priority = $2 AND bucket = $3 AND (due_at, id) >= ($4, $5) AND due_at <= $6"
+/// A statement that reads a span of a lane in order. Declare it with [`span_scan!`].
+///
+/// An index scan stops only at a bound on the first column that is not fixed. So among the jobs of
+/// one batch, which are all due at the same time, it takes another statement.
+pub struct SpanScan {
+    pub at_one_time: Statement,
+    pub over_time: Statement,
+}
+
+pub const AT_ONE_TIME: &str =
+    "AND priority = $2 AND bucket = $3 AND due_at = $4 AND id BETWEEN $5 AND $6 ORDER BY id";
+pub const OVER_TIME: &str = "AND priority = $2 AND bucket = $3
+    AND (due_at, id) >= ($4, $5) AND (due_at, id) <= ($6, $7) ORDER BY due_at, id";
+
+/// Declares a [`SpanScan`] from its select list and any further conditions.
+macro_rules! span_scan {
+    ($(#[$doc:meta])* $name:ident = $columns:expr $(, $condition:expr)*) => {
+        $(#[$doc])*
+        static $name: $crate::job::lane_sql::SpanScan = {
+            use $crate::job::lane_sql::{AT_ONE_TIME, OVER_TIME, SpanScan, in_queue};
+            use $crate::pg::spi::Statement;
+            fn sql(span: &str) -> String {
+                let from = "FROM queue_ext.job WHERE";
+                ["SELECT", &$columns, from, $($condition, "AND",)* &in_queue(), span].join(" ")
+            }
+            SpanScan {
+                at_one_time: Statement::new(|| sql(AT_ONE_TIME)),
+                over_time: Statement::new(|| sql(OVER_TIME)),
+            }
+        };
+    };
+}
+pub(crate) use span_scan;
+
+impl SpanScan {
+    /// Visits the rows until `visit` breaks.
+    pub fn scan(
+        &self,
+        snapshot: Snapshot,
+        (queue, lane): (&QueueKey, LaneId),
+        Span { first, last }: Span,
+        visit: impl FnMut(&Row) -> ControlFlow<()>,
+    ) {
+        let (name, LaneId { priority, bucket }) = (&queue.name, &lane);
+        if first.at == last.at {
+            let bounds: Params = &[name, priority, bucket, &first.at, &first.id, &last.id];
+            self.at_one_time.scan(snapshot, bounds, visit);
+        } else {
+            let bounds: Params =
+                &[name, priority, bucket, &first.at, &first.id, &last.at, &last.id];
+            self.over_time.scan(snapshot, bounds, visit);
+        }
+    }
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use std::ops::ControlFlow::Continue;
 use std::ops::Deref;
 
+use super::effects;
 use super::receipt::Receipt;
 use super::row::Job;
-use super::{effects, queue};
 use crate::pg::extension::Table;
 use crate::pg::row::Row;
 use crate::pg::row_lock::RowLocker;
@@ -18,7 +18,7 @@ statements! {
     FIND = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1)";
     /// For one id or consecutive ones: one descent of the index instead of one for each.
     FIND_RUN = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id BETWEEN $1 AND $2 ORDER BY id";
-    WAIT = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1) FOR NO KEY UPDATE";
+    WAIT = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = $1 FOR NO KEY UPDATE";
 }
 
 /// The current version of a job, on which this transaction has the row lock.
@@ -72,12 +72,11 @@ pub fn available(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool) -> (Vec<LockedJob
 /// Locks those of the jobs that are `wanted`, and waits for other transactions as UPDATE would.
 pub fn all(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool) -> Vec<LockedJob> {
     let (mut locked, contended) = without_waiting(ids, &wanted, true);
-    if !contended.is_empty() {
-        let waited_for = txn::while_locking(queue::installation(), || {
-            WAIT.all(Latest, &[&contended], |row| LockedJob::new(Job::read(row)))
-        });
-        // The other transaction may have changed them.
-        locked.extend(waited_for.into_iter().filter(|job| wanted(job)));
+    for id in contended {
+        // One at a time, so that a wait which fails leaves no job locked that is not in the hints.
+        let job = WAIT.first(Latest, &[&id], |row| LockedJob::new(Job::read(row)));
+        // The other transaction may have changed it.
+        locked.extend(job.filter(|job| wanted(job)));
     }
     locked
 }

@@ -13,7 +13,9 @@
 
 pub mod aside;
 mod change;
+pub mod claimed;
 mod effects;
+pub mod floor;
 pub mod insert;
 pub mod lane_sql;
 pub mod lock;
@@ -26,6 +28,7 @@ pub mod sequence;
 pub mod settings;
 mod shelf;
 mod state;
+pub mod timer_floor;
 pub mod write;
 
 pub use change::{Change, Failure, LEASE_EXPIRED};

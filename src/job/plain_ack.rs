@@ -1,17 +1,18 @@
 //! The ack of jobs that leave nothing behind: one DELETE, with no lock taken first.
+//!
+//! If the DELETE fails, the abort does not know which jobs it had locked. That matters only for one
+//! that a claim has passed over meanwhile. The worker keeps coming back to it if its lease has
+//! lapsed, and the sweep finds it if it had been put back.
 
 use super::effects::{self, Acked};
 use super::lock::LockedJob;
 use super::receipt::Receipt;
 use super::row::Job;
-use super::{queue, settings};
+use super::settings;
 use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::txn;
 use crate::txn::id_set::as_run;
-
-/// Each statement is given the queues that keep done jobs. With more, the general path is cheaper.
-const MOST_KEEPING_QUEUES: usize = 32;
 
 /// The ids `$1` are sorted, so `width_bucket` finds a job's place among them and so its token. If
 /// any job is to be kept, none is deleted here: the general path then locks all of them in id
@@ -37,32 +38,31 @@ pub fn try_ack(receipts: &mut Vec<Receipt>) {
         && receipts.is_sorted_by(|a, b| a.id < b.id);
     // A receipt knows only the settings at its claim.
     let keeping = settings::queues_keeping_done_jobs();
-    if !is_plain || keeping.len() > MOST_KEEPING_QUEUES {
+    if !is_plain || keeping.len() > settings::MOST_KEEPING_QUEUES {
         return;
     }
-    txn::while_locking(queue::installation(), || {
-        let mut deleted = Vec::with_capacity(receipts.len());
-        let note = |row: &Row| {
-            let job = Acked::read(row);
-            txn::with(|txn| effects::of_plain_ack(txn, &job));
-            deleted.push(job.id);
-        };
-        match receipts[..] {
-            [] => 0,
-            [Receipt { id, token }] => DELETE_ONE.each(Latest, &[&id, &token, &*keeping], note),
-            _ => {
-                let (ids, tokens): (Vec<i64>, Vec<i64>) =
-                    receipts.iter().map(|receipt| (receipt.id, receipt.token)).unzip();
-                let delete = if as_run(&ids).is_some() { &DELETE_RUN } else { &DELETE_MANY };
-                delete.each(Latest, &[&ids, &tokens, &*keeping], note)
-            }
-        };
-        deleted.sort_unstable();
-        receipts.retain(|receipt| deleted.binary_search(&receipt.id).is_err());
-        // A DELETE that waited for another transaction keeps the row locked even if it no longer
-        // matches, and claims pass such a job over like any other locked one.
-        for job in receipts.iter().filter_map(|receipt| Job::find(receipt.id)) {
-            drop(LockedJob::new(job));
+    let mut deleted = Vec::with_capacity(receipts.len());
+    let note = |row: &Row| {
+        let job = Acked::read(row);
+        let token = receipts[receipts.partition_point(|it| it.id < job.id)].token;
+        txn::with(|txn| effects::of_plain_ack(txn, &job, token));
+        deleted.push(job.id);
+    };
+    match receipts[..] {
+        [] => 0,
+        [Receipt { id, token }] => DELETE_ONE.each(Latest, &[&id, &token, &*keeping], note),
+        _ => {
+            let (ids, tokens): (Vec<i64>, Vec<i64>) =
+                receipts.iter().map(|receipt| (receipt.id, receipt.token)).unzip();
+            let delete = if as_run(&ids).is_some() { &DELETE_RUN } else { &DELETE_MANY };
+            delete.each(Latest, &[&ids, &tokens, &*keeping], note)
         }
-    });
+    };
+    deleted.sort_unstable();
+    receipts.retain(|receipt| deleted.binary_search(&receipt.id).is_err());
+    // A DELETE that waited for another transaction keeps the row locked even if it no longer
+    // matches, and claims pass such a job over like any other locked one.
+    for job in receipts.iter().filter_map(|receipt| Job::find(receipt.id)) {
+        drop(LockedJob::new(job));
+    }
 }

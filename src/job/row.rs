@@ -34,6 +34,8 @@ record! {
         pub token: Option<i64> => writable,
         /// Whose receipt that is.
         pub worker: Option<Text> => writable,
+        /// The same, once the index `job_worker` lists the job by it.
+        pub indexed_worker: Option<Text> => writable,
         pub group_key: Option<Text>,
         /// For an unfinished job in a group: whether it has the turn.
         pub turn: Option<bool> => writable,

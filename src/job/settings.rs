@@ -4,7 +4,9 @@
 //! `queue_settings`, and an argument of `queue_configure`; `pg_test/contract/test_declarations.py`
 //! takes each setting through all of them.
 
+use crate::pg::lock::{Kind, Lock, Mode};
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -96,9 +98,12 @@ statements! {
     /// The row of the empty name holds the defaults.
     OF_QUEUE = "SELECT", Settings::columns(),
         "FROM queue_ext.setting_or_default WHERE queue IN ($1, '') ORDER BY queue DESC LIMIT 1";
-    KEEPING_DONE_JOBS: whole_table =
-        "SELECT queue FROM queue_ext.setting WHERE keep_done > '0' OR dedupe_for > '0'";
+    KEEPING_DONE_JOBS = "
+        SELECT queue FROM queue_ext.setting WHERE keep_done > '0' OR dedupe_for > '0' LIMIT $1 + 1";
 }
+
+/// A plain ack is given the queues that keep done jobs. With more, the general path is cheaper.
+pub const MOST_KEEPING_QUEUES: usize = 32;
 
 struct Cache {
     generation: u64,
@@ -140,16 +145,38 @@ fn cached<T: Clone>(
 pub fn of(queue: &QueueKey) -> Rc<Settings> {
     cached(
         |cache| cache.settings.get(queue).cloned(),
-        || Rc::new(OF_QUEUE.one(Latest, &[&queue.name], Settings::read)),
+        || {
+            let lock = Lock::new(Kind::Settings, lock_of(queue).into(), Mode::Shared);
+            lock.acquire();
+            let settings = OF_QUEUE.one(Latest, &[&queue.name], Settings::read);
+            lock.release();
+            Rc::new(settings)
+        },
         |cache, settings| cache.settings.put(queue, settings),
     )
 }
 
-/// The names of the queues for which [`Settings::keeps_done_jobs`] holds.
+/// Queues share a few locks on their settings, so that a commit which sets many limits takes few.
+pub fn lock_of(queue: &QueueKey) -> u8 {
+    (queue.hash() % 64) as u8
+}
+
+/// For the last moment of a commit that sets concurrency limits. Nobody can read them until every
+/// connection has heard of the change, so no claim that takes no slot follows one that counts them.
+pub fn hold_back_until_commit(locks: &BTreeSet<u8>) {
+    locks.iter().for_each(|&it| Lock::new(Kind::Settings, it.into(), Mode::Exclusive).acquire());
+}
+
+/// The names of the queues for which [`Settings::keeps_done_jobs`] holds: all, or one more than
+/// [`MOST_KEEPING_QUEUES`].
 pub fn queues_keeping_done_jobs() -> Rc<Vec<Text>> {
     cached(
         |cache| cache.keeping_done_jobs.clone(),
-        || Rc::new(KEEPING_DONE_JOBS.all(Latest, &[], |row| row.get())),
+        || {
+            Rc::new(
+                KEEPING_DONE_JOBS.all(Latest, &[&(MOST_KEEPING_QUEUES as i64)], |row| row.get()),
+            )
+        },
         |cache, queues| cache.keeping_done_jobs = Some(queues),
     )
 }

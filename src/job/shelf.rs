@@ -45,7 +45,6 @@ const LETTERS: [(u8, Shelf); 11] = [
 ];
 
 impl Shelf {
-    #[cfg(test)]
     pub fn all() -> impl Iterator<Item = Self> {
         LETTERS.into_iter().map(|(_, shelf)| shelf)
     }
@@ -63,6 +62,11 @@ impl Shelf {
     /// Whether claims come across it.
     pub fn is_in_a_lane(self) -> bool {
         matches!(self, Self::Queued | Self::Leased | Self::Sleeping)
+    }
+
+    /// Whether a chore comes for it at a certain time.
+    pub fn has_a_timer(self) -> bool {
+        !matches!(self, Self::Queued | Self::Parked | Self::Blocked)
     }
 
     pub fn is_done(self) -> bool {

@@ -26,6 +26,17 @@ impl State {
         Self::Cancelled,
     ];
 
+    pub fn can_be_on(self, shelf: Shelf) -> bool {
+        match self {
+            Self::Scheduled => shelf.is_in_a_lane(),
+            Self::Blocked => matches!(shelf, Shelf::Sleeping | Shelf::Parked | Shelf::Blocked),
+            Self::Ready | Self::Running => matches!(shelf, Shelf::Queued | Shelf::Leased),
+            Self::Done => shelf.is_done(),
+            Self::Dead => shelf == Shelf::Dead,
+            Self::Cancelled => shelf == Shelf::Cancelled,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Scheduled => "scheduled",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::change::Change;
 use super::lock::LockedJob;
 use super::row::Job;
-use super::{effects, insert, reply, settings};
+use super::{effects, insert, reply, settings, timer_floor};
 use crate::error::Error;
 use crate::pg::array::Column;
 use crate::pg::clock;
@@ -122,6 +122,11 @@ pub(super) fn batch<'a>(changes: &'a [(LockedJob, Change<'a>)]) {
         }
     }
     store(&steps);
+    let timed =
+        steps.iter().filter_map(|step| step.new.as_ref()).filter(|it| it.shelf.has_a_timer());
+    if let Some(first) = timed.min_by_key(|job| job.due_at) {
+        timer_floor::after_write(&first.queue, first.due_at, clock::now());
+    }
     txn::with(|txn| {
         for Step { old, change, new, retention } in &steps {
             effects::of_change(txn, old, change, new.as_ref());

@@ -4,14 +4,25 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 use std::time::Duration;
 
-use crate::flow::{dedupe, dependencies};
-use crate::job::{Change, Job, State, lock, write};
+use crate::flow::{commit, dedupe, dependencies};
+use crate::job::{Change, Job, Shelf, State, lane_sql, lock, write};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::value::StoredAs;
 use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
 
 statements! {
-    IN_QUEUE = "SELECT", Job::columns(), "FROM queue_ext.job WHERE queue = $1 ORDER BY id";
+    /// The jobs on the shelves whose letters are `$2`. Each shelf is in one of three indexes.
+    IN_QUEUE = "
+        SELECT id FROM queue_ext.job WHERE shelf = 'q' AND strpos($2, 'q') > 0 AND", lane_sql::in_queue(), "
+        UNION ALL
+        SELECT id FROM queue_ext.job
+        WHERE shelf = 'p' AND strpos($2, 'p') > 0 AND queue = $1 AND turn IS NOT NULL
+        UNION ALL
+        SELECT id FROM queue_ext.job
+        WHERE shelf = ANY (string_to_array($2, NULL)::\"char\"[]) AND queue = $1 AND shelf NOT IN ('q', 'p')
+        ORDER BY id";
     FIRST_OF_EACH_KEY = "SELECT DISTINCT ON (queue, dedupe_key)", Job::columns(), "FROM queue_ext.job
         WHERE id = ANY ($1) AND dedupe_key IS NOT NULL AND strpos('xc', shelf::text) > 0
         ORDER BY queue, dedupe_key, id";
@@ -56,6 +67,7 @@ pub fn retry(ids: Vec<i64>, spread: Option<Duration>) -> usize {
             let needs = if is_dependent { dependencies::unmet(&job.depends_on()) } else { vec![] };
             (job, Change::Revive { run_at, needs, keeps_dedupe_key })
         }));
+        commit::spill();
     }
     retried
 }
@@ -74,8 +86,10 @@ pub fn purge(queue: &QueueKey, state: Option<State>) -> usize {
     let now = clock::now();
     let wanted = |job: &Job| state.is_none_or(|state| job.state(now) == state);
     let (mut ids, mut removed) = (Vec::new(), 0);
-    IN_QUEUE.scan(Latest, &[&queue.name], |row| {
-        ids.extend(Some(Job::read(row)).filter(wanted).map(|job| job.id));
+    let shelves = Shelf::all().filter(|&shelf| state.is_none_or(|state| state.can_be_on(shelf)));
+    let letters: Text = shelves.map(|shelf| shelf.stored()).collect();
+    IN_QUEUE.scan(Latest, &[&queue.name, &letters], |row| {
+        ids.push(row.get());
         if ids.len() == BATCH {
             removed += change(std::mem::take(&mut ids), wanted, &Change::Delete);
         }
@@ -91,6 +105,7 @@ fn change(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool, change: &Change) -> usiz
         let jobs = lock::all(batch.to_vec(), &wanted);
         changed += jobs.len();
         write::each(jobs, change);
+        commit::spill();
     }
     changed
 }

@@ -61,10 +61,10 @@ pub fn configure<'a>(
     txn::with(|txn| {
         let for_groups = |settings: &Settings| (settings.group_concurrency, settings.group_order);
         if for_groups(&after) != for_groups(&before) {
-            txn.work().regrouped.insert(queue.clone());
+            txn.work().unsettled.regroup(queue.clone(), Text::default());
         }
         if after.first_slot.is_some() && before.first_slot.is_none() {
-            txn.work().newly_limited.insert(queue.clone());
+            txn.work().newly_limited.insert(settings::lock_of(queue));
         }
         // Retention may be shorter now.
         txn.hints().call_worker(now);

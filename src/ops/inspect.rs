@@ -1,10 +1,28 @@
 //! Asking about work without changing it: one job's outcome, and a queue's depth.
 
+use std::ops::ControlFlow::{Break, Continue};
+
+use crate::flow::outside;
+use crate::job::lane_sql::span_scan;
 use crate::job::{Job, LEASE_EXPIRED, State, lane_sql, settings};
 use crate::pg::clock;
+use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Transaction, statements};
 use crate::pg::varlena::{Json, LazyText};
+use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
+use crate::time::Time;
+use crate::txn::{prepared, scan};
+
+record! {
+    struct Waiting {
+        lease_until: Option<Time>,
+        attempt: i32,
+        max_attempts: Option<i32>,
+    }
+}
+
+span_scan!(WAITING = Waiting::columns(), "shelf <> 's'");
 
 statements! {
     OUTCOME = "SELECT", Job::columns(), ", result, errors -> -1 ->> 'error' FROM queue_ext.job WHERE id = $1";
@@ -40,7 +58,37 @@ pub fn outcome<T>(id: i64, mut use_it: impl FnMut(Outcome) -> T) -> T {
     })
 }
 
+/// The lanes leave out a job that a claim has passed because an open transaction has it locked.
 pub fn depth(queue: &QueueKey, at_most: Option<i64>) -> i64 {
+    prepared::resolve();
     let (now, max_attempts) = (clock::now(), settings::of(queue).max_attempts);
-    COUNT_READY.one(Transaction, &[&queue.name, &now, &max_attempts, &at_most], |row| row.get())
+    let from_index = || {
+        COUNT_READY.one(Transaction, &[&queue.name, &now, &max_attempts, &at_most], |row| row.get())
+    };
+    // Nobody tells the lanes of the changes that a subscription applies.
+    let from_lanes = || count_in_lanes(queue, at_most.unwrap_or(i64::MAX), max_attempts, now);
+    (!outside::is_on_hold()).then(from_lanes).flatten().unwrap_or_else(from_index)
+}
+
+/// `None` unless shared memory knows where the queue's jobs are.
+fn count_in_lanes(queue: &QueueKey, at_most: i64, usual_attempts: i32, now: Time) -> Option<i64> {
+    let (mut count, mut after) = (0, LaneId::BEFORE_ALL);
+    while count < at_most {
+        let lanes = scan::due_lanes(queue, after, now)?;
+        let Some(first) = lanes.first() else { break };
+        after = first.end_of_priority();
+        for lane in lanes {
+            for span in scan::route(queue, lane, now)?.iter().filter(|span| span.first.at <= now) {
+                let due = Span { last: span.last.min(Key::last_at(now)), ..span };
+                WAITING.scan(Transaction, (queue, lane), due, |row| {
+                    let Waiting { lease_until, attempt, max_attempts } = Waiting::read(row);
+                    let has_attempts = attempt < max_attempts.unwrap_or(usual_attempts);
+                    count +=
+                        i64::from(lease_until.is_none_or(|until| until <= now && has_attempts));
+                    if count < at_most { Continue(()) } else { Break(()) }
+                });
+            }
+        }
+    }
+    Some(count.min(at_most))
 }

@@ -4,15 +4,10 @@
 use super::backoff;
 use crate::flow::limits::Admission;
 use crate::job::receipt::Receipt;
-use crate::job::{Change, Failure, Job, aside, lock, settings, write};
-use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::job::{Change, Failure, Job, aside, claimed, lock, settings, write};
 use crate::pg::{self, clock};
 use crate::text::Text;
-use crate::time::Interval;
-
-statements! {
-    OF_WORKER: whole_table = "SELECT id, token FROM queue_ext.job WHERE worker = $1";
-}
+use crate::time::{Interval, Time};
 
 pub enum Retry {
     AfterBackoff,
@@ -55,7 +50,11 @@ pub fn extend(receipt: Receipt, lease: Interval) -> bool {
     let Some(job) = lock::by_receipt(receipt) else {
         return false;
     };
-    let renew = |job| write::one(job, Change::Extend { until: clock::after(clock::now(), lease) });
+    let renew = |job| {
+        let until = clock::after(clock::now(), lease);
+        write::one(job, Change::Extend { until });
+        until
+    };
     // Its lease could not be ended, and a claim may have taken its slot all the same.
     if job.has_lapsed(clock::now()) && aside::list::retry_at(job.id).is_some() {
         return false;
@@ -69,19 +68,19 @@ pub fn extend(receipt: Receipt, lease: Interval) -> bool {
     let worker = job.worker.as_ref().expect("a receipt has a worker");
     let admission = Admission::for_renewal(&job.queue, worker);
     if admission.room == 0 {
-        admission.close(&[]);
+        admission.close(&[], Time::NEVER);
         return false;
     }
-    renew(job);
-    admission.close(&[receipt]);
+    admission.close(&[receipt], renew(job));
     true
 }
 
 /// Ends a worker's leases and voids its receipts. Returns how many leases it had.
 pub fn expire_worker(worker: &Text) -> usize {
-    let mut claims =
-        OF_WORKER.all(Latest, &[worker], |row| Receipt { id: row.get(), token: row.get() });
+    let mut claims = Vec::new();
+    claimed::of_worker(worker, |job| claims.extend(job.receipt()));
     claims.sort_unstable();
+    claims.dedup();
     // A job that was claimed again while we waited for its lock is not the crashed worker's.
     let is_same_claim =
         |job: &Job| job.receipt().is_some_and(|it| claims.binary_search(&it).is_ok());

@@ -24,9 +24,13 @@ impl Relation {
 
     /// A table without pages has no row, committed or not. Asking is far cheaper than a query.
     pub fn has_no_pages(self) -> bool {
+        self.pages() == 0
+    }
+
+    pub fn pages(self) -> u32 {
         // SAFETY: the relation is open while it is measured.
         self.opened(|relation| unsafe {
-            pg_sys::RelationGetNumberOfBlocksInFork(relation, pg_sys::ForkNumber::MAIN_FORKNUM) == 0
+            pg_sys::RelationGetNumberOfBlocksInFork(relation, pg_sys::ForkNumber::MAIN_FORKNUM)
         })
     }
 
@@ -47,7 +51,7 @@ impl Relation {
         })
     }
 
-    fn opened<T>(self, work: impl FnOnce(pg_sys::Relation) -> T) -> T {
+    pub(super) fn opened<T>(self, work: impl FnOnce(pg_sys::Relation) -> T) -> T {
         // SAFETY: in a transaction. After an error the abort closes the relation.
         unsafe {
             let relation = pg_sys::table_open(self.0, pg_sys::AccessShareLock as _);

@@ -37,9 +37,11 @@ pub enum Table {
     Resize,
     Schedule,
     SetAside,
+    Dedupe,
+    Rate,
 }
 
-const TABLES: [(Table, &CStr); 9] = [
+const TABLES: [(Table, &CStr); 11] = [
     (Table::Job, c"job"),
     (Table::JobId, c"job_id"),
     (Table::LimitSeq, c"limit_seq"),
@@ -49,6 +51,8 @@ const TABLES: [(Table, &CStr); 9] = [
     (Table::Resize, c"resize"),
     (Table::Schedule, c"schedule"),
     (Table::SetAside, c"set_aside"),
+    (Table::Dedupe, c"dedupe"),
+    (Table::Rate, c"rate"),
 ];
 
 impl Table {
@@ -119,10 +123,8 @@ fn look_up(generation: u64) -> Option<()> {
     let version = compare_versions(&sql_version()?, LIBRARY_VERSION.as_bytes());
     let mut relations = [None; TABLES.len()];
     for (table, name) in TABLES {
-        // SAFETY: both take C strings, in a transaction, and check no rights.
-        let oid = unsafe {
-            pg_sys::get_relname_relid(name.as_ptr(), pg_sys::get_namespace_oid(NAME.as_ptr(), true))
-        };
+        // SAFETY: it takes a C string, in a transaction, and checks no rights.
+        let oid = unsafe { pg_sys::get_relname_relid(name.as_ptr(), private_schema()) };
         relations[table as usize] = (oid != InvalidOid).then_some(Relation(oid));
     }
     if CACHE.get().1 == generation {
@@ -131,6 +133,12 @@ fn look_up(generation: u64) -> Option<()> {
         CACHE.set((Some(Installed { relations, version, generation }), generation));
     }
     Some(())
+}
+
+/// Invalid if there is none.
+pub(super) fn private_schema() -> Oid {
+    // SAFETY: it takes a C string, in a transaction, and checks no rights.
+    unsafe { pg_sys::get_namespace_oid(NAME.as_ptr(), true) }
 }
 
 fn dropped() -> ! {

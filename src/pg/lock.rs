@@ -22,6 +22,8 @@ pub enum Kind {
     Stripe,
     EarlyTurn,
     Arrival,
+    Turns,
+    Settings,
 }
 
 /// The `objsubid` of the first kind. Users' advisory locks have 1 or 2.
@@ -34,6 +36,8 @@ const NAMES: &[(Kind, &str)] = &[
     (Kind::Stripe, "group lock"),
     (Kind::EarlyTurn, "early turn lock"),
     (Kind::Arrival, "arrival lock"),
+    (Kind::Turns, "turn lock"),
+    (Kind::Settings, "settings lock"),
 ];
 
 /// The name of the locks that have this `objsubid`, if they are ours.
@@ -96,6 +100,15 @@ impl Lock {
         unsafe {
             pg_sys::LockAcquire(&self.tag, self.mode, false, true)
                 != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+        }
+    }
+
+    /// False if the lock cannot be had at once, and else what `work` returns while it is held.
+    pub fn try_while(&self, work: impl FnOnce() -> bool) -> bool {
+        self.try_acquire() && {
+            let result = work();
+            self.release();
+            result
         }
     }
 

@@ -4,6 +4,8 @@ use std::ffi::c_int;
 
 use pgrx::pg_sys;
 
+use super::statistics;
+
 /// Holds the planner's switches where no plan depends on statistics, and puts them back when
 /// dropped. A `SET` clause on each function would do the same at several times the cost.
 pub struct Planner {
@@ -15,6 +17,7 @@ pub struct Planner {
     bitmapscan: bool,
     jit: bool,
     cache_mode: c_int,
+    hides_statistics: bool,
 }
 
 impl Planner {
@@ -29,12 +32,14 @@ impl Planner {
             bitmapscan: false,
             jit: false,
             cache_mode,
+            hides_statistics: !seqscan,
         };
         planner.swap();
         planner
     }
 
     fn swap(&mut self) {
+        self.hides_statistics = statistics::ARE_HIDDEN.replace(self.hides_statistics);
         // SAFETY: these settings are plain globals without assign hooks.
         unsafe {
             std::ptr::swap(&mut self.seqscan, &raw mut pg_sys::enable_seqscan);

@@ -1,6 +1,6 @@
-//! Locking a row without waiting.
+//! Locking a row without waiting, or seeing whether it could be.
 
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys::{self, Oid, TM_Result};
 
 use super::catalog::{self, Relation};
 use super::row::{FromRow, Row};
@@ -26,6 +26,17 @@ impl FromRow<'_> for RowId {
     fn from_row(row: &Row) -> Self {
         Self { table: row.get(), tid: row.get() }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    /// It is the current one, and could be locked.
+    Free,
+    /// An open transaction has locked it, or another than this one has changed or deleted it.
+    Held,
+    /// Another open transaction has written it, or this one has changed or deleted it.
+    Uncommitted,
+    Dead,
 }
 
 /// A table whose rows can be locked without waiting.
@@ -56,39 +67,76 @@ impl RowLocker {
     /// The SQL clause follows a row that was updated since the snapshot, and keeps the new
     /// version's lock even if that no longer matches. This locks the version seen or nothing.
     pub fn try_lock(&self, row: RowId) -> bool {
+        // SAFETY: `heap_lock_tuple` takes on trust that there is a tuple at that place, which
+        // `with_tuple` has checked. It returns with a pin of its own, whatever the outcome.
+        let outcome = self.with_tuple(row, |tuple, _| unsafe {
+            let mut buffer = 0;
+            let outcome = pg_sys::heap_lock_tuple(
+                self.0,
+                tuple,
+                pg_sys::GetCurrentCommandId(true),
+                pg_sys::LockTupleMode::LockTupleNoKeyExclusive,
+                pg_sys::LockWaitPolicy::LockWaitSkip,
+                false,
+                &mut buffer,
+                &mut pg_sys::TM_FailureData::default(),
+            );
+            pg_sys::ReleaseBuffer(buffer);
+            outcome
+        });
+        outcome == Some(TM_Result::TM_Ok)
+    }
+
+    /// How this version of the row stands at this moment. It locks nothing.
+    pub fn version(&self, row: RowId) -> Version {
+        // SAFETY: the tuple lies in the buffer, which is pinned, and locked while its header is read.
+        let found = self.with_tuple(row, |tuple, buffer| unsafe {
+            pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as _);
+            let command = pg_sys::GetCurrentCommandId(false);
+            let outcome = pg_sys::HeapTupleSatisfiesUpdate(tuple, command, buffer);
+            let lock = u32::from((*tuple.t_data).t_infomask) & pg_sys::HEAP_LOCK_MASK;
+            pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_UNLOCK as _);
+            (outcome, lock)
+        });
+        match found {
+            // A foreign key's lock is in nobody's way.
+            Some(
+                (TM_Result::TM_Ok, _)
+                | (TM_Result::TM_BeingModified, pg_sys::HEAP_XMAX_KEYSHR_LOCK),
+            ) => Version::Free,
+            Some((TM_Result::TM_BeingModified, _)) => Version::Held,
+            Some((TM_Result::TM_Invisible | TM_Result::TM_SelfModified, _)) => Version::Uncommitted,
+            _ => Version::Dead,
+        }
+    }
+
+    /// Runs `work` with the tuple and its buffer, whose pin keeps the page from being pruned
+    /// meanwhile. `None` if there is no tuple at that place.
+    fn with_tuple<T>(
+        &self,
+        row: RowId,
+        work: impl FnOnce(&mut pg_sys::HeapTupleData, pg_sys::Buffer) -> T,
+    ) -> Option<T> {
         // SAFETY: the table is open.
         if row.table != unsafe { (*self.0).rd_id } {
             Error::wrong_state("a table that inherits from one of queue_ext's holds rows")
                 .hint("Detach it with ALTER TABLE ... NO INHERIT.")
                 .raise();
         }
-        let mut tuple = pg_sys::HeapTupleData { t_self: row.tid.0, ..Default::default() };
         // To the buffer manager, the highest block number means "add a page".
         if pgrx::itemptr::item_pointer_get_both(row.tid.0).0 == pg_sys::InvalidBlockNumber {
-            return false;
+            return None;
         }
-        let (mut checked, mut locked) = (0, 0);
-        // SAFETY: `heap_lock_tuple` takes on trust that there is a tuple at that place, so
-        // `heap_fetch` checks it first, and its pin keeps the page from being pruned meanwhile.
-        // `heap_lock_tuple` returns with a pin of its own, whatever the outcome.
+        let mut tuple = pg_sys::HeapTupleData { t_self: row.tid.0, ..Default::default() };
+        // SAFETY: `heap_fetch` checks the place, and pins the buffer if it returns true. After an
+        // error the abort releases the pin.
         unsafe {
-            let any = &raw mut pg_sys::SnapshotAnyData;
-            if !pg_sys::heap_fetch(self.0, any, &mut tuple, &mut checked, false) {
-                return false;
-            }
-            let outcome = pg_sys::heap_lock_tuple(
-                self.0,
-                &mut tuple,
-                pg_sys::GetCurrentCommandId(true),
-                pg_sys::LockTupleMode::LockTupleNoKeyExclusive,
-                pg_sys::LockWaitPolicy::LockWaitSkip,
-                false,
-                &mut locked,
-                &mut pg_sys::TM_FailureData::default(),
-            );
-            pg_sys::ReleaseBuffer(locked);
-            pg_sys::ReleaseBuffer(checked);
-            outcome == pg_sys::TM_Result::TM_Ok
+            let (any, mut buffer) = (&raw mut pg_sys::SnapshotAnyData, 0);
+            pg_sys::heap_fetch(self.0, any, &mut tuple, &mut buffer, false).then(|| {
+                let result = work(&mut tuple, buffer);
+                pg_sys::ReleaseBuffer(buffer);
+                result
+            })
         }
     }
 }

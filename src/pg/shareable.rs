@@ -25,21 +25,25 @@ macro_rules! shareable {
             @check $type, $([$type::$variant] $({ $($named),* })? $(($($unnamed),*))?)+
         );
     };
-    ($type:ident $(<$parameter:ident>)? { $($field:ident),* $(,)? }) => {
-        $crate::pg::shareable::shareable!(@check $type $(<$parameter>)?, [$type] { $($field),* });
+    ($type:ident $(<$parameter:ident $(, const $length:ident)?>)? { $($field:ident),* $(,)? }) => {
+        $crate::pg::shareable::shareable!(
+            @check $type $(<$parameter $(, $length)?>)?, [$type] { $($field),* }
+        );
     };
     ($type:ident($($field:ident),*)) => {
         $crate::pg::shareable::shareable!(@check $type, [$type] ($($field),*));
     };
     (
-        @check $type:ident $(<$parameter:ident>)?,
+        @check $type:ident $(<$parameter:ident $(, $length:ident)?>)?,
         $([$($path:tt)+] $({ $($named:ident),* })? $(($($unnamed:ident),*))?)+
     ) => {
         #[allow(unsafe_code)]
         const _: () = {
             use $crate::pg::shareable::Shareable;
 
-            fn _check_fields $(<$parameter: Shareable>)? (value: $type $(<$parameter>)?) {
+            fn _check_fields $(<$parameter: Shareable $(, const $length: usize)?>)? (
+                value: $type $(<$parameter $(, $length)?>)?
+            ) {
                 fn _check(_field: impl Shareable) {}
                 match value {$(
                     $($path)+ $({ $($named),* })? $(($($unnamed),*))? => {
@@ -50,7 +54,8 @@ macro_rules! shareable {
             }
 
             // SAFETY: the function above compiles, so every field is shareable.
-            unsafe impl $(<$parameter: Shareable>)? Shareable for $type $(<$parameter>)? {}
+            unsafe impl $(<$parameter: Shareable $(, const $length: usize)?>)? Shareable
+                for $type $(<$parameter $(, $length)?>)? {}
         };
     };
 }
@@ -63,7 +68,7 @@ macro_rules! without_pointers {
     )*};
 }
 
-without_pointers!(bool, u8, i16, i32, u32, i64, u64, usize);
+without_pointers!(bool, u8, i16, u16, i32, u32, i64, u64, usize);
 
 // SAFETY: a reading of the system's monotonic clock, which is the same in every process.
 unsafe impl Shareable for Instant {}

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::Relaxed};
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::context::Context;
-use super::extension;
+use super::extension::{self, Table};
 use super::planner::Planner;
 use super::receiver::Receiver;
 use super::row::{Row, column_types};
@@ -28,6 +28,17 @@ pub enum Snapshot {
     /// a row that is being updated twice, or not at all if that update commits meanwhile.
     /// PostgreSQL refuses it an index-only scan, so select a column that the index lacks.
     Dirty,
+    /// Every version of a row that some transaction may still see, or will: all that VACUUM has to
+    /// keep. A scan can count these and stop among them, where others pass them unseen.
+    /// `RowLocker::version` tells them apart. As for `Dirty`, select a column that the index lacks.
+    /// A dead version's out-of-line values may be gone, so read none of those.
+    WithDead,
+}
+
+impl Snapshot {
+    fn is_mvcc(self) -> bool {
+        matches!(self, Self::Transaction | Self::Latest)
+    }
 }
 
 /// A statement, planned on first use with the types of its parameters then.
@@ -92,7 +103,7 @@ impl Statement {
 
     /// Runs the statement to its end, then visits its rows.
     pub fn each(&self, snapshot: Snapshot, params: Params, mut visit: impl FnMut(&Row)) -> u64 {
-        if snapshot == Snapshot::Dirty {
+        if !snapshot.is_mvcc() {
             let mut count = 0;
             self.scan(snapshot, params, |row| {
                 visit(row);
@@ -173,20 +184,20 @@ impl Statement {
                         ptype: param.type_oid(),
                     });
                 }
-                let mut dirty = pg_sys::SnapshotData {
-                    snapshot_type: pg_sys::SnapshotType::SNAPSHOT_DIRTY,
-                    ..Default::default()
-                };
+                let mut special;
                 pg_sys::CommandCounterIncrement();
                 pg_sys::PushCopiedSnapshot(match snapshot {
                     Snapshot::Transaction => pg_sys::GetTransactionSnapshot(),
                     Snapshot::Latest => pg_sys::GetLatestSnapshot(),
-                    Snapshot::Dirty => &raw mut dirty,
+                    Snapshot::Dirty | Snapshot::WithDead => {
+                        special = special_snapshot(snapshot);
+                        &raw mut special
+                    }
                 });
-                // A dirty snapshot's xmin changes with each row. Counting it as registered already keeps
+                // A special snapshot has no xmin to go by. Counting it as registered already keeps
                 // it out of the heap of snapshots, which is ordered by xmin.
                 let registrations = &raw mut (*pg_sys::GetActiveSnapshot()).regd_count;
-                *registrations += u32::from(snapshot == Snapshot::Dirty);
+                *registrations += u32::from(!snapshot.is_mvcc());
                 let options = pg_sys::SPIExecuteOptions {
                     params: list,
                     read_only: true,
@@ -194,7 +205,7 @@ impl Statement {
                     ..Default::default()
                 };
                 check(pg_sys::SPI_execute_plan_extended(plan, &options));
-                *registrations -= u32::from(snapshot == Snapshot::Dirty);
+                *registrations -= u32::from(!snapshot.is_mvcc());
                 pg_sys::PopActiveSnapshot();
             }
         });
@@ -226,6 +237,17 @@ impl Statement {
             result
         })
     }
+}
+
+fn special_snapshot(snapshot: Snapshot) -> pg_sys::SnapshotData {
+    use pg_sys::SnapshotType::{SNAPSHOT_DIRTY, SNAPSHOT_NON_VACUUMABLE};
+    if snapshot == Snapshot::Dirty {
+        return pg_sys::SnapshotData { snapshot_type: SNAPSHOT_DIRTY, ..Default::default() };
+    }
+    // SAFETY: the relation is open during the call, whose result is one of a few static values.
+    // All our tables have the same horizon.
+    let vistest = Table::Job.relation().opened(|job| unsafe { pg_sys::GlobalVisTestFor(job) });
+    pg_sys::SnapshotData { snapshot_type: SNAPSHOT_NON_VACUUMABLE, vistest, ..Default::default() }
 }
 
 static ROWS_CHANGED: AtomicU64 = AtomicU64::new(0);

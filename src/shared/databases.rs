@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::inline_text::InlineText;
-use super::lane::LaneId;
+use super::lane::{Key, LaneId};
 use super::list::List;
 use super::walks::Walks;
 use crate::pg::latch::Latch;
@@ -28,16 +28,54 @@ pub struct Database {
     pub has_logged_mismatch: bool,
     pub throttle: Throttle,
     pub walks: Walks,
+    pub leftovers: LeftoverFloor,
+}
+
+/// No row of the table `leftover`, committed or not, is due before `time`.
+#[derive(Clone, Copy)]
+pub struct LeftoverFloor {
+    pub time: Time,
+    /// The earliest that was added since the worker began to look, which it may have missed.
+    cap: Time,
+}
+
+impl LeftoverFloor {
+    pub const UNKNOWN: Self = Self { time: Time::DAWN, cap: Time::DAWN };
+
+    /// Call after inserting the row.
+    pub fn lower(&mut self, time: Time) {
+        (self.time, self.cap) = (self.time.min(time), self.cap.min(time));
+    }
+
+    pub fn begin_raising(&mut self) -> Time {
+        self.cap = Time::NEVER;
+        self.time
+    }
+
+    pub fn raise(&mut self, first_found: Time) {
+        self.time = first_found.min(self.cap);
+    }
 }
 
 /// When the chores that walk dead index entries may run again, so that they take only a small
 /// share of the time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Throttle {
     pub retention_at: Option<Instant>,
     pub sweep_at: Option<Instant>,
-    /// The last lane that the sweep has been through, after the hash of its queue's name.
-    pub swept: Option<(i32, LaneId)>,
+    pub swept: Option<SweptTo>,
+    pub census_at: Option<Instant>,
+    pub tidy_at: Option<Instant>,
+    /// How many pages have been tidied in this pass.
+    pub tidied: i64,
+}
+
+/// The last entry of the index `job_lane` that the sweep has been through.
+#[derive(Clone, Copy)]
+pub struct SweptTo {
+    pub hash: i64,
+    pub lane: LaneId,
+    pub key: Key,
 }
 
 pub struct Databases {
@@ -57,9 +95,12 @@ shareable!(Database {
     failure,
     has_logged_mismatch,
     throttle,
-    walks
+    walks,
+    leftovers
 });
-shareable!(Throttle { retention_at, sweep_at, swept });
+shareable!(LeftoverFloor { time, cap });
+shareable!(Throttle { retention_at, sweep_at, swept, census_at, tidy_at, tidied });
+shareable!(SweptTo { hash, lane, key });
 shareable!(Databases { list, launcher, launcher_ran_at, no_worker_slot_at, must_wake_launcher });
 
 impl Database {
@@ -125,7 +166,6 @@ impl Databases {
 
     fn get_or_add(&mut self, oid: u32) -> Option<&mut Database> {
         if self.get(oid).is_none() {
-            let throttle = Throttle { retention_at: None, sweep_at: None, swept: None };
             self.list.push(Database {
                 oid,
                 due: None,
@@ -133,8 +173,9 @@ impl Databases {
                 visited_at: None,
                 failure: None,
                 has_logged_mismatch: false,
-                throttle,
+                throttle: Throttle::default(),
                 walks: Walks::default(),
+                leftovers: LeftoverFloor::UNKNOWN,
             });
         }
         self.get(oid)

@@ -9,6 +9,7 @@ use super::queue_key::{Installation, QueueKey};
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::SharedArray;
 use crate::pg::xact::Xid;
+use crate::time::Time;
 
 pub const SLOTS: usize = 2048;
 
@@ -24,6 +25,8 @@ pub struct Entry {
 pub enum Item {
     /// To be published whichever way the transaction ends.
     Keys(LaneId, Span),
+    /// Likewise, with when the first of them ends.
+    Leases(LaneId, Span, Time),
     /// To be added if it commits.
     Counts(Counts),
 }
@@ -31,7 +34,7 @@ pub enum Item {
 pub struct InDoubt(List<Entry>);
 
 shareable!(Entry { xid, installation, queue, item });
-shareable!(enum Item: Keys(lane, span) | Counts(counts));
+shareable!(enum Item: Keys(lane, span) | Leases(lane, span, until) | Counts(counts));
 shareable!(InDoubt(entries));
 
 impl InDoubt {
@@ -39,9 +42,10 @@ impl InDoubt {
         Self(List::new(slots))
     }
 
-    pub fn add(&mut self, xid: Xid, queue: &QueueKey, item: Item) {
+    /// False if there is no room.
+    pub fn add(&mut self, xid: Xid, queue: &QueueKey, item: Item) -> bool {
         let (installation, queue) = (queue.installation, InlineText::new(&queue.name));
-        self.0.push(Entry { xid, installation, queue, item });
+        self.0.push(Entry { xid, installation, queue, item }).is_some()
     }
 
     /// The transactions that have entries. One may be listed more than once.

@@ -21,7 +21,7 @@ enum Step {
     Publish(usize),
     Snapshot(u64, Route),
     Scan(u64, Route, Vec<usize>),
-    End(u64, Key, Option<UnindexedLeases>, Option<usize>),
+    End(u64, Key, UnindexedLeases, Option<usize>),
     Finish(usize),
     Running(usize, Time),
 }
@@ -30,7 +30,7 @@ enum Step {
 #[derive(Clone, Copy, PartialEq)]
 enum Flaw {
     None,
-    NoCap,
+    NoMeanwhile,
     NoPublishOnAbort,
     NoUnindexedLeases,
 }
@@ -42,10 +42,6 @@ struct World {
     tickets: u64,
     random: Random,
     flaw: Flaw,
-}
-
-fn covers(route: Route, key: Key) -> bool {
-    route.0.iter().flatten().any(|span| span.first <= key && key.at <= span.last)
 }
 
 impl World {
@@ -68,9 +64,9 @@ impl World {
     }
 
     fn scan(&mut self, ticket: u64, route: Route, mut visible: Vec<usize>) -> Step {
-        visible.retain(|&job| covers(route, self.jobs[job].0));
+        visible.retain(|&job| route.covers(self.jobs[job].0));
         visible.sort_by_key(|&job| self.jobs[job].0);
-        let (mut leases, mut taken) = (None, None);
+        let (mut leases, mut taken) = (UnindexedLeases::NONE, None);
         for job in visible {
             let (key, state) = self.jobs[job];
             if self.claimable(job) {
@@ -80,7 +76,7 @@ impl World {
                 self.jobs[job].1 = State::Locked;
                 taken = Some(job);
             } else if let State::Running(until) = state {
-                UnindexedLeases { span: Span::of(key), until }.add_to(&mut leases);
+                leases.add(Span::of(key), until);
             }
         }
         Step::End(ticket, Key::END, leases, taken)
@@ -113,17 +109,21 @@ impl World {
             }
             Step::Scan(ticket, route, visible) => return self.scan(ticket, route, visible),
             Step::End(ticket, reached, leases, taken) => {
-                if let (Flaw::NoCap, Some((_, cap))) = (self.flaw, &mut self.lane.ticket) {
-                    *cap = Key::END;
+                if let (Flaw::NoMeanwhile, Some((_, meanwhile))) =
+                    (self.flaw, &mut self.lane.ticket)
+                {
+                    *meanwhile = Spans::NONE;
                 }
-                self.lane.end(ticket, reached);
-                leases.into_iter().for_each(|leases| self.lane.add_leases(leases));
+                self.lane.end(ticket, reached, false, self.now);
+                self.lane.add_leases(&leases);
                 return taken.map_or(Step::Idle, Step::Finish);
             }
             Step::Finish(job) => return self.finish(job),
             Step::Running(_, _) if self.flaw == Flaw::NoUnindexedLeases => {}
             Step::Running(job, until) => {
-                self.lane.add_leases(UnindexedLeases { span: Span::of(self.jobs[job].0), until })
+                let mut leases = UnindexedLeases::NONE;
+                leases.add(Span::of(self.jobs[job].0), until);
+                self.lane.add_leases(&leases);
             }
         }
         Step::Idle
@@ -152,7 +152,7 @@ fn strands_a_job(seed: u64, flaw: Flaw) -> bool {
         }
     }
     let route = world.lane.begin(None, world.now);
-    (0..world.jobs.len()).any(|job| world.claimable(job) && !covers(route, world.jobs[job].0))
+    (0..world.jobs.len()).any(|job| world.claimable(job) && !route.covers(world.jobs[job].0))
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn no_interleaving_strands_a_job() {
 
 #[test]
 fn each_rule_is_needed() {
-    for flaw in [Flaw::NoCap, Flaw::NoPublishOnAbort, Flaw::NoUnindexedLeases] {
+    for flaw in [Flaw::NoMeanwhile, Flaw::NoPublishOnAbort, Flaw::NoUnindexedLeases] {
         assert!((0..2_000).any(|seed| strands_a_job(seed, flaw)));
     }
 }
@@ -174,5 +174,5 @@ fn an_old_job_that_comes_back_does_not_bring_back_everything_since() {
     lane.publish(Span::of(key(300)), key(300).at);
     lane.publish(Span::of(key(1)), key(300).at);
     let route = lane.begin(Some(1), key(300).at);
-    assert_eq!([1, 150, 300].map(|seconds| covers(route, key(seconds))), [true, false, true]);
+    assert_eq!([1, 150, 300].map(|seconds| route.covers(key(seconds))), [true, false, true]);
 }

@@ -2,18 +2,26 @@
 
 use std::time::{Duration, Instant};
 
-use super::databases::{self, Databases};
-use super::group_floors::{self, GroupFloors};
-use super::in_doubt::{self, InDoubt};
-use super::lane::{LaneId, Span, UnindexedLeases};
+use super::cache::Cache;
+use super::census::Censuses;
+use super::databases::{self, Databases, LeftoverFloor};
+use super::group_floors::{self, GroupFloor};
+use super::hash_table::HashTable;
+use super::in_doubt::{self, InDoubt, Item};
+use super::lane::{Key, LaneId, Span, UnindexedLeases};
+use super::lane_tree::{LaneTrees, Node};
 use super::queue_key::{Installation, QueueKey};
-use super::registry::{LaneSlot, Registry};
+use super::registry::Registry;
 use super::reserves::{self, Reserves};
+use super::slot_floors::{self, SlotFloor};
+use super::tallies::{self, Tallies};
 use super::waiters::Waiters;
+use super::walks::{self, TimerFloor};
 use crate::config;
 use crate::pg::latch::Latch;
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::{self, Arena, Shared};
+use crate::pg::xact::Xid;
 use crate::time::Time;
 
 /// The background worker indexes the lease of a job that still runs after about this long.
@@ -25,13 +33,26 @@ const HEAD_START: Duration = Duration::from_millis(250);
 pub struct Memory {
     pub registry: Registry,
     pub databases: Databases,
-    pub group_floors: GroupFloors,
+    pub group_floors: Cache<GroupFloor>,
+    pub timer_floors: Cache<TimerFloor>,
+    pub slot_floors: Cache<SlotFloor>,
+    pub tallies: Tallies,
     pub in_doubt: InDoubt,
     pub reserves: Reserves,
     pub waiters: Waiters<Latch>,
 }
 
-shareable!(Memory { registry, databases, group_floors, in_doubt, reserves, waiters });
+shareable!(Memory {
+    registry,
+    databases,
+    group_floors,
+    timer_floors,
+    slot_floors,
+    tallies,
+    in_doubt,
+    reserves,
+    waiters
+});
 
 static MEMORY: Shared<Memory> = Shared::new();
 
@@ -39,10 +60,17 @@ pub fn request() {
     MEMORY.request(|arena: &mut Arena| Memory {
         registry: Registry::new(
             arena.array(config::max_queues(), None),
-            arena.array(config::max_lanes(), LaneSlot::UNUSED),
+            LaneTrees::new(arena.array(config::max_lanes(), Node::UNUSED)),
+            Censuses::new(arena.array(databases::MAX_DATABASES, None)),
         ),
         databases: Databases::new(arena.array(databases::MAX_DATABASES, None)),
-        group_floors: GroupFloors::new(arena.array(group_floors::SLOTS, None)),
+        group_floors: Cache::new(arena.array(group_floors::SLOTS, None)),
+        timer_floors: Cache::new(arena.array(walks::FLOORS, None)),
+        slot_floors: Cache::new(arena.array(slot_floors::SLOTS, None)),
+        tallies: Tallies::new(
+            arena.array(tallies::MOST_TALLIES, None),
+            HashTable::new(arena.array(tallies::SLOTS, None)),
+        ),
         in_doubt: InDoubt::new(arena.array(in_doubt::SLOTS, None)),
         reserves: Reserves::new(arena.array(reserves::SLOTS, None)),
         waiters: Waiters::new(arena.array(shmem::max_backends(), None)),
@@ -68,17 +96,42 @@ pub fn with<T>(work: impl FnOnce(&mut Memory) -> T) -> Option<T> {
 impl Memory {
     /// For when jobs may lie anywhere: claims and commits find the floors anew in the indexes.
     pub fn forget_floors(&mut self, installation: Installation) {
-        self.registry.forget(installation);
+        self.forget_queues(installation, |_| true);
         self.group_floors.forget(installation);
+        self.timer_floors.forget(installation);
+        self.slot_floors.forget(installation);
+        if let Some(database) = self.databases.get(installation.database) {
+            database.leftovers = LeftoverFloor::UNKNOWN;
+        }
     }
 
-    /// Publishes keys that were read from the index. The floor most likely covers them already,
-    /// so waiters are woken only if that changes when the queue is due.
-    pub fn publish_found(&mut self, queue: &QueueKey, lane: LaneId, spans: &[Span], now: Time) {
-        if let Some(due) = self.registry.next_due(queue, Time::DAWN) {
-            spans.iter().for_each(|&span| self.registry.publish(queue, lane, span, now));
-            if self.registry.next_due(queue, Time::DAWN) != Some(due) {
-                self.wake_for_jobs(queue, spans.len(), now);
+    /// The same for what is known of the queues with certain hashes, but for their groups.
+    pub fn forget_queues(&mut self, installation: Installation, is_affected: impl Fn(u64) -> bool) {
+        self.registry.forget(installation, is_affected);
+        self.tallies.remove_where(|it| it == installation);
+    }
+
+    /// Publishes those of a lane's `first` keys in the index that it does not know of. If there are
+    /// any, it may have missed more, from `rest` on.
+    pub fn publish_found(
+        &mut self,
+        queue: &QueueKey,
+        id: LaneId,
+        first: &[Key],
+        rest: Option<Key>,
+        now: Time,
+    ) {
+        if self.registry.is_listed(queue) {
+            let mut missed = 0;
+            self.registry.tell(queue, id, now, |lane| {
+                missed = first.iter().chain(&rest).filter(|&&key| !lane.covers(key)).count();
+                if missed > 0 {
+                    let spans = first.iter().copied().map(Span::of).chain(rest.map(Span::from));
+                    spans.for_each(|span| lane.publish(span, now));
+                }
+            });
+            if missed > 0 {
+                self.wake_for_jobs(queue, missed, now);
             }
         }
     }
@@ -86,7 +139,7 @@ impl Memory {
     /// Wakes as many waiters as there may be new jobs, or one to set its alarm for a later job.
     pub fn wake_for_jobs(&mut self, queue: &QueueKey, jobs: usize, now: Time) {
         if !self.waiters.is_empty() {
-            let due = self.registry.next_due(queue, Time::DAWN).unwrap_or(now);
+            let due = self.registry.due(queue).unwrap_or(now);
             self.waiters.wake_for_jobs(queue.hash(), due, jobs, now);
         }
     }
@@ -96,11 +149,32 @@ impl Memory {
         &mut self,
         queue: &QueueKey,
         lane: LaneId,
-        leases: UnindexedLeases,
+        leases: &UnindexedLeases,
         now: Time,
     ) {
-        self.registry.add_leases(queue, lane, leases, now);
-        let due = (leases.until + HEAD_START).min(now + INDEX_LEASES_AFTER);
-        self.databases.call_worker(queue.installation.database, due);
+        if !leases.is_empty() {
+            self.registry.tell(queue, lane, now, |lane| lane.add_leases(leases));
+            let due = (leases.until + HEAD_START).min(now + INDEX_LEASES_AFTER);
+            self.databases.call_worker(queue.installation.database, due);
+        }
+    }
+
+    /// Has the queue's tally, if it has one, counted again by this time.
+    pub fn recount_at(&mut self, queue: &QueueKey, time: Time) {
+        if self.tallies.recount_at(queue, time) {
+            self.databases.call_worker(queue.installation.database, time);
+        }
+    }
+
+    pub fn remove_databases(&mut self, is_gone: impl Fn(u32) -> bool) {
+        self.registry.censuses.remove_where(&is_gone);
+        self.tallies.remove_where(|installation| is_gone(installation.database));
+        self.databases.remove_where(|database| is_gone(database.oid));
+    }
+
+    pub fn add_in_doubt(&mut self, xid: Xid, queue: &QueueKey, item: Item) {
+        if !self.in_doubt.add(xid, queue, item) {
+            self.registry.censuses.void(queue.installation);
+        }
     }
 }

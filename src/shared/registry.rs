@@ -1,14 +1,17 @@
-//! The queues of the whole server, each with its lanes and counters, in arrays of fixed size.
+//! The queues of the whole server, each with its lanes and counters, in an array of fixed size.
 //!
-//! A queue is *listed* once a claim has read all its lanes from the index into the registry. From
+//! A queue is *listed* once claims have read all its lanes from the index into the registry. From
 //! then on, a lane that is not in the registry is empty. Until then, and again after the queue was
 //! evicted or found no room, claims find the lanes in the index and use no floors.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::{Duration, Instant};
 
+use super::census::Censuses;
 use super::counts::Counts;
 use super::inline_text::InlineText;
-use super::lane::{Key, Lane, LaneId, Route, Span, UnindexedLeases};
+use super::lane::{Key, Lane, LaneId, Span};
+use super::lane_tree::{LaneTrees, Summary, Tree};
 use super::queue_key::{Installation, QueueKey};
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::SharedArray;
@@ -20,26 +23,13 @@ const WINDOW: usize = 32;
 /// found no room does without floors for as long.
 const IDLE_AFTER: Duration = Duration::from_secs(10);
 
-type Link = Option<u32>;
-
-#[derive(Clone, Copy)]
-pub struct LaneSlot {
-    id: LaneId,
-    next: Link,
-    lane: Lane,
-}
-
-impl LaneSlot {
-    pub const UNUSED: Self = Self { id: LaneId::BEFORE_ALL, next: None, lane: Lane::EMPTY };
-}
-
 #[derive(Clone, Copy)]
 pub struct QueueSlot {
     hash: u64,
     installation: Installation,
-    /// The first lane. They are linked in claim order.
-    lanes: Link,
-    listed: bool,
+    lanes: Tree,
+    /// The lanes up to this one have been read from the index.
+    listed_through: LaneId,
     /// Changes whenever lanes are thrown away, which spoils a listing under way.
     generation: u64,
     found_no_room_at: Option<Instant>,
@@ -49,25 +39,35 @@ pub struct QueueSlot {
     pub name: InlineText,
 }
 
+impl QueueSlot {
+    fn is_listed(&self) -> bool {
+        self.listed_through == LaneId::AFTER_ALL
+    }
+
+    fn key(&self) -> QueueKey {
+        QueueKey::new(self.installation, self.name.as_bytes().into())
+    }
+}
+
 pub struct Registry {
     queues: SharedArray<Option<QueueSlot>>,
-    lanes: SharedArray<LaneSlot>,
-    free_lanes: Link,
-    lanes_ever_used: u32,
+    lanes: LaneTrees,
+    pub censuses: Censuses,
     /// The source of tickets and generations.
     last_number: u64,
+    /// When idle queues last gave up their lanes.
+    reclaimed_at: Option<Instant>,
     /// When a queue that was in use last lost its slot or found no room for a lane.
     pub overflowed_at: Option<Instant>,
     /// The present, by which idleness is measured. Whoever takes the lock sets it.
     pub(super) clock: Instant,
 }
 
-shareable!(LaneSlot { id, next, lane });
 shareable!(QueueSlot {
     hash,
     installation,
     lanes,
-    listed,
+    listed_through,
     generation,
     found_no_room_at,
     used_at,
@@ -75,39 +75,46 @@ shareable!(QueueSlot {
     since,
     name
 });
-shareable!(Registry {
-    queues,
-    lanes,
-    free_lanes,
-    lanes_ever_used,
-    last_number,
-    overflowed_at,
-    clock
-});
+shareable!(Registry { queues, lanes, censuses, last_number, reclaimed_at, overflowed_at, clock });
 
 impl Registry {
-    pub fn new(queues: SharedArray<Option<QueueSlot>>, lanes: SharedArray<LaneSlot>) -> Self {
-        Self {
-            queues,
-            lanes,
-            free_lanes: None,
-            lanes_ever_used: 0,
-            last_number: 0,
-            overflowed_at: None,
-            clock: Instant::now(),
+    pub fn new(
+        queues: SharedArray<Option<QueueSlot>>,
+        lanes: LaneTrees,
+        censuses: Censuses,
+    ) -> Self {
+        let (reclaimed_at, overflowed_at, clock) = (None, None, Instant::now());
+        Self { queues, lanes, censuses, last_number: 0, reclaimed_at, overflowed_at, clock }
+    }
+
+    /// Changes a lane, and adds it if need be. If there is no room, the queue is no longer listed.
+    pub fn tell(&mut self, queue: &QueueKey, id: LaneId, now: Time, tell: impl FnOnce(&mut Lane)) {
+        let index = self.find_or_add(queue, now);
+        let mut tree = self.slot(index).lanes;
+        if self.lanes.get(tree, id).is_none() {
+            if !self.make_room_for(index) {
+                return self.censuses.void(queue.installation);
+            }
+            tree = self.lanes.add(tree, id);
         }
+        self.slot(index).lanes = self.lanes.change(tree, id, tell);
     }
 
     pub fn publish(&mut self, queue: &QueueKey, id: LaneId, span: Span, now: Time) {
-        if let Some(lane) = self.lane_or_add(queue, id, now) {
-            lane.publish(span, now);
-        }
+        self.tell(queue, id, now, |lane| lane.publish(span, now));
     }
 
-    pub fn add_leases(&mut self, queue: &QueueKey, id: LaneId, leases: UnindexedLeases, now: Time) {
-        if let Some(lane) = self.lane_or_add(queue, id, now) {
-            lane.add_leases(leases);
-        }
+    /// Changes a lane if it is in the registry.
+    pub fn change<T>(
+        &mut self,
+        queue: &QueueKey,
+        id: LaneId,
+        change: impl FnOnce(&mut Lane) -> T,
+    ) -> Option<T> {
+        let (index, mut result) = (self.find(queue)?, None);
+        let tree = self.slot(index).lanes;
+        self.slot(index).lanes = self.lanes.change(tree, id, |lane| result = Some(change(lane)));
+        result
     }
 
     pub fn count(&mut self, queue: &QueueKey, counts: Counts, now: Time) {
@@ -115,27 +122,35 @@ impl Registry {
         self.slot(index).counts += counts;
     }
 
-    /// Begins a listing, before its snapshot. `None` if the queue found no room a moment ago.
-    pub fn begin_listing(&mut self, queue: &QueueKey, now: Time) -> Option<u64> {
-        let index = self.find_or_add(queue, now);
-        (!self.is_shut_out(index)).then_some(self.slot(index).generation)
+    pub fn is_listed(&self, queue: &QueueKey) -> bool {
+        self.find_listed(queue).is_some()
     }
 
-    /// Ends a listing with the first key of each lane that the snapshot showed.
+    /// Begins a step of a listing, before its snapshot. Returns the generation, and the lane to go
+    /// on after. `None` if the queue found no room a moment ago.
+    pub fn begin_listing(&mut self, queue: &QueueKey, now: Time) -> Option<(u64, LaneId)> {
+        let index = self.find_or_add(queue, now);
+        let QueueSlot { generation, listed_through, .. } = *self.slot(index);
+        (!self.is_shut_out(index)).then_some((generation, listed_through))
+    }
+
+    /// Ends the step with the first key of each lane that the index has, up to the lane `through`.
     pub fn end_listing(
         &mut self,
         queue: &QueueKey,
         generation: u64,
-        heads: &[(LaneId, Key)],
+        (heads, through): (&[(LaneId, Key)], LaneId),
         now: Time,
     ) {
-        // From the last, so that each is added at the front of the list.
-        for &(id, head) in heads.iter().rev() {
-            self.publish(queue, id, Span::from(head), now);
+        for &(id, head) in heads {
+            self.tell(queue, id, now, |lane| {
+                lane.publish(Span::from(head), now);
+                lane.is_cluttered = true;
+            });
         }
-        if let Some(index) = self.find(queue) {
-            let slot = self.slot(index);
-            slot.listed |= slot.generation == generation;
+        let index = self.find(queue);
+        if let Some(slot) = index.map(|it| self.slot(it)).filter(|it| it.generation == generation) {
+            slot.listed_through = slot.listed_through.max(through);
         }
     }
 
@@ -144,93 +159,66 @@ impl Registry {
     pub fn due_lanes(&mut self, queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
         let index = self.find_listed(queue)?;
         self.slot(index).used_at = self.clock;
-        let mut due: Vec<LaneId> = Vec::new();
-        for slot in self.lanes_of(index).skip_while(|slot| slot.id <= after) {
-            if due.first().is_some_and(|first| first.priority != slot.id.priority) {
-                break;
+        let (tree, mut due) = (self.slot(index).lanes, Vec::<LaneId>::new());
+        _ = self.lanes.visit(tree, after, &|lanes| lanes.due <= now, &mut |id, _| {
+            if due.first().is_some_and(|first| first.priority != id.priority) {
+                return Break(());
             }
-            if slot.lane.due_times().iter().any(|&time| time <= now) {
-                due.push(slot.id);
-            }
-        }
+            due.push(id);
+            Continue(())
+        });
         Some(due)
     }
 
-    /// The first time later than `after` at which there may be something to claim. `None` if the
-    /// queue is not listed.
+    /// The first time at which there may be something to claim. `None` if the queue is not listed.
+    pub fn due(&self, queue: &QueueKey) -> Option<Time> {
+        Some(self.lanes.summary(self.queues[self.find_listed(queue)?].as_ref()?.lanes).due)
+    }
+
+    /// The same among the times later than `after`.
     pub fn next_due(&self, queue: &QueueKey, after: Time) -> Option<Time> {
-        let times = self.lanes_of(self.find_listed(queue)?).flat_map(|slot| slot.lane.due_times());
-        Some(times.filter(|&time| after == Time::DAWN || time > after).min().unwrap_or(Time::NEVER))
+        let tree = self.queues[self.find_listed(queue)?].as_ref()?.lanes;
+        let next = std::cell::Cell::new(Time::NEVER);
+        let is_sooner = |lanes: Summary| lanes.due < next.get();
+        _ = self.lanes.visit(tree, LaneId::BEFORE_ALL, &is_sooner, &mut |_, lane| {
+            let later = lane.due_times().into_iter().filter(|&time| time > after);
+            next.set(later.fold(next.get(), Time::min));
+            Continue(())
+        });
+        Some(next.get())
     }
 
-    /// Begins a scan. Returns its route, and the ticket if it wanted and got it.
-    pub fn begin_scan(
-        &mut self,
-        queue: &QueueKey,
-        id: LaneId,
-        wants_ticket: bool,
-        now: Time,
-    ) -> (Route, Option<u64>) {
-        let Some(index) = self.find_listed(queue) else {
-            return (Route::from(Key::START), None);
-        };
-        let ticket = self.next_number();
-        let Ok(position) = self.seek(index, id).1 else {
-            return (Route::from(Key::END), None);
-        };
-        let lane = &mut self.lanes[position as usize].lane;
-        let route = lane.begin(wants_ticket.then_some(ticket), now);
-        (route, lane.has_ticket(ticket).then_some(ticket))
-    }
-
-    pub fn end_scan(&mut self, queue: &QueueKey, id: LaneId, ticket: u64, reached: Key) {
-        if let Some(index) = self.find(queue) {
-            self.change_lane(index, id, |lane| lane.end(ticket, reached));
-        }
-    }
-
-    /// Takes up to `limit` spans of unindexed leases from this installation's lanes.
-    pub fn take_leases(
-        &mut self,
+    /// Visits the lanes of an installation that have unindexed leases.
+    pub fn visit_leases(
+        &self,
         installation: Installation,
-        limit: usize,
-    ) -> Vec<(QueueKey, LaneId, Span)> {
-        let mut taken = Vec::new();
-        for index in self.indexes_in(installation) {
-            let ids: Vec<LaneId> = self.lanes_of(index).map(|slot| slot.id).collect();
-            for id in ids {
-                if taken.len() == limit {
-                    return taken;
-                }
-                if let Some(span) = self.change_lane(index, id, Lane::take_leases).flatten() {
-                    taken.push((
-                        QueueKey::new(installation, self.slot(index).name.as_bytes().into()),
-                        id,
-                        span,
-                    ));
-                }
-            }
-        }
-        taken
+        mut visit: impl FnMut(&QueueKey, LaneId, &Lane) -> ControlFlow<()>,
+    ) {
+        let has_leases = |lanes: Summary| lanes.has_leases;
+        let mut queues =
+            self.queues_in(installation).filter(|it| has_leases(self.lanes.summary(it.lanes)));
+        _ = queues.try_for_each(|slot| {
+            let (queue, start) = (slot.key(), LaneId::BEFORE_ALL);
+            self.lanes
+                .visit(slot.lanes, start, &has_leases, &mut |id, lane| visit(&queue, id, lane))
+        });
     }
 
-    /// Throws an installation's floors away, when it is not known which keys ought to be published.
-    pub fn forget(&mut self, installation: Installation) {
-        for index in self.indexes_in(installation) {
-            self.drop_lanes(index);
-        }
+    /// Throws away the floors of the queues with certain hashes, when it is not known which keys
+    /// ought to be published.
+    pub fn forget(&mut self, installation: Installation, is_affected: impl Fn(u64) -> bool) {
+        self.censuses.void(installation);
+        self.drop_lanes_where(|slot| slot.installation == installation && is_affected(slot.hash));
     }
 
     pub fn queues_in(&self, installation: Installation) -> impl Iterator<Item = &QueueSlot> {
         self.queues.iter().flatten().filter(move |slot| slot.installation == installation)
     }
 
-    fn indexes_in(&self, installation: Installation) -> Vec<usize> {
-        (0..self.queues.len())
-            .filter(|&i| {
-                self.queues[i].as_ref().is_some_and(|slot| slot.installation == installation)
-            })
-            .collect()
+    /// A number that was never used before.
+    pub fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
     }
 
     fn is_recent(&self, moment: Instant) -> bool {
@@ -241,11 +229,6 @@ impl Registry {
     fn is_shut_out(&self, index: usize) -> bool {
         let found_no_room_at = self.queues[index].as_ref().and_then(|slot| slot.found_no_room_at);
         found_no_room_at.is_some_and(|at| self.is_recent(at))
-    }
-
-    fn next_number(&mut self) -> u64 {
-        self.last_number += 1;
-        self.last_number
     }
 
     fn slot(&mut self, index: usize) -> &mut QueueSlot {
@@ -271,8 +254,7 @@ impl Registry {
     }
 
     fn find_listed(&self, queue: &QueueKey) -> Option<usize> {
-        self.find(queue)
-            .filter(|&index| self.queues[index].as_ref().is_some_and(|slot| slot.listed))
+        self.find(queue).filter(|&it| self.queues[it].as_ref().is_some_and(QueueSlot::is_listed))
     }
 
     fn find_or_add(&mut self, queue: &QueueKey, now: Time) -> usize {
@@ -280,9 +262,13 @@ impl Registry {
             self.slot(index).used_at = self.clock;
             return index;
         }
-        let used_at = |index: &usize| self.queues[*index].as_ref().map(|slot| slot.used_at);
-        let index = self.window(queue).min_by_key(used_at).expect("there are slots");
-        if let Some(used_at) = used_at(&index) {
+        // A push to very many queues must not evict those that workers are claiming from.
+        let worth = |index: &usize| {
+            let slot = self.queues[*index].as_ref()?;
+            Some((slot.is_listed() && self.is_recent(slot.used_at), slot.used_at))
+        };
+        let index = self.window(queue).min_by_key(worth).expect("there are slots");
+        if let Some((_, used_at)) = worth(&index) {
             if self.is_recent(used_at) {
                 self.overflowed_at = Some(self.clock);
             }
@@ -292,7 +278,7 @@ impl Registry {
             hash: queue.hash(),
             installation: queue.installation,
             lanes: None,
-            listed: false,
+            listed_through: LaneId::BEFORE_ALL,
             generation: self.next_number(),
             found_no_room_at: None,
             used_at: self.clock,
@@ -303,108 +289,42 @@ impl Registry {
         index
     }
 
-    fn first_lane(&self, index: usize) -> Link {
-        self.queues[index].as_ref()?.lanes
-    }
-
-    fn lanes_of(&self, index: usize) -> impl Iterator<Item = &LaneSlot> {
-        let at = |link: Link| link.map(|position| &self.lanes[position as usize]);
-        std::iter::successors(at(self.first_lane(index)), move |slot| at(slot.next))
-    }
-
-    /// The lane before `id`, and the lane itself or else the one after it.
-    fn seek(&self, index: usize, id: LaneId) -> (Link, Result<u32, Link>) {
-        let (mut previous, mut link) = (None, self.first_lane(index));
-        while let Some(position) = link {
-            let slot = &self.lanes[position as usize];
-            if slot.id >= id {
-                return (previous, if slot.id == id { Ok(position) } else { Err(link) });
-            }
-            (previous, link) = (link, slot.next);
-        }
-        (previous, Err(None))
-    }
-
-    fn link_after(&mut self, index: usize, previous: Link) -> &mut Link {
-        match previous {
-            Some(position) => &mut self.lanes[position as usize].next,
-            None => &mut self.slot(index).lanes,
-        }
-    }
-
-    /// Changes a lane if it is in the registry, and removes it if that leaves it empty.
-    fn change_lane<T>(
-        &mut self,
-        index: usize,
-        id: LaneId,
-        change: impl FnOnce(&mut Lane) -> T,
-    ) -> Option<T> {
-        let (previous, found) = self.seek(index, id);
-        let position = found.ok()?;
-        let lane = &mut self.lanes[position as usize].lane;
-        let result = change(lane);
-        if lane.is_empty() {
-            *self.link_after(index, previous) = self.free_lane(position);
-        }
-        Some(result)
-    }
-
-    /// `None` if there is no room. Then the queue is no longer listed.
-    fn lane_or_add(&mut self, queue: &QueueKey, id: LaneId, now: Time) -> Option<&mut Lane> {
-        let index = self.find_or_add(queue, now);
+    /// Whether the queue can have another lane. If not, it loses all that it has.
+    fn make_room_for(&mut self, index: usize) -> bool {
         if self.is_shut_out(index) {
-            return None;
+            return false;
         }
-        let position = match self.seek(index, id) {
-            (_, Ok(position)) => position,
-            (previous, Err(next)) => {
-                let Some(position) = self.allocate_lane() else {
-                    self.drop_lanes(index);
-                    self.overflowed_at = Some(self.clock);
-                    self.slot(index).found_no_room_at = Some(self.clock);
-                    return None;
-                };
-                self.lanes[position as usize] = LaneSlot { id, next, lane: Lane::EMPTY };
-                *self.link_after(index, previous) = Some(position);
-                position
-            }
-        };
-        Some(&mut self.lanes[position as usize].lane)
+        // At most once for each hold of the lock.
+        if !self.lanes.has_room() && self.reclaimed_at.replace(self.clock) != Some(self.clock) {
+            let clock = self.clock;
+            self.drop_lanes_where(|slot| slot.used_at + IDLE_AFTER <= clock);
+        }
+        let has_room = self.lanes.has_room();
+        if !has_room {
+            self.drop_lanes(index);
+            self.overflowed_at = Some(self.clock);
+            self.slot(index).found_no_room_at = Some(self.clock);
+        }
+        has_room
     }
 
-    fn allocate_lane(&mut self) -> Link {
-        if self.free_lanes.is_none() {
-            if (self.lanes_ever_used as usize) < self.lanes.len() {
-                self.lanes_ever_used += 1;
-                return Some(self.lanes_ever_used - 1);
-            }
-            for index in 0..self.queues.len() {
-                if self.queues[index].as_ref().is_some_and(|slot| !self.is_recent(slot.used_at)) {
-                    self.drop_lanes(index);
-                }
+    fn drop_lanes_where(&mut self, is_unwanted: impl Fn(&QueueSlot) -> bool) {
+        for index in 0..self.queues.len() {
+            if self.queues[index].as_ref().is_some_and(&is_unwanted) {
+                self.drop_lanes(index);
             }
         }
-        let position = self.free_lanes?;
-        self.free_lanes = self.lanes[position as usize].next;
-        Some(position)
-    }
-
-    /// Returns the lane that followed it.
-    fn free_lane(&mut self, position: u32) -> Link {
-        std::mem::replace(
-            &mut self.lanes[position as usize].next,
-            self.free_lanes.replace(position),
-        )
     }
 
     fn drop_lanes(&mut self, index: usize) {
         let generation = self.next_number();
         let slot = self.slot(index);
-        (slot.listed, slot.generation) = (false, generation);
-        let mut link = slot.lanes.take();
-        while let Some(position) = link {
-            link = self.free_lane(position);
+        (slot.listed_through, slot.generation) = (LaneId::BEFORE_ALL, generation);
+        let (tree, installation) = (slot.lanes.take(), slot.installation);
+        if self.lanes.summary(tree).has_leases {
+            self.censuses.void(installation);
         }
+        self.lanes.remove_all(tree);
     }
 }
 

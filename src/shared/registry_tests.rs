@@ -1,3 +1,5 @@
+use super::super::lane_tree::Node;
+use super::super::spans::Point;
 use super::*;
 
 const NOW: Time = Time(0);
@@ -6,7 +8,8 @@ const KEY: Key = Key { at: NOW, id: 1 };
 fn registry(queues: usize, lanes: usize) -> Registry {
     Registry::new(
         SharedArray::for_test(queues, None),
-        SharedArray::for_test(lanes, LaneSlot::UNUSED),
+        LaneTrees::new(SharedArray::for_test(lanes, Node::UNUSED)),
+        Censuses::new(SharedArray::for_test(1, None)),
     )
 }
 
@@ -19,9 +22,9 @@ fn lane(priority: i16, bucket: i16) -> LaneId {
 }
 
 fn list(registry: &mut Registry, queue: &QueueKey, lanes: &[LaneId], now: Time) {
-    let generation = registry.begin_listing(queue, now).unwrap();
+    let (generation, _) = registry.begin_listing(queue, now).unwrap();
     let heads: Vec<_> = lanes.iter().map(|&id| (id, KEY)).collect();
-    registry.end_listing(queue, generation, &heads, now);
+    registry.end_listing(queue, generation, (&heads, LaneId::AFTER_ALL), now);
 }
 
 #[test]
@@ -38,8 +41,8 @@ fn lanes_come_a_priority_at_a_time_and_leave_when_empty() {
         Some(vec![lane(5, 0)])
     );
 
-    let (_, ticket) = registry.begin_scan(&queue, lane(0, 0), true, NOW);
-    registry.end_scan(&queue, lane(0, 0), ticket.unwrap(), Key::END);
+    registry.change(&queue, lane(0, 0), |lane| lane.begin(Some(1), NOW));
+    registry.change(&queue, lane(0, 0), |lane| lane.end(1, Key::END, false, NOW));
     assert_eq!(registry.due_lanes(&queue, LaneId::BEFORE_ALL, NOW), Some(vec![lane(0, 1)]));
 }
 
@@ -50,7 +53,7 @@ fn a_queue_without_room_for_a_lane_has_no_floors_until_others_go_idle() {
     list(&mut registry, &b, &[lane(0, 0)], NOW);
     registry.publish(&b, lane(1, 0), Span::of(KEY), NOW);
     assert_eq!(registry.due_lanes(&b, LaneId::BEFORE_ALL, NOW), None);
-    assert_eq!(registry.begin_scan(&b, lane(0, 0), true, NOW).0.start(), Key::START);
+    assert!(!registry.is_listed(&b));
     assert_eq!(registry.begin_listing(&b, NOW), None);
 
     let later = NOW + IDLE_AFTER * 100;
@@ -64,9 +67,33 @@ fn a_queue_without_room_for_a_lane_has_no_floors_until_others_go_idle() {
 #[test]
 fn an_eviction_spoils_a_listing_under_way() {
     let (mut registry, a) = (registry(1, 8), queue("a"));
-    let generation = registry.begin_listing(&a, NOW).unwrap();
+    let (generation, _) = registry.begin_listing(&a, NOW).unwrap();
     registry.publish(&a, lane(7, 0), Span::of(KEY), NOW);
     registry.publish(&queue("b"), lane(0, 0), Span::of(KEY), NOW);
-    registry.end_listing(&a, generation, &[(lane(0, 0), KEY)], NOW);
+    registry.end_listing(&a, generation, (&[(lane(0, 0), KEY)], LaneId::AFTER_ALL), NOW);
     assert_eq!(registry.due_lanes(&a, LaneId::BEFORE_ALL, NOW), None);
+}
+
+#[test]
+fn pushes_to_very_many_queues_leave_a_queue_that_is_claimed_from_its_floors() {
+    let (mut registry, a) = (registry(4, 8), queue("a"));
+    list(&mut registry, &a, &[lane(0, 0)], NOW);
+    registry.clock += IDLE_AFTER / 2;
+    for number in 0..100 {
+        registry.publish(&queue(&number.to_string()), lane(0, 0), Span::of(KEY), NOW);
+    }
+    assert!(registry.is_listed(&a));
+}
+
+#[test]
+fn the_loss_of_a_lease_voids_the_census() {
+    let (mut registry, a) = (registry(1, 8), queue("a"));
+    let mut leases = super::super::lane::UnindexedLeases::NONE;
+    leases.add(Span::of(KEY), NOW);
+    registry.censuses.begin(a.installation);
+    registry.publish(&queue("b"), lane(0, 0), Span::of(KEY), NOW);
+    registry.tell(&a, lane(0, 0), NOW, |lane| lane.add_leases(&leases));
+    assert!(registry.censuses.get(a.installation).is_some());
+    registry.publish(&queue("b"), lane(0, 0), Span::of(KEY), NOW);
+    assert!(registry.censuses.get(a.installation).is_none());
 }

@@ -14,37 +14,51 @@ use crate::time::Time;
 
 /// A waiter looks for itself at least this often, so nobody need be woken for a later time.
 pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-const MAX_QUEUES: usize = 8;
+const MAX_QUEUES: usize = 64;
+const FILTER_BITS: usize = 32 * MAX_QUEUES;
 
 #[derive(Clone, Copy)]
 pub enum Interest {
-    /// Jobs of these queues, by their hashes. A waiter that is at its own `worker_concurrency` may
-    /// be unable to take a job that another could, so it is woken besides the others and never in
-    /// their place.
-    Queues { hashes: [u64; MAX_QUEUES], is_at_own_limit: bool },
-    /// Jobs of more queues than fit above. This waiter too is woken besides the others.
-    AnyQueue,
+    /// Jobs of these queues, by half of each one's hash, in order. A waiter that is at its own
+    /// `worker_concurrency` may be unable to take a job that another could, so it is woken besides
+    /// the others and never in their place.
+    Queues { hashes: [u32; MAX_QUEUES], len: u8, is_at_own_limit: bool },
+    /// Jobs of more queues than fit above, as a Bloom filter. That may match others by mistake, so
+    /// this waiter too is woken besides the others.
+    ManyQueues([u32; MAX_QUEUES]),
     /// The end of this job.
     Job(i64),
 }
 
+/// The words and the bits in them that stand for a queue in the Bloom filter.
+fn bits_of(queue: u64) -> [(usize, u32); 3] {
+    [0, 16, 32]
+        .map(|shift| (queue >> shift) as usize % FILTER_BITS)
+        .map(|it| (it / 32, 1 << (it % 32)))
+}
+
 impl Interest {
     pub fn in_queues(queues: &[u64], is_at_own_limit: bool) -> Self {
-        match queues.len() {
-            len @ 1..=MAX_QUEUES => {
-                Self::Queues { hashes: std::array::from_fn(|i| queues[i % len]), is_at_own_limit }
-            }
-            _ => Self::AnyQueue,
+        let mut words = [0; MAX_QUEUES];
+        if queues.len() > MAX_QUEUES {
+            queues.iter().flat_map(|&it| bits_of(it)).for_each(|(word, bit)| words[word] |= bit);
+            return Self::ManyQueues(words);
         }
+        words.iter_mut().zip(queues).for_each(|(word, &queue)| *word = queue as u32);
+        words[..queues.len()].sort_unstable();
+        Self::Queues { hashes: words, len: queues.len() as u8, is_at_own_limit }
     }
 
     /// `None` if not interested, else whether waking this waiter takes care of a job.
     fn serves(&self, queue: u64) -> Option<bool> {
         match self {
-            Self::Queues { hashes, is_at_own_limit } => {
-                hashes.contains(&queue).then_some(!is_at_own_limit)
+            Self::Queues { hashes, len, is_at_own_limit } => {
+                let found = hashes[..usize::from(*len)].binary_search(&(queue as u32));
+                found.is_ok().then_some(!is_at_own_limit)
             }
-            Self::AnyQueue => Some(false),
+            Self::ManyQueues(words) => {
+                bits_of(queue).iter().all(|&(word, bit)| words[word] & bit != 0).then_some(false)
+            }
             Self::Job(_) => None,
         }
     }
@@ -73,7 +87,7 @@ pub struct Waiters<L: 'static> {
     has_any_to_wake: bool,
 }
 
-shareable!(enum Interest: Queues { hashes, is_at_own_limit } | AnyQueue | Job(id));
+shareable!(enum Interest: Queues { hashes, len, is_at_own_limit } | ManyQueues(words) | Job(id));
 shareable!(enum Status: Waiting | ToWake | Woken);
 shareable!(Waiter<L> { latch, interest, status, alarm });
 shareable!(Waiters<L> { list, has_any_to_wake });
@@ -182,6 +196,18 @@ mod tests {
         waiters.wake_for_jobs(7, NOW, 2, NOW);
         assert_eq!(waiters.take_to_wake(), [0, 1, 2]);
         assert_eq!(waiters.set_alarm(0, &[], LATEST), None);
+    }
+
+    #[test]
+    fn a_waiter_of_many_queues_is_woken_for_its_own_and_seldom_for_others() {
+        let hashes: Vec<u64> = (0..2000).map(|it| super::super::queue_key::hash(&it)).collect();
+        for (count, most_mistakes) in [(9, 0), (64, 0), (65, 5), (200, 40)] {
+            let interest = Interest::in_queues(&hashes[..count], false);
+            let matches =
+                |queues: &[u64]| queues.iter().filter_map(|&it| interest.serves(it)).count();
+            assert_eq!(matches(&hashes[..count]), count);
+            assert!(matches(&hashes[1000..]) <= most_mistakes, "{count}");
+        }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::inline_text::InlineText;
+use super::lane::Key;
 use crate::pg::shareable::shareable;
 use crate::time::Time;
 
@@ -14,6 +15,17 @@ pub struct Walks {
     pub kept_jobs: Walk,
     /// The last job in the table `set_aside` whose entry has been checked.
     pub set_aside: Option<i64>,
+}
+
+pub const FLOORS: usize = 16_384;
+
+/// See `job/timer_floor.rs`.
+#[derive(Clone, Copy)]
+pub struct TimerFloor {
+    pub key: Key,
+    /// When it was found, by both clocks.
+    pub found_at: Time,
+    pub found: Instant,
 }
 
 /// A walk goes through the index in passes. A pass may take many batches, and many visits.
@@ -40,6 +52,7 @@ pub struct Place {
 }
 
 shareable!(Walks { leases, sleepers, retention, kept_jobs, set_aside });
+shareable!(TimerFloor { key, found_at, found });
 shareable!(Walk { place, rests_until, rested, rested_before });
 shareable!(Place { shelf, queue, due_at, id, began_at });
 

@@ -1,39 +1,158 @@
 //! What a transaction has to settle just before it commits. `flow/commit.rs` does it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use super::id_set::IdSet;
 use super::savepoints::Merge;
+use crate::shared::group_floors::GroupFloor;
 use crate::shared::queue_key::QueueKey;
+use crate::shared::spans::Span;
 use crate::text::Text;
 
-/// In place of the lowest id that joined a group, to say that its floors are not to be trusted.
-/// No job has this id.
-pub const RESCAN: i64 = 0;
+/// A transaction keeps at most about this many groups, keys or runs of ids in memory.
+pub const MOST_IN_MEMORY: usize = 10_000;
+
+/// What has to be done about the dependencies of some jobs, in the order in which it is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    /// Their dependents need wait for them no longer.
+    Done,
+    /// They were cancelled, or removed before they were done. Their dependents are cancelled.
+    Dropped,
+    /// They were blocked and no longer wait for anything, so their own edges go.
+    Unlinked,
+    /// They are new, and what they wait for may have ended before anyone could see them.
+    Pushed,
+    /// They are older, and may have nothing left to wait for.
+    Blocked,
+}
+
+impl Task {
+    pub const ALL: [Self; 5] =
+        [Self::Done, Self::Dropped, Self::Unlinked, Self::Pushed, Self::Blocked];
+}
+
+/// A task for the jobs from `first` to `last`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Step {
+    pub task: Task,
+    pub first: i64,
+    pub last: i64,
+    /// It is done for those edges of `first` whose other end is this job or an earlier one.
+    pub after: i64,
+}
+
+/// All that can be written down for a later transaction to settle.
+#[derive(Clone, Debug, Default)]
+pub struct Unsettled {
+    jobs: [IdSet; Task::ALL.len()],
+    /// Steps that an earlier commit began.
+    pub resumed: BTreeSet<Step>,
+    /// Groups that may have a turn to give or to take back, each with the ids that its floors lack.
+    pub groups: BTreeMap<(QueueKey, Text), GroupFloor>,
+    /// Queues whose settings for groups changed, each with the last group that has been seen to.
+    pub regrouped: BTreeMap<QueueKey, Text>,
+    /// Dedupe keys whose job was removed.
+    pub keys: BTreeSet<(QueueKey, Text)>,
+}
+
+impl Unsettled {
+    pub fn jobs(&mut self, task: Task) -> &mut IdSet {
+        &mut self.jobs[task as usize]
+    }
+
+    pub fn all_jobs(&self) -> impl Iterator<Item = (Task, &IdSet)> {
+        Task::ALL.into_iter().zip(&self.jobs)
+    }
+
+    /// Whether a step is going to cancel this dependent of a job that was dropped.
+    pub fn will_drop(&self, needs: i64, job: i64) -> bool {
+        let covers = |it: &Step| (it.first, it.after) < (needs, job) && needs <= it.last;
+        self.jobs[Task::Dropped as usize].contains(needs)
+            || self.resumed.iter().any(|step| step.task == Task::Dropped && covers(step))
+    }
+
+    pub fn has(&self, task: Task) -> bool {
+        !self.jobs[task as usize].is_empty() || self.resumed.iter().any(|step| step.task == task)
+    }
+
+    /// Removes the next step.
+    pub fn pop_step(&mut self) -> Option<Step> {
+        Task::ALL.into_iter().find_map(|task| {
+            let whole = |(first, last)| Step { task, first, last, after: i64::MIN };
+            let is_resumed = self.resumed.first().is_some_and(|step| step.task == task);
+            if is_resumed { self.resumed.pop_first() } else { self.jobs(task).pop_run().map(whole) }
+        })
+    }
+
+    /// Moves out all that is about dependencies.
+    pub fn take_steps(&mut self) -> Self {
+        Self { jobs: take(&mut self.jobs), resumed: take(&mut self.resumed), ..Self::default() }
+    }
+
+    /// The most that it has of any one kind.
+    pub fn size(&self) -> usize {
+        let others = [self.resumed.len(), self.groups.len(), self.regrouped.len(), self.keys.len()];
+        self.jobs.iter().map(IdSet::run_count).chain(others).max().unwrap_or(0)
+    }
+
+    pub fn group(&mut self, queue: &QueueKey, key: &Text) -> &mut GroupFloor {
+        self.groups.entry((queue.clone(), key.clone())).or_default()
+    }
+
+    /// These jobs ask for a turn.
+    pub fn join_group(&mut self, queue: &QueueKey, key: &Text, ids: Span<i64>) {
+        self.group(queue, key).waiting.add(ids);
+    }
+
+    pub fn touch_group(&mut self, queue: &QueueKey, key: &Text) {
+        self.group(queue, key);
+    }
+
+    /// The groups that sort after `after` are to be settled, and all come after the empty key.
+    pub fn regroup(&mut self, queue: QueueKey, after: Text) {
+        let known = self.regrouped.entry(queue).or_insert(after.clone());
+        *known = after.min(known.clone());
+    }
+}
+
+impl Merge for Unsettled {
+    fn merge(&mut self, inner: Self) {
+        self.jobs.iter_mut().zip(&inner.jobs).for_each(|(ids, more)| ids.add_all(more));
+        self.resumed.extend(inner.resumed);
+        inner.groups.iter().for_each(|((queue, key), ids)| self.group(queue, key).add(ids));
+        inner.regrouped.into_iter().for_each(|(queue, after)| self.regroup(queue, after));
+        self.keys.extend(inner.keys);
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct CommitWork {
-    /// Jobs whose dependents need wait for them no longer.
-    pub done: IdSet,
-    /// Jobs that were cancelled, or removed before they were done. Their dependents are cancelled.
-    pub dropped: IdSet,
-    /// New jobs that wait for others.
-    pub pushed: IdSet,
-    /// Older jobs that wait for others, and may have nothing left to wait for.
-    pub blocked: IdSet,
-    /// Groups that may have a turn to give or to take back, each with the lowest id that joined it.
-    pub groups: BTreeMap<(QueueKey, Text), i64>,
-    /// Queues whose settings for groups changed.
-    pub regrouped: BTreeSet<QueueKey>,
-    /// Dedupe keys whose job was removed.
-    pub keys: BTreeSet<(QueueKey, Text)>,
-    /// Queues that had no concurrency limit, and now have one.
-    pub newly_limited: BTreeSet<QueueKey>,
+    pub unsettled: Unsettled,
+    /// What the new jobs wait for. If none of that has ended, there is nothing to do about them.
+    /// It is empty if it does not cover them all.
+    needed: IdSet,
+    has_unlisted_needs: bool,
+    /// Jobs whose `due_at` has yet to follow their `run_at`: see `flow/dedupe.rs`.
+    pub misfiled: IdSet,
+    /// A part of the hash of each queue that had no concurrency limit, and now has one.
+    pub newly_limited: BTreeSet<u8>,
     pub arrivals: Arrivals,
-    /// How many of the rows that earlier transactions left in the table `leftover` to settle too.
-    pub leftovers_to_adopt: usize,
+    /// Which of the rows that earlier transactions left in the table `leftover` to settle too.
+    pub adopts: Option<Adoption>,
     /// Whether to leave all of it in that table instead, because the transaction is being prepared.
     pub is_put_off: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Adoption {
+    /// A batch of those that are due.
+    Due,
+    /// A batch of any.
+    Batch,
+    /// All, however long others have to wait for that.
+    All,
 }
 
 /// What the transaction has to do with rows from outside: see `flow/outside.rs`.
@@ -71,55 +190,53 @@ impl Merge for Arrivals {
 
 impl CommitWork {
     pub fn is_empty(&self) -> bool {
-        self.only_finishes()
-            && self.done.is_empty()
-            && self.dropped.is_empty()
-            && self.newly_limited.is_empty()
+        self.unsettled.size() == 0 && self.only_finishes()
     }
 
-    /// Whether there is nothing to write unless some job has dependents.
+    /// Whether there is nothing to do unless some job has dependents.
     pub fn only_finishes(&self) -> bool {
-        self.pushed.is_empty()
-            && self.blocked.is_empty()
-            && self.groups.is_empty()
-            && self.regrouped.is_empty()
-            && self.keys.is_empty()
+        let Unsettled { jobs: [_, _, others @ ..], resumed, groups, regrouped, keys } =
+            &self.unsettled;
+        others.iter().all(IdSet::is_empty)
+            && resumed.is_empty()
+            && groups.is_empty()
+            && regrouped.is_empty()
+            && keys.is_empty()
+            && self.misfiled.is_empty()
+            && self.newly_limited.is_empty()
             && !self.arrivals.has_rows()
             && self.arrivals.changes_before_call.is_none()
-            && self.leftovers_to_adopt == 0
+            && self.adopts.is_none()
     }
 
-    pub fn adopt_leftovers(&mut self, most: usize) {
-        self.leftovers_to_adopt = self.leftovers_to_adopt.max(most);
+    pub fn add_dependents(&mut self, jobs: Span<i64>, needs: &[i64]) {
+        self.unsettled.jobs(Task::Pushed).add_run(jobs.first, jobs.last);
+        needs.iter().for_each(|&id| self.needed.add(id));
+        self.limit_needed(false);
     }
 
-    pub fn join_group(&mut self, queue: &QueueKey, key: &Text, id: i64) {
-        let lowest = self.groups.entry((queue.clone(), key.clone())).or_insert(id);
-        *lowest = id.min(*lowest);
+    /// All that the new jobs wait for, if that is known.
+    pub fn needed(&self) -> Option<&IdSet> {
+        (!self.has_unlisted_needs).then_some(&self.needed)
     }
 
-    pub fn touch_group(&mut self, queue: &QueueKey, key: &Text) {
-        self.join_group(queue, key, i64::MAX);
-    }
-
-    /// Has the group settled without trust in its floors.
-    pub fn rescan_group(&mut self, queue: &QueueKey, key: &Text) {
-        self.join_group(queue, key, RESCAN);
+    pub fn limit_needed(&mut self, has_unlisted_needs: bool) {
+        self.has_unlisted_needs |= has_unlisted_needs || self.needed.run_count() > MOST_IN_MEMORY;
+        if self.has_unlisted_needs {
+            self.needed = IdSet::default();
+        }
     }
 }
 
 impl Merge for CommitWork {
     fn merge(&mut self, inner: Self) {
-        self.done.add_all(&inner.done);
-        self.dropped.add_all(&inner.dropped);
-        self.pushed.add_all(&inner.pushed);
-        self.blocked.add_all(&inner.blocked);
-        inner.groups.iter().for_each(|((queue, key), &id)| self.join_group(queue, key, id));
-        self.regrouped.extend(inner.regrouped);
-        self.keys.extend(inner.keys);
+        self.unsettled.merge(inner.unsettled);
+        self.needed.add_all(&inner.needed);
+        self.limit_needed(inner.has_unlisted_needs);
+        self.misfiled.add_all(&inner.misfiled);
         self.newly_limited.extend(inner.newly_limited);
         self.arrivals.merge(inner.arrivals);
-        self.adopt_leftovers(inner.leftovers_to_adopt);
+        self.adopts = self.adopts.max(inner.adopts);
         self.is_put_off |= inner.is_put_off;
     }
 }

@@ -3,6 +3,9 @@
 //! These run in PostgreSQL's callbacks, where the outcome is already visible to others and no SQL
 //! or error is allowed.
 
+use super::id_set::IdSet;
+use super::own_keys::OwnKeys;
+use super::savepoints::Merge;
 use super::transaction::{self, Pending, Uncommitted};
 use super::{scan, wait};
 use crate::pg::clock::now;
@@ -34,34 +37,41 @@ pub fn abort() -> Uncommitted {
 }
 
 pub fn release(level: u32) {
-    transaction::borrow(|transaction| transaction.pending.release(level));
+    transaction::borrow(|transaction| {
+        transaction.pending.release(level);
+        transaction.drop_written_down();
+    });
 }
 
 /// Returns what was undone.
 pub fn roll_back(level: u32) -> Uncommitted {
-    scan::abandon();
-    if let Some(installation) = transaction::borrow(|transaction| transaction.unnoted_locks.take())
-    {
-        shared::with(|memory| memory.registry.forget(installation));
-    }
-    let Some(pending) = transaction::borrow(|transaction| transaction.pending.take(level)) else {
+    let now = now();
+    scan::abandon(now);
+    let Some(mut pending) = transaction::borrow(|transaction| transaction.pending.take(level))
+    else {
         return Uncommitted::default();
     };
     // An outer level may have pushed some of these jobs. Others cannot see those, so their scans
     // would raise the floor past them again before this transaction's next claim.
     transaction::borrow(|transaction| {
-        for (queue, lane, span) in pending.hints.locked() {
-            transaction.add_own_key(queue, lane, span.first);
+        for (queue, lane, hints) in pending.hints.lanes() {
+            hints.locked.iter().for_each(|span| transaction.own_keys.add(queue, lane, span));
+        }
+        for (origin, work) in pending.written_down.drain(..) {
+            let outer = transaction.pending.levels().find(|&(level, _)| level == origin);
+            outer.into_iter().zip([work]).for_each(|((_, it), work)| it.work.unsettled.merge(work));
+        }
+        if pending.hints.has_overflowed() {
+            transaction.own_keys = OwnKeys::UNKNOWN;
         }
     });
-    let now = now();
     shared::with(|memory| pending.hints.on_abort(memory, now));
     pending.uncommitted
 }
 
 fn take_all() -> Option<Pending> {
     transaction::borrow(|transaction| {
-        transaction.own_keys.clear();
+        (transaction.own_keys, transaction.replaced) = (OwnKeys::NONE, IdSet::NONE);
         transaction.pending.take(1)
     })
 }

@@ -7,8 +7,18 @@ use std::collections::BTreeMap;
 pub struct IdSet(BTreeMap<i64, i64>);
 
 impl IdSet {
+    pub const NONE: Self = Self(BTreeMap::new());
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn run_count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn contains(&self, id: i64) -> bool {
+        self.0.range(..=id).next_back().is_some_and(|(_, &last)| id <= last)
     }
 
     pub fn add(&mut self, id: i64) {

@@ -5,6 +5,7 @@ use crate::pg::clock::now;
 use crate::pg::xact::Xid;
 use crate::shared;
 use crate::shared::in_doubt::Item;
+use crate::shared::lane::UnindexedLeases;
 
 /// Passes on the hints of the prepared transactions that have ended. Returns whether others are
 /// still in doubt.
@@ -20,9 +21,15 @@ fn pass_on(xid: Xid, committed: bool) {
         for (queue, item) in memory.in_doubt.take(xid) {
             match item {
                 Item::Keys(lane, span) => memory.registry.publish(&queue, lane, span, now),
+                Item::Leases(lane, span, until) => {
+                    let mut leases = UnindexedLeases::NONE;
+                    leases.add(span, until);
+                    memory.add_leases(&queue, lane, &leases, now);
+                }
                 Item::Counts(counts) if committed => memory.registry.count(&queue, counts, now),
                 Item::Counts(_) => {}
             }
+            memory.recount_at(&queue, now);
             memory.wake_for_jobs(&queue, 1, now);
             memory.databases.call_worker(queue.installation.database, now);
         }

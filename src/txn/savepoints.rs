@@ -26,6 +26,10 @@ impl<T: Merge> PerSavepoint<T> {
         self.0.iter().map(|(_, value)| value)
     }
 
+    pub fn levels(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
+        self.0.iter_mut().map(|(level, value)| (*level, value))
+    }
+
     /// Removes the value of the level that is ending.
     pub fn take(&mut self, level: u32) -> Option<T> {
         let mut taken = self.0.pop_if(|(last, _)| *last >= level)?.1;

@@ -1,22 +1,21 @@
-//! A claim's side of the floor protocol in `shared/lane.rs`: where its scan of a lane starts, and
+//! A scan's side of the floor protocol in `shared/lane.rs`: which spans of a lane it covers, and
 //! what it tells the lane afterwards.
 
 use super::transaction::{self, Scan};
-use crate::pg::xact;
 use crate::shared;
-use crate::shared::lane::{Key, LaneId, Route, Span, UnindexedLeases};
+use crate::shared::lane::{Key, Lane, LaneId, Route, Span, UnindexedLeases};
 use crate::shared::queue_key::QueueKey;
+use crate::shared::spans::{Point, Spans};
 use crate::time::Time;
 
 /// The lanes of the first priority beyond `after` that may have a job due, for this transaction.
-/// `None` if shared memory does not know the queue's lanes.
+/// `None` if the queue's lanes are not known.
 pub fn due_lanes(queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
     let mut lanes = shared::with(|memory| memory.registry.due_lanes(queue, after, now))??;
+    let first = lanes.first().map_or(LaneId::AFTER_ALL, |lane| lane.end_of_priority());
     transaction::borrow(|transaction| {
-        let later = transaction.own_keys.range((queue.clone(), after)..);
-        let own = later.take_while(|((other, _), _)| other == queue);
-        lanes.extend(own.filter(|(_, key)| key.at <= now).map(|((_, lane), _)| *lane));
-    });
+        transaction.own_keys.add_due(queue, after..first, now, &mut lanes)
+    })?;
     lanes.sort_unstable();
     lanes.dedup();
     let first = lanes.first().map(|lane| lane.priority);
@@ -24,54 +23,86 @@ pub fn due_lanes(queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneI
     Some(lanes)
 }
 
-/// Call before taking the scan's snapshot. Also returns whether the scan may raise the floor.
-pub fn begin(queue: &QueueKey, lane: LaneId, now: Time) -> (Route, bool) {
-    let fresh_snapshot = xact::is_read_committed();
-    let Some((route, ticket)) =
-        shared::with(|memory| memory.registry.begin_scan(queue, lane, fresh_snapshot, now))
-    else {
-        return (Route::from(Key::START), false);
+/// What a scan starts out with.
+pub struct Start {
+    /// `None` if nothing is known of the lane.
+    pub route: Option<Route>,
+    /// Whether it may raise the floor.
+    pub has_ticket: bool,
+    pub is_cluttered: bool,
+}
+
+/// Call before taking the scan's snapshot. One that may be older than this call gets no ticket.
+pub fn begin(queue: &QueueKey, lane: LaneId, wants_ticket: bool, now: Time) -> Start {
+    let own = transaction::borrow(|transaction| transaction.own_keys.of(queue, lane));
+    let Some(found) = shared::with(|memory| {
+        let (own, ticket) = (own?, memory.registry.next_number());
+        let begin = |lane: &mut Lane| {
+            let route = lane.begin(wants_ticket.then_some(ticket), now);
+            (route, lane.has_ticket(ticket).then_some(ticket), lane.is_cluttered)
+        };
+        memory.registry.is_listed(queue).then(|| {
+            (own, memory.registry.change(queue, lane, begin).unwrap_or((Route::NONE, None, false)))
+        })
+    }) else {
+        return Start { route: None, has_ticket: false, is_cluttered: false };
     };
-    let own = transaction::borrow(|transaction| {
-        transaction.scan =
-            Some(Scan { queue: queue.clone(), lane, ticket, locked: None, jobs_locked: 0 });
-        transaction.own_keys.get(&(queue.clone(), lane)).copied()
-    });
-    (own.map_or(route, |own| Route::from(own.min(route.start()))), ticket.is_some())
+    let (route, ticket, is_cluttered) = match found {
+        Some((own, (mut route, ticket, is_cluttered))) => {
+            own.iter().for_each(|span| route.add_at(span, now));
+            (Some(route), ticket, is_cluttered)
+        }
+        None => (None, None, false),
+    };
+    let scan = Scan { queue: queue.clone(), lane, ticket, locked: Spans::NONE, jobs_locked: 0 };
+    transaction::borrow(|transaction| transaction.scan = Some(scan));
+    Start { route, has_ticket: ticket.is_some(), is_cluttered }
 }
 
 /// The scan has locked the job at this key.
 pub fn note_locked(key: Key) {
     transaction::borrow(|transaction| {
         if let Some(scan) = &mut transaction.scan {
-            Span::of(key).add_to(&mut scan.locked);
+            scan.locked.add(Span::of(key));
             scan.jobs_locked += 1;
         }
     });
 }
 
-/// The scan dealt with every key below `reached`, and passed the `running` jobs of others.
-pub fn end(reached: Key, running: Option<UnindexedLeases>, now: Time) {
-    let Some(Scan { queue, lane, ticket, locked, jobs_locked }) =
+/// The scan dealt with every key below `reached`, and passed the `running` jobs of others. The lane
+/// `is_cluttered` if the scan gave up among dead entries.
+pub fn end(reached: Key, is_cluttered: bool, running: &UnindexedLeases, now: Time) {
+    let Some(Scan { queue, lane, ticket, locked, mut jobs_locked }) =
         transaction::borrow(|transaction| transaction.scan.take())
     else {
         return;
     };
     transaction::with(|transaction| {
-        locked.inspect(|&span| transaction.locked(&queue, lane, span, jobs_locked));
-        if let Some(lowest) = transaction.own_keys.get_mut(&(queue.clone(), lane)) {
-            *lowest = reached.max(*lowest);
+        for span in locked.iter() {
+            transaction.locked(&queue, lane, span, std::mem::take(&mut jobs_locked));
         }
+        transaction.own_keys.remove_below(&queue, lane, reached);
     });
-    if ticket.is_some() || running.is_some() {
+    if ticket.is_some() || !running.is_empty() {
         shared::with(|memory| {
-            running.inspect(|&leases| memory.add_leases(&queue, lane, leases, now));
-            ticket.inspect(|&ticket| memory.registry.end_scan(&queue, lane, ticket, reached));
+            memory.add_leases(&queue, lane, running, now);
+            if let Some(ticket) = ticket {
+                let end = |lane: &mut Lane| lane.end(ticket, reached, is_cluttered, now);
+                memory.registry.change(&queue, lane, end);
+            }
         });
     }
 }
 
-/// Ends the scan that an error cut short, if there is one, without raising the floor.
-pub(super) fn abandon() {
-    end(Key::START, None, Time::DAWN);
+/// Ends the scan that an error cut short, if there is one, without raising the floor. It may have
+/// timed out among dead entries.
+pub(super) fn abandon(now: Time) {
+    end(Key::START, true, &UnindexedLeases::NONE, now);
+}
+
+/// For a count of the lane's jobs: where they are. `None` if that is not known.
+pub fn route(queue: &QueueKey, lane: LaneId, now: Time) -> Option<Route> {
+    let route = begin(queue, lane, false, now).route;
+    transaction::borrow(|transaction| transaction.scan = None);
+    route
 }

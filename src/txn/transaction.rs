@@ -1,26 +1,30 @@
 //! The value itself, and the way to reach it.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 
-use super::commit_work::CommitWork;
+use super::commit_work::{CommitWork, MOST_IN_MEMORY, Unsettled};
 use super::hints::Hints;
+use super::id_set::IdSet;
+use super::own_keys::OwnKeys;
 use super::savepoints::{Merge, PerSavepoint};
 use crate::pg::xact;
-use crate::shared::lane::{Key, LaneId, Span, UnindexedLeases};
-use crate::shared::queue_key::{Installation, QueueKey};
+use crate::shared::group_floors::GroupFloor;
+use crate::shared::lane::{Key, LaneId, Span};
+use crate::shared::queue_key::QueueKey;
+use crate::shared::spans::Spans;
+use crate::shared::tallies::Claim;
+use crate::text::Text;
+use crate::time::Time;
 
 #[derive(Debug)]
 pub struct Transaction {
     pub(super) pending: PerSavepoint<Pending>,
     /// The nesting level that notes go to. [`with`] sets it.
     level: u32,
-    /// For each lane, the lowest key that this transaction made claimable and has not scanned
-    /// past. Until the commit the floor does not know of it, so its own claims start here.
-    pub(super) own_keys: BTreeMap<(QueueKey, LaneId), Key>,
+    pub(super) own_keys: OwnKeys,
     pub(super) scan: Option<Scan>,
-    /// Set while a statement may have locked jobs that are not in the hints yet.
-    pub(super) unnoted_locks: Option<Installation>,
+    /// The jobs that it has replaced lately, whether or not that was undone.
+    pub replaced: IdSet,
     /// Set while a call waits: the queues in which to wake another waiter when it leaves.
     pub(super) waiting_in: Option<Vec<QueueKey>>,
 }
@@ -31,15 +35,20 @@ pub(super) struct Pending {
     pub hints: Hints,
     pub work: CommitWork,
     pub uncommitted: Uncommitted,
+    /// The work of outer levels that was written down in this one, by level. A rollback undoes the
+    /// writing, and gives it back.
+    pub written_down: Vec<(u32, Unsettled)>,
 }
 
-/// What this transaction sees of concurrency limits that others do not, and that an abort would
+/// What this transaction sees of limits and groups that others do not, and that an abort would
 /// undo. `flow/limits/slots.rs` must build nothing lasting on it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Uncommitted {
     pub changed_settings: bool,
     pub ended_a_lease: bool,
     pub wrote_slot_marker: bool,
+    /// In how many groups its claims have given turns.
+    pub early_turns: usize,
 }
 
 /// A claim's scan of one lane, while it is under way.
@@ -48,7 +57,7 @@ pub(super) struct Scan {
     pub queue: QueueKey,
     pub lane: LaneId,
     pub ticket: Option<u64>,
-    pub locked: Option<Span>,
+    pub locked: Spans<Key, 3>,
     pub jobs_locked: usize,
 }
 
@@ -71,23 +80,14 @@ pub(super) fn borrow<T>(work: impl FnOnce(&mut Transaction) -> T) -> T {
     CURRENT.with_borrow_mut(work)
 }
 
-/// Runs a statement that locks jobs, and can note them only afterwards. If it fails in between,
-/// nobody knows which keys to publish, so the abort throws the installation's floors away.
-pub fn while_locking<T>(installation: Installation, work: impl FnOnce() -> T) -> T {
-    let outer = borrow(|transaction| transaction.unnoted_locks.replace(installation));
-    let result = work();
-    borrow(|transaction| transaction.unnoted_locks = outer);
-    result
-}
-
 impl Transaction {
     pub const fn new() -> Self {
         Self {
             pending: PerSavepoint::new(),
             level: 1,
-            own_keys: BTreeMap::new(),
+            own_keys: OwnKeys::NONE,
             scan: None,
-            unnoted_locks: None,
+            replaced: IdSet::NONE,
             waiting_in: None,
         }
     }
@@ -103,6 +103,36 @@ impl Transaction {
     /// Removes the commit work. Call it only when no savepoint is left.
     pub fn take_work(&mut self) -> CommitWork {
         std::mem::take(self.work())
+    }
+
+    /// Removes the unsettled work of a level that has too much, for the caller to write down.
+    pub fn take_excess(&mut self) -> Option<Unsettled> {
+        let mut levels = self.pending.levels();
+        let (level, large) = levels.find(|(_, it)| it.work.unsettled.size() > MOST_IN_MEMORY)?;
+        let excess = std::mem::take(&mut large.work.unsettled);
+        drop(levels);
+        if level < self.level {
+            self.pending.at(self.level).written_down.push((level, excess.clone()));
+        }
+        Some(excess)
+    }
+
+    /// After a release: what is now written down at its own level is rolled back along with that.
+    pub(super) fn drop_written_down(&mut self) {
+        for (level, pending) in self.pending.levels() {
+            pending.written_down.retain(|&(origin, _)| origin < level);
+        }
+    }
+
+    /// Adds the ids that it has noted for the group, at any level.
+    pub fn add_own_group(&self, queue: &QueueKey, key: &Text, ids: &mut GroupFloor) {
+        let group = (queue.clone(), key.clone());
+        let own = self.pending.iter().filter_map(|it| it.work.unsettled.groups.get(&group));
+        own.for_each(|own| ids.add(own));
+    }
+
+    pub fn misfiled(&self) -> impl Iterator<Item = &IdSet> {
+        self.pending.iter().map(|pending| &pending.work.misfiled)
     }
 
     pub fn has_work(&self) -> bool {
@@ -122,33 +152,47 @@ impl Transaction {
 
     /// These jobs can be claimed, now or when due, after the commit. It wakes `waiters` for them.
     pub fn claimable(&mut self, queue: &QueueKey, lane: LaneId, span: Span, waiters: usize) {
-        let hints = self.hints().queue(queue);
-        span.add_to(&mut hints.lane(lane).claimable);
-        hints.to_wake += waiters;
-        self.add_own_key(queue, lane, span.first);
+        self.hints().lane(queue, lane).claimable.add(span);
+        self.hints().queue(queue).to_wake += waiters;
+        self.own_keys.add(queue, lane, span);
     }
 
     /// These jobs are locked or removed. An abort publishes them again, and wakes `waiters`.
     pub fn locked(&mut self, queue: &QueueKey, lane: LaneId, span: Span, waiters: usize) {
-        let hints = self.hints().queue(queue);
-        span.add_to(&mut hints.lane(lane).locked);
-        hints.to_wake_on_abort += waiters;
+        self.hints().lane(queue, lane).locked.add(span);
+        self.hints().queue(queue).to_wake_on_abort += waiters;
     }
 
-    /// These jobs are running after the commit.
-    pub fn running(&mut self, queue: &QueueKey, lane: LaneId, leases: UnindexedLeases) {
-        leases.add_to(&mut self.hints().queue(queue).lane(lane).running);
+    /// These jobs are running after the commit, the first of them only `until` then.
+    pub fn running(&mut self, queue: &QueueKey, lane: LaneId, span: Span, until: Time) {
+        self.hints().lane(queue, lane).running.add(span, until);
     }
 
-    /// A concurrency limit may have room for one more job.
-    pub fn lease_ended(&mut self, queue: &QueueKey) {
+    /// Where the jobs are that it has noted as running. `None` if that was too much to remember.
+    pub fn own_leases(&self) -> Option<Vec<(QueueKey, LaneId, Span)>> {
+        let all = || self.pending.iter().map(|pending| &pending.hints);
+        let mut spans = Vec::new();
+        for (queue, lane, hints) in all().flat_map(Hints::lanes) {
+            spans.extend(hints.running.spans.iter().map(|span| (queue.clone(), lane, span)));
+        }
+        (!all().any(Hints::has_overflowed)).then_some(spans)
+    }
+
+    /// The claims that it has ended in the queue, and whether that is all of them.
+    pub fn ended_claims(&self, queue: &QueueKey) -> (Vec<Claim>, bool) {
+        let all = || self.pending.iter().map(|pending| &pending.hints.slots);
+        (all().flat_map(|it| it.ended_in(queue)).collect(), !all().any(|it| it.leaves_out(queue)))
+    }
+
+    /// A concurrency limit may have room for one more job. `claim` is `None` if the receipt could
+    /// still renew the lease.
+    pub fn lease_ended(&mut self, queue: &QueueKey, claim: Option<Claim>) {
+        match claim {
+            Some(claim) => self.hints().slots.end(queue.hash(), claim),
+            None => self.hints().slots.leave_out(queue.hash()),
+        }
         self.hints().queue(queue).to_wake += 1;
         self.note_uncommitted().ended_a_lease = true;
-    }
-
-    pub(super) fn add_own_key(&mut self, queue: &QueueKey, lane: LaneId, key: Key) {
-        let lowest = self.own_keys.entry((queue.clone(), lane)).or_insert(key);
-        *lowest = key.min(*lowest);
     }
 }
 
@@ -157,6 +201,7 @@ impl Merge for Pending {
         self.hints.merge(inner.hints);
         self.work.merge(inner.work);
         self.uncommitted.merge(inner.uncommitted);
+        self.written_down.extend(inner.written_down);
     }
 }
 
@@ -165,5 +210,6 @@ impl Merge for Uncommitted {
         self.changed_settings |= inner.changed_settings;
         self.ended_a_lease |= inner.ended_a_lease;
         self.wrote_slot_marker |= inner.wrote_slot_marker;
+        self.early_turns += inner.early_turns;
     }
 }

@@ -87,7 +87,7 @@ fn move_after(after_id: i64, budget: Budget) -> (usize, Option<i64>) {
             if is_misplaced(&job)
                 && let Some(job) = lock::try_lock(&job)
             {
-                add(job, Change::Rebucket);
+                add(job, Change::Refile);
                 moved += 1;
             }
             looks += 1;

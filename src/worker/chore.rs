@@ -6,11 +6,12 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::budget::{Budget, Progress};
-use super::{buckets, leases, retention, schedules, sleepers, sweep};
+use super::{buckets, census, leases, retention, schedules, sleepers, sweep, tallies, tidy};
 use crate::flow::{leftovers, outside};
 use crate::job::aside;
-use crate::pg::clock;
-use crate::time::Time;
+use crate::pg::catalog;
+use crate::shared;
+use crate::txn::commit_work::Adoption;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Chore {
@@ -18,21 +19,27 @@ pub enum Chore {
     Leases,
     Sleepers,
     Leftovers,
+    Tallies,
     Buckets,
+    Census,
     Sweep,
     Retention,
+    Tidy,
 }
 
 impl Chore {
     /// The most urgent first.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 10] = [
         Self::Schedules,
         Self::Leases,
         Self::Sleepers,
         Self::Leftovers,
+        Self::Tallies,
         Self::Buckets,
+        Self::Census,
         Self::Sweep,
         Self::Retention,
+        Self::Tidy,
     ];
 
     pub fn name(self) -> &'static CStr {
@@ -41,9 +48,12 @@ impl Chore {
             Self::Leases => c"leases",
             Self::Sleepers => c"sleepers",
             Self::Leftovers => c"leftovers",
+            Self::Tallies => c"tallies",
             Self::Buckets => c"buckets",
+            Self::Census => c"census",
             Self::Sweep => c"sweep",
             Self::Retention => c"retention",
+            Self::Tidy => c"tidy",
         }
     }
 
@@ -53,20 +63,30 @@ impl Chore {
             Self::Schedules => schedules::tick(budget),
             Self::Leases => leases::index_and_expire(budget),
             Self::Sleepers => sleepers::wake(budget),
-            Self::Leftovers => adopt_leftovers(budget),
+            Self::Leftovers => adopt_leftovers(),
+            Self::Tallies => tallies::recount_due(budget),
             Self::Buckets => buckets::move_jobs(budget),
+            Self::Census => census::go_on(budget),
             Self::Sweep => sweep::next_lanes(budget),
             Self::Retention => retention::remove_old(budget),
+            Self::Tidy => tidy::next_pages(),
         }
     }
 }
 
-/// They are settled at the commit, so only their number can be limited. After a full batch there is
-/// a pause, since all of it may be locked and left over again.
-fn adopt_leftovers(budget: Budget) -> Progress {
-    const PAUSE: Duration = Duration::from_millis(200);
-    let count = leftovers::adopt_at_commit(budget.rows);
-    Progress { count, next: if count == budget.rows { clock::now() + PAUSE } else { Time::NEVER } }
+/// They are settled at the commit, so only their number can be limited.
+fn adopt_leftovers() -> Progress {
+    let (count, next) = leftovers::adopt_if_due();
+    Progress { count, next }
+}
+
+/// Settling all at once holds up other queues, so that is only for where the worker does not come.
+fn adopt_leftovers_by_hand() -> usize {
+    const LATELY: Duration = Duration::from_secs(15);
+    let oid = catalog::current_database();
+    let visited_at = shared::with(|memory| memory.databases.get(oid)?.visited_at).flatten();
+    let has_worker = visited_at.is_some_and(|at| at.elapsed() < LATELY);
+    leftovers::adopt_at_commit(if has_worker { Adoption::Batch } else { Adoption::All })
 }
 
 /// The result of `queue_maintain()`.
@@ -93,7 +113,7 @@ pub fn maintain() -> Report {
         schedules_ticked: schedules::tick_all(),
         leases_expired: leases::expire_all(),
         jobs_woken: run(Chore::Sleepers),
-        leftovers_settled: run(Chore::Leftovers),
+        leftovers_settled: adopt_leftovers_by_hand(),
         lanes_swept: sweep::all_lanes(),
         jobs_moved: run(Chore::Buckets),
         jobs_removed: run(Chore::Retention),

@@ -60,10 +60,10 @@ impl Launcher {
         };
         let (time, now, latch) = (clock::now(), Instant::now(), Latch::mine());
         self.started_at.retain(|_, at| *at + SHORTEST_PAUSE > now);
+        shared::with(|memory| memory.remove_databases(|oid| !existing.contains(&oid)));
         with_databases(|databases| {
             (databases.launcher, databases.launcher_ran_at) = (Some(latch), Some(now));
             databases.follow_wall_clock(time, now);
-            databases.remove_where(|database| !existing.contains(&database.oid));
             self.seen = existing
                 .into_iter()
                 .filter(|&oid| self.seen.contains(&oid) || databases.call_worker_at(oid, now))

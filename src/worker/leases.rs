@@ -6,103 +6,106 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::budget::{Budget, Progress};
-use super::timers::{self, Route};
-use crate::job::{Change, Job, LockedJob, Shelf, aside, lane_sql, lock, queue};
+use super::timers::{self, Outcome, Route};
+use crate::job::{Change, Job, LockedJob, Shelf, aside, claimed, lock, queue};
 use crate::pg::clock;
-use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::shared::lane::{LaneId, Span, UnindexedLeases};
+use crate::shared::lane::{Lane, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 use crate::{shared, txn};
 
-statements! {
-    UNINDEXED = "SELECT", Job::columns(), "FROM queue_ext.job WHERE", lane_sql::in_span(),
-        "AND lease_until IS NOT NULL AND shelf <> 'r' ORDER BY due_at, id";
-    ALL_LAPSED: whole_table = "SELECT", Job::columns(), "FROM queue_ext.job
-        WHERE lease_until <= $1 AND", lane_sql::IN_A_LANE;
-}
-
 const INDEXED: Route = Route::when_due(&[Shelf::Leased], |walks| &mut walks.leases);
 
-pub fn index_and_expire(budget: Budget) -> Progress {
-    let expired = INDEXED.change_due(budget, |job| Some(Change::for_lapsed(job))).progress;
-
-    let (installation, mut indexed) = (queue::installation(), Progress::NOTHING);
-    let spans = shared::with(|memory| memory.registry.take_leases(installation, budget.rows))
-        .unwrap_or_default();
-    if spans.len() == budget.rows {
-        indexed.next = Time::DAWN;
-    }
-    // The lanes have forgotten these jobs. If this transaction aborts it publishes them, and the
-    // scans that then pass them make the lanes remember their leases again.
-    txn::with(|txn| {
-        spans.iter().for_each(|(queue, lane, span)| txn.locked(queue, *lane, *span, 0))
+pub(super) fn index_and_expire(budget: Budget) -> Progress {
+    let expired = expire_indexed(budget);
+    let (installation, mut lanes) = (queue::installation(), Vec::new());
+    shared::with(|memory| {
+        memory.registry.visit_leases(installation, |queue, lane, _| {
+            lanes.push((queue.clone(), lane));
+            if lanes.len() < budget.rows { Continue(()) } else { Break(()) }
+        });
     });
-    let mut jobs_seen = 0;
+    let (mut count, mut is_done) = (0, lanes.len() < budget.rows);
     aside::write_as_found(|add| {
-        for (queue, lane, span) in spans {
-            indexed = indexed.and(index(&queue, lane, span, budget, &mut jobs_seen, add));
+        for (queue, lane) in &lanes {
+            is_done &= !budget.is_spent(count) && index(queue, *lane, budget, &mut count, add);
         }
     });
-    expired.and(indexed)
+    expired.and(Progress { count, next: if is_done { Time::NEVER } else { Time::DAWN } })
 }
 
+fn expire_indexed(budget: Budget) -> Progress {
+    INDEXED.change_due(budget, |job| Some(Change::for_lapsed(job))).progress
+}
+
+/// Returns whether it got through the lane.
 fn index(
     queue: &QueueKey,
     lane: LaneId,
-    Span { first, last }: Span,
     budget: Budget,
-    jobs_seen: &mut usize,
+    count: &mut usize,
     add: &mut dyn FnMut(LockedJob, Change<'static>),
-) -> Progress {
-    let mut progress = Progress::NOTHING;
-    UNINDEXED.scan(
-        Latest,
-        &[&queue.name, &lane.priority, &lane.bucket, &first.at, &first.id, &last],
-        |row| {
-            let (job, now) = (Job::read(row), clock::now());
-            if budget.is_spent(*jobs_seen) {
+) -> bool {
+    let leases = shared::with(|memory| memory.registry.change(queue, lane, Lane::begin_indexing));
+    let Some(leases) = leases.flatten() else { return true };
+    txn::with(|txn| txn.hints().lane(queue, lane).ends_indexing = true);
+    let soon = clock::now() + timers::WHEN_LOCKED;
+    let leave = |span, until| txn::with(|txn| txn.running(queue, lane, span, until));
+
+    let mut is_done = true;
+    for span in leases.spans.iter() {
+        claimed::in_span((queue, lane), span, |job| {
+            let now = clock::now();
+            if budget.is_spent(*count) {
                 // The worker is back for the rest at once; should it not be, claims take over.
-                let span = Span { last, ..job.span() };
-                let rest = UnindexedLeases { span, until: now + timers::WHEN_LOCKED };
-                txn::with(|txn| txn.running(queue, lane, rest));
-                progress.next = Time::DAWN;
+                leave(job.span().union(Span::of(span.last)), soon);
+                is_done = false;
                 return Break(());
             }
-            *jobs_seen += 1;
             // The sweep tells the lane about it again. Doing so here would take each batch back to it.
             if aside::list::is_resting(job.id, now) {
-                return Continue(());
-            }
-            // A job that is locked can be passed over. The transaction that holds it tells the
-            // lane about it again when it ends, unless it has finished the job.
-            if let Some(job) = lock::try_lock(&job) {
+                *count += 1;
+            } else if let Some(job) = lock::try_lock(&job) {
                 let change =
                     if job.has_lapsed(now) { Change::for_lapsed(&job) } else { Change::IndexLease };
                 add(job, change);
-                progress.count += 1;
+                *count += 1;
+            } else {
+                leave(job.span(), job.lease_until.map_or(Time::NEVER, |until| until.max(soon)));
             }
             Continue(())
-        },
-    );
-    progress
+        });
+    }
+    is_done
 }
 
-/// Needs no shared memory, and reads the whole table instead.
-pub fn expire_all() -> usize {
-    let mut count = 0;
+/// For `queue_maintain()`, which indexes nothing.
+pub(super) fn expire_all() -> usize {
+    let (now, mut count) = (clock::now(), 0);
+    let mut seen = std::collections::BTreeSet::new();
     let ((), refused) = aside::write_as_found(|add| {
-        ALL_LAPSED.scan(Latest, &[&clock::now()], |row| {
-            let job = Job::read(row);
-            if !aside::list::is_resting(job.id, clock::now())
+        claimed::each_unindexed(|job| {
+            if job.has_lapsed(now)
+                && seen.insert(job.id)
+                && !aside::list::is_resting(job.id, now)
                 && let Some(job) = lock::try_lock(&job)
             {
                 let change = Change::for_lapsed(&job);
                 add(job, change);
                 count += 1;
             }
-            Continue(())
         });
     });
-    count - refused.count()
+    count - refused.count() + expire_indexed(Budget::UNLIMITED).count
+}
+
+/// For `queue_health`: the first end of a lease that nobody has acted on.
+pub fn behind_since() -> Time {
+    let mut since = Time::NEVER;
+    claimed::each_unindexed(|job: Job| since = since.min(job.lease_until.unwrap_or(Time::NEVER)));
+    INDEXED.visit_due(None, timers::GLANCE, |_, due| {
+        since = since.min(due);
+        Outcome::EndsQueue
+    });
+    since
 }

@@ -2,13 +2,18 @@
 
 mod buckets;
 mod budget;
+mod census;
 mod chore;
+mod dead_head;
 mod launcher;
-mod leases;
+pub mod leases;
 pub mod retention;
 pub mod schedules;
 mod sleepers;
+mod slow_walk;
 mod sweep;
+mod tallies;
+mod tidy;
 mod timers;
 mod visit;
 

@@ -5,7 +5,7 @@
 //! through them all, and removes what lies among and behind them.
 
 use super::budget::{Budget, Progress};
-use super::timers::{Outcome, Route};
+use super::timers::{GLANCE, Outcome, Route};
 use crate::flow::dependencies;
 use crate::job::{Change, Job, Shelf, aside, settings};
 use crate::pg::{catalog, clock};
@@ -33,9 +33,6 @@ const EVERY_JOB: Route = Route {
     walk: |walks| &mut walks.kept_jobs,
     ..EVERY_QUEUE
 };
-
-/// How much of each shelf `queue_health` looks at.
-const GLANCE: Budget = Budget { rows: 250, ..Budget::UNLIMITED };
 
 /// A job that others wait for stays until it is retried or deleted.
 fn may_go(job: &Job) -> bool {

@@ -1,29 +1,49 @@
 //! Walking the index `job_timer`: the jobs of some shelves whose time has come, queue by queue.
 //!
-//! A walk may find little to do among very many queues, or among jobs that it has to leave. So what
-//! it passes over counts against its budget too, the next batch goes on from the same place, and
-//! it rests in proportion to the time that it spent on passing over.
+//! A walk may find little to do among very many queues, or among jobs that it has to leave, and it
+//! passes each dead entry once before its floor does. So what it passes over counts against its budget
+//! too, the next batch goes on from the same place, and it rests in proportion to the time that it
+//! spent on passing over.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::{Duration, Instant};
 
 use super::budget::{Budget, Progress};
+use super::dead_head::DeadHead;
+use crate::flow::commit;
 use crate::job::{Change, Job, Shelf, aside, lock};
-use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::extension::Table;
+use crate::pg::record::record;
+use crate::pg::row_lock::{RowId, RowLocker, Version};
+use crate::pg::spi::{Snapshot::WithDead, statements};
 use crate::pg::{catalog, clock};
 use crate::shared;
 use crate::shared::inline_text::InlineText;
+use crate::shared::lane::Key;
 use crate::shared::queue_key::QueueKey;
+use crate::shared::spans::FEW_ENTRIES;
 use crate::shared::walks::{Place, Walk, Walks};
 use crate::text::Text;
 use crate::time::Time;
 
+record! {
+    /// As much as can be read of a version that may be dead.
+    struct Found {
+        queue: QueueKey,
+        due_at: Time,
+        id: i64,
+        row_id: RowId = "tableoid, ctid",
+    }
+}
+
 statements! {
-    AFTER = "SELECT", Job::columns(), "FROM queue_ext.job
-        WHERE shelf = $1 AND (queue, due_at, id) > ($2, $3, $4) AND shelf NOT IN ('q', 'p', 'b')
+    AFTER = "SELECT", Found::columns(), ",", Job::columns(), "FROM queue_ext.job
+        WHERE shelf = $1 AND (queue, due_at, id) > ($2, $3, $4) AND shelf NOT IN ('q', 'p')
         ORDER BY shelf, queue, due_at, id";
 }
 
+/// How much of each shelf `queue_health` looks at.
+pub const GLANCE: Budget = Budget { rows: 250, ..Budget::UNLIMITED };
 /// How soon to look again at a row that another transaction holds.
 pub const WHEN_LOCKED: Duration = Duration::from_millis(500);
 /// Changing a job is about this many times dearer than passing one over.
@@ -147,6 +167,7 @@ impl<'a> Route<'a> {
                     return Outcome::Left;
                 };
                 add(job, change);
+                commit::spill();
                 Outcome::Changed
             })
         });
@@ -194,43 +215,68 @@ impl<'a> Route<'a> {
         stretch: &mut Stretch,
         visit: &mut impl FnMut(&Job, Time) -> Outcome,
     ) -> bool {
-        let (start, mut left, mut skipped, mut has_more) = (after.clone(), 0, 0, false);
-        AFTER.scan(Latest, &[&shelf, &start.queue, &start.at, &start.id], |row| {
-            let job = Job::read(row);
-            if job.queue.name != after.queue {
-                (left, skipped) = (0, 0);
-            } else if after.is_end_of_queue() {
-                skipped += 1;
-                has_more = skipped == ROWS_PER_SEEK;
-                return if has_more { Break(()) } else { Continue(()) };
-            }
-            let due = (self.delay)(shelf, &job.queue).map_or(Time::NEVER, |it| job.due_at + it);
-            let outcome = if due > now {
-                stretch.progress.next = stretch.progress.next.min(due);
-                Outcome::EndsQueue
-            } else {
-                visit(&job, due)
-            };
-            match outcome {
-                Outcome::Changed => stretch.progress.count += 1,
-                Outcome::Left => (stretch.passed, left) = (stretch.passed + 1, left + 1),
-                Outcome::EndsQueue => stretch.passed += 1,
-            }
-            stretch.cut_a_queue_short |= left == self.most_left;
-            *after = if matches!(outcome, Outcome::EndsQueue) || left == self.most_left {
-                Entry::end_of(job.queue.name)
-            } else {
-                Entry { queue: job.queue.name, at: job.due_at, id: job.id }
-            };
-            has_more = budget.is_spent(stretch.cost());
-            if has_more { Break(()) } else { Continue(()) }
+        let (start, mut has_more) = (after.clone(), false);
+        let (mut left, mut skipped, mut ahead) = (0, 0, 0);
+        let mut head = DeadHead::new(shelf);
+        RowLocker::with(Table::Job.relation(), |locker| {
+            AFTER.scan(WithDead, &[&shelf, &start.queue, &start.at, &start.id], |row| {
+                let Found { queue, due_at, id, row_id } = Found::read(row);
+                let (key, is_first) = (Key { at: due_at, id }, queue.name != after.queue);
+                if is_first {
+                    (left, skipped, ahead) = (0, 0, 0);
+                } else if after.is_end_of_queue() {
+                    skipped += 1;
+                    has_more = skipped == ROWS_PER_SEEK;
+                    return if has_more { Break(()) } else { Continue(()) };
+                }
+                let version = locker.version(row_id);
+                let resumed_at = (!is_first).then_some(Key { at: start.at, id: start.id });
+                if let Some(floor) = head.pass(&queue, key, version == Version::Dead, resumed_at) {
+                    *after = Entry { queue: queue.name, at: floor.at, id: floor.id };
+                    (stretch.passed, has_more) = (stretch.passed + 1, true);
+                    return Break(());
+                }
+
+                let due = (self.delay)(shelf, &queue).map_or(Time::NEVER, |it| due_at + it);
+                let is_live = matches!(version, Version::Free | Version::Held);
+                ahead += u64::from(due > now);
+                let outcome = match is_live {
+                    true if due <= now => visit(&Job::read(row), due),
+                    false if due < Time::NEVER && ahead < FEW_ENTRIES => Outcome::Left,
+                    _ => {
+                        let due = if is_live { due } else { due.max(now + WHEN_LOCKED) };
+                        stretch.progress.next = stretch.progress.next.min(due);
+                        Outcome::EndsQueue
+                    }
+                };
+                match outcome {
+                    Outcome::Changed => stretch.progress.count += 1,
+                    Outcome::Left => {
+                        stretch.passed += 1;
+                        left += usize::from(due <= now && !head.goes_on());
+                    }
+                    Outcome::EndsQueue => stretch.passed += 1,
+                }
+                stretch.cut_a_queue_short |= left == self.most_left;
+                let ends_queue = matches!(outcome, Outcome::EndsQueue) || left == self.most_left;
+                // A dead version may have a live one after it, with the same key.
+                let id = id - i64::from(!is_live);
+                *after = if ends_queue {
+                    Entry::end_of(queue.name)
+                } else {
+                    Entry { queue: queue.name, at: due_at, id }
+                };
+                has_more = *after != start && budget.is_spent(stretch.cost());
+                if has_more { Break(()) } else { Continue(()) }
+            });
         });
+        head.end();
         has_more
     }
 }
 
 /// A place among the index entries of one shelf.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Entry {
     queue: Text,
     at: Time,

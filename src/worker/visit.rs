@@ -18,13 +18,12 @@ const BATCH_ROWS: usize = 1000;
 const BATCH_TIME: Duration = Duration::from_millis(50);
 /// No round of the chores starts later than this into a visit.
 const VISIT: Duration = Duration::from_millis(300);
-/// A batch that walks dead index entries for this long is cancelled.
+/// A batch that takes this long is cancelled.
 const LONGEST_BATCH: Duration = Duration::from_millis(1500);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// After a slow batch a throttled chore rests this many times as long, unless retention is behind.
 const REST_FACTOR: u32 = 50;
 const QUICK_BATCH: Duration = Duration::from_millis(100);
-const SWEEP_EVERY: Duration = Duration::from_secs(4);
 
 /// What the database's owner may have set is of no concern to the worker.
 const SETTINGS: [(&CStr, &CStr); 11] = [
@@ -93,8 +92,8 @@ fn queue_ext_visit(oid: u32) {
     let now = Instant::now();
     with_database(oid, |database| database.visited_at = Some(now));
     for (chore, due) in Chore::ALL.into_iter().zip(due) {
-        // The sweep can wait for the next round.
-        if chore != Chore::Sweep || due.has_come() {
+        // These can wait for the next round.
+        if !matches!(chore, Chore::Sweep | Chore::Tidy) || due.has_come() {
             due.call_worker(oid);
         }
     }
@@ -135,10 +134,9 @@ fn with_database<T>(oid: u32, work: impl FnOnce(&mut Database) -> T) -> Option<T
     shared::with(|memory| memory.databases.get(oid).map(work))?
 }
 
-/// For the chores that walk dead index entries, which take long while VACUUM is held back.
+/// For a chore that can take long and is in no hurry. The others look after their own rests.
 fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Option<Instant>> {
     match chore {
-        Chore::Sweep => Some(&mut database.throttle.sweep_at),
         Chore::Retention => Some(&mut database.throttle.retention_at),
         _ => None,
     }
@@ -170,7 +168,6 @@ fn run_batch(oid: u32, chore: Chore) -> Due {
     let retry_after = if failure.is_some() { RETRY_AFTER } else { Duration::ZERO };
     let (took, has_more) = (ended - started, failure.is_none() && work_at <= clock::now());
     let rest = match chore {
-        Chore::Sweep if !has_more => (took * REST_FACTOR).max(SWEEP_EVERY),
         _ if took <= QUICK_BATCH => Duration::ZERO,
         Chore::Retention if has_more => took,
         _ => took * REST_FACTOR,

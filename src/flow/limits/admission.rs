@@ -19,8 +19,11 @@ use crate::pg::lock::{Lock, Mode};
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
 use crate::time::Time;
+use crate::txn;
 
 pub struct Admission {
+    queue: QueueKey,
+    is_renewal: bool,
     claim_lock: Lock,
     slots: Option<Slots>,
     rate: Option<RateLimit>,
@@ -54,7 +57,7 @@ impl Admission {
 
     /// For a job that was put back, and whose worker turns out to be still at it.
     pub fn for_renewal(queue: &QueueKey, worker: &Text) -> Self {
-        let mut admission = Self::enter(queue, 1);
+        let mut admission = Self { is_renewal: true, ..Self::enter(queue, 1) };
         if let Some(slots) = admission.read_slots(queue, worker) {
             admission.limit_to_slots(slots);
         }
@@ -65,10 +68,22 @@ impl Admission {
         self.slots.as_ref().is_some_and(|slots| slots.own_room() == 0)
     }
 
-    /// Records what was taken, and lets the next claim in.
-    pub fn close(self, receipts: &[Receipt]) {
+    /// Records what was taken, under leases that last `until` then, and lets the next claim in.
+    pub fn close(self, receipts: &[Receipt], until: Time) {
         if !receipts.is_empty() {
-            self.slots.inspect(|slots| slots.take(receipts));
+            if let Some(slots) = &self.slots {
+                txn::with(|txn| {
+                    let (hints, queue) = (&mut txn.hints().slots, self.queue.hash());
+                    // The receipt of a renewal outlasts an abort.
+                    match self.is_renewal {
+                        true => hints.leave_out(queue),
+                        false => {
+                            receipts.iter().for_each(|it| hints.take(queue, (it.id, it.token)))
+                        }
+                    }
+                });
+                slots.take(receipts, until);
+            }
             self.rate.inspect(|rate| rate.spend(receipts.len()));
         }
         self.claim_lock.release();
@@ -84,6 +99,8 @@ impl Admission {
             let settings = settings::of(queue);
             if exclusive || !settings.is_limited() {
                 return Self {
+                    queue: queue.clone(),
+                    is_renewal: false,
                     claim_lock,
                     slots: None,
                     rate: None,
@@ -107,7 +124,7 @@ impl Admission {
 
     fn read_slots(&self, queue: &QueueKey, worker: &Text) -> Option<Slots> {
         let first_slot = self.settings.first_slot.filter(|_| self.room > 0)?;
-        Some(Slots::read(queue, &self.settings, first_slot, worker, self.room))
+        Some(Slots::read(queue, &self.settings, first_slot, worker, (self.room, self.now)))
     }
 
     fn limit_to_slots(&mut self, slots: Slots) {

@@ -2,8 +2,11 @@
 
 mod admission;
 mod rate;
+mod recount;
 mod slot_cursor;
 pub mod slots;
+mod tally;
 mod token_bucket;
 
 pub use admission::Admission;
+pub use recount::recount;

@@ -15,12 +15,13 @@ use crate::job::settings::Settings;
 use crate::pg::clock::Uptime;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::spi::statements;
+use crate::shared;
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 
 statements! {
     NEWEST = "
-        SELECT at, spent, server_start, uptime FROM queue_ext.rate WHERE queue = $1
+        SELECT seq, at, spent, server_start, uptime FROM queue_ext.rate WHERE queue = $1
         ORDER BY seq DESC LIMIT 1";
     APPEND = "
         WITH superseded AS (
@@ -30,6 +31,9 @@ statements! {
         INSERT INTO queue_ext.rate (queue, seq, at, spent, server_start, uptime)
         VALUES ($1, $3, $4, $5, $6, $7)";
 }
+
+/// A claim deletes no row that is further behind, where there may be any number of dead ones.
+const LOOK_BACK: i64 = 64;
 
 thread_local! {
     /// This connection's last row for each queue: its next append deletes the rows from there on.
@@ -41,6 +45,7 @@ pub struct RateLimit {
     rate: Rate,
     level: Level,
     uptime: Uptime,
+    newest_seq: i64,
     /// The wall clock was set back, so tokens count from now, and not from when it has caught up.
     pub has_started_afresh: bool,
 }
@@ -50,8 +55,10 @@ impl RateLimit {
     pub fn read(queue: &QueueKey, settings: &Settings, now: Time) -> Option<Self> {
         let rate = Rate { limit: settings.rate_limit?, period: settings.rate_period };
         let uptime = Uptime::now();
+        let mut newest_seq = 0;
         let newest = NEWEST.first(Dirty, &[&queue.name], |row| {
-            let (at, spent): (Time, f64) = (row.get(), row.get());
+            let (at, spent): (Time, f64);
+            (newest_seq, at, spent) = (row.get(), row.get(), row.get());
             let (server_start, micros): (Option<Time>, Option<i64>) = (row.get(), row.get());
             let age = server_start
                 .zip(micros)
@@ -60,7 +67,8 @@ impl RateLimit {
         });
         let newest = newest.unwrap_or(Level::FULL);
         let (level, has_started_afresh) = (rate.refilled(newest, now), newest.at > now);
-        let limit = Self { queue: queue.clone(), rate, level, uptime, has_started_afresh };
+        let limit =
+            Self { queue: queue.clone(), rate, level, uptime, newest_seq, has_started_afresh };
         if has_started_afresh {
             limit.spend(0);
         }
@@ -77,6 +85,8 @@ impl RateLimit {
 
     pub fn spend(&self, tokens: usize) {
         let from = LAST_ROW.with_borrow(|rows| rows.get(&self.queue).copied()).unwrap_or(0);
+        // Without a worker to tidy up, it goes back all the way.
+        let from = if shared::exists() { from.max(self.newest_seq - LOOK_BACK) } else { from };
         let spent = self.level.spent + tokens as f64;
         let (name, seq, at) = (&self.queue.name, Sequence::Limit.take(1), self.level.at);
         let Uptime { server_start, micros } = self.uptime;

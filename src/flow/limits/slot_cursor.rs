@@ -5,9 +5,13 @@ use std::ops::ControlFlow::Continue;
 use crate::job::receipt::Receipt;
 use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot::Dirty, statements};
+use crate::shared::cache::Subject;
 use crate::shared::queue_key::QueueKey;
+use crate::shared::slot_floors::{MOST_STRAGGLERS, SlotFloor};
+use crate::shared::tallies::MadeFor;
 use crate::text::Text;
 use crate::time::Time;
+use crate::{shared, txn};
 
 statements! {
     FROM_SEQ = "SELECT seq, job, token, worker FROM queue_ext.slot WHERE queue = $1 AND seq >= $2 ORDER BY seq";
@@ -39,9 +43,7 @@ impl Slot {
 
 /// Where this connection last found a queue's slots. New ones only ever get higher numbers.
 pub struct Cursor {
-    /// The settings `first_slot` and `written_by`. The first alone could come round again, after
-    /// the tables were emptied and the sequences restarted.
-    pub made_for: (i64, i64),
+    pub made_for: MadeFor,
     from_seq: i64,
     /// The slots of long jobs, far below `from_seq`.
     stragglers: Vec<i64>,
@@ -52,13 +54,35 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn new(first_slot: i64, written_by: i64) -> Self {
-        let (made_for, from_seq) = ((first_slot, written_by), first_slot + 1);
+    pub fn new(made_for: MadeFor) -> Self {
+        let from_seq = made_for.0 + 1;
         Self { made_for, from_seq, stragglers: Vec::new(), live: 0, has_seen_marker: false }
     }
 
     /// Reads the slots that exist, and moves on to the first of them.
+    ///
+    /// Connections tell each other how far they have come, for those that are new or were idle.
     pub fn advance(&mut self, queue: &QueueKey) -> Vec<Slot> {
+        let subject = Subject::new(queue, &[]);
+        let Some((stamp, known)) = shared::with(|memory| memory.slot_floors.get(subject)) else {
+            return self.read(queue);
+        };
+        let known = known.filter(|floor| floor.made_for == self.made_for);
+        if let Some(floor) = known.filter(|floor| floor.from_seq > self.from_seq) {
+            self.from_seq = floor.from_seq;
+            self.stragglers = floor.stragglers.into_iter().filter(|&seq| seq != 0).collect();
+        }
+        let slots = self.read(queue);
+        let from_seq = self.stragglers.get(MOST_STRAGGLERS).copied().unwrap_or(self.from_seq);
+        if from_seq >= known.map_or(self.made_for.0, |floor| floor.from_seq) + SCAN_WIDTH / 8 {
+            let stragglers = std::array::from_fn(|i| self.stragglers.get(i).copied().unwrap_or(0));
+            let floor = SlotFloor { made_for: self.made_for, from_seq, stragglers };
+            txn::with(|txn| txn.hints().slots.floor(stamp, floor));
+        }
+        slots
+    }
+
+    fn read(&mut self, queue: &QueueKey) -> Vec<Slot> {
         let mut slots = Vec::new();
         let mut add = |row: &Row| {
             slots.push(Slot::read(row));

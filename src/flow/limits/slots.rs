@@ -3,6 +3,7 @@
 //!
 //! A claim adds a slot row for each job. The slot counts for as long as the job runs under that
 //! token, so nothing has to give it back and none can leak. Later claims delete the spent ones.
+//! Where many run, a claim goes by the queue's tally instead of reading them.
 //!
 //! Jobs that were claimed before the limit was set have no slot. The first claim after it *adopts*
 //! them, and says so with a marker row whose number is the setting `first_slot`.
@@ -12,14 +13,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::Continue;
 
 use super::slot_cursor::{Cursor, Slot};
+use super::tally;
 use crate::job::lane_sql;
 use crate::job::queue::PerQueue;
 use crate::job::receipt::Receipt;
 use crate::job::sequence::Sequence;
 use crate::job::settings::Settings;
-use crate::pg::spi::Snapshot::{Dirty, Latest};
+use crate::pg::spi::Snapshot::{self, Dirty, Latest};
 use crate::pg::spi::statements;
 use crate::shared::queue_key::QueueKey;
+use crate::shared::tallies::{Count, MadeFor};
 use crate::text::Text;
 use crate::time::Time;
 use crate::txn::{self, Uncommitted};
@@ -59,40 +62,49 @@ pub fn forget(unseen: Uncommitted) {
 
 pub struct Slots {
     queue: QueueKey,
+    made_for: MadeFor,
     concurrency: Option<usize>,
     worker_concurrency: Option<usize>,
     worker: Text,
+    /// If the queue's tally was enough, the slots were not read.
+    tallied: Option<Count>,
     held: Vec<Slot>,
     spent: Vec<i64>,
     missing_marker: Option<i64>,
 }
 
 impl Slots {
+    fn new(queue: &QueueKey, settings: &Settings, first_slot: i64, worker: &Text) -> Self {
+        Self {
+            queue: queue.clone(),
+            made_for: (first_slot, settings.written_by),
+            concurrency: settings.concurrency,
+            worker_concurrency: settings.worker_concurrency,
+            worker: worker.clone(),
+            tallied: None,
+            held: Vec::new(),
+            spent: Vec::new(),
+            missing_marker: None,
+        }
+    }
+
     /// Counts exactly unless a rougher count already leaves room for `wanted` jobs.
     pub fn read(
         queue: &QueueKey,
         settings: &Settings,
         first_slot: i64,
         worker: &Text,
-        wanted: usize,
+        (wanted, now): (usize, Time),
     ) -> Self {
-        let mut cursor = CURSORS
-            .with_borrow_mut(|cursors| cursors.take(queue))
-            .filter(|cursor| cursor.made_for == (first_slot, settings.written_by))
-            .unwrap_or_else(|| Cursor::new(first_slot, settings.written_by));
-        let has_marker = |snapshot| MARKER.run(snapshot, &[&queue.name, &first_slot]) > 0;
-        cursor.has_seen_marker = cursor.has_seen_marker || has_marker(Latest);
-        let mut slots = Self {
-            queue: queue.clone(),
-            concurrency: settings.concurrency,
-            worker_concurrency: settings.worker_concurrency,
-            worker: worker.clone(),
-            held: cursor.advance(queue),
-            spent: Vec::new(),
-            missing_marker: None,
-        };
+        let mut slots = Self::new(queue, settings, first_slot, worker);
+        slots.tallied = tally::count(queue, slots.made_for, worker);
+        if slots.tallied.is_some_and(|count| count.recount_at > now || slots.room() >= wanted) {
+            return slots;
+        }
+        slots.tallied = None;
+        let mut cursor = slots.read_rows();
         // Read last: if the marker's transaction aborts, the slots that it adopted vanish too.
-        if !cursor.has_seen_marker && !has_marker(Dirty) {
+        if !cursor.has_seen_marker && !slots.has_marker(Dirty) {
             slots.adopt(first_slot);
         }
         if slots.room() < wanted
@@ -102,19 +114,52 @@ impl Slots {
             slots.verify();
             cursor.live = slots.held.len();
         }
+        tally::ask_if_many(queue, cursor.live);
         CURSORS.with_borrow_mut(|cursors| cursors.put(queue, cursor));
         slots
     }
 
+    /// The exact count. `None` until a claim has committed the adoption.
+    pub(super) fn read_for_tally(
+        queue: &QueueKey,
+        settings: &Settings,
+        first_slot: i64,
+    ) -> Option<Self> {
+        let mut slots = Self::new(queue, settings, first_slot, &Text::default());
+        slots.read_rows().has_seen_marker.then(|| {
+            slots.verify();
+            slots
+        })
+    }
+
+    fn read_rows(&mut self) -> Cursor {
+        let mut cursor = CURSORS
+            .with_borrow_mut(|cursors| cursors.take(&self.queue))
+            .filter(|cursor| cursor.made_for == self.made_for)
+            .unwrap_or_else(|| Cursor::new(self.made_for));
+        cursor.has_seen_marker = cursor.has_seen_marker || self.has_marker(Latest);
+        self.held = cursor.advance(&self.queue);
+        cursor
+    }
+
+    fn has_marker(&self, snapshot: Snapshot) -> bool {
+        MARKER.run(snapshot, &[&self.queue.name, &self.made_for.0]) > 0
+    }
+
+    pub(super) fn held(&self) -> &[Slot] {
+        &self.held
+    }
+
     pub fn room(&self) -> usize {
-        let left = self.concurrency.map(|limit| limit.saturating_sub(self.held.len()));
-        self.own_room().min(left.unwrap_or(usize::MAX))
+        let all = self.tallied.map_or(self.held.len(), |count| count.all);
+        self.own_room().min(self.concurrency.map_or(usize::MAX, |limit| limit.saturating_sub(all)))
     }
 
     /// What `worker_concurrency` alone allows.
     pub fn own_room(&self) -> usize {
-        let mine = || self.held.iter().filter(|slot| slot.worker == self.worker).count();
-        self.worker_concurrency.map_or(usize::MAX, |limit| limit.saturating_sub(mine()))
+        let held = || self.held.iter().filter(|slot| slot.worker == self.worker).count();
+        let own = || self.tallied.map_or_else(held, |count| count.own);
+        self.worker_concurrency.map_or(usize::MAX, |limit| limit.saturating_sub(own()))
     }
 
     /// The jobs whose leases have ended and whose slots are in this worker's way, its own first.
@@ -137,6 +182,7 @@ impl Slots {
         self.held
             .iter()
             .filter_map(|slot| slot.lease_until)
+            .chain(self.tallied.map(|count| count.recount_at))
             .filter(|&until| until > now)
             .min()
             .unwrap_or(Time::NEVER)
@@ -146,8 +192,13 @@ impl Slots {
         self.held.retain(|slot| slot.receipt.id != job);
     }
 
-    /// Stores slots for these claims, and deletes the spent ones.
-    pub fn take(&self, receipts: &[Receipt]) {
+    pub(super) fn delete_spent(&self) {
+        DELETE.run(Latest, &[&self.queue.name, &self.spent]);
+    }
+
+    /// Stores slots for these claims, whose leases last `until` then, and deletes the spent ones.
+    pub fn take(&self, receipts: &[Receipt], until: Time) {
+        tally::take(&self.queue, self.made_for, &self.worker, receipts, until);
         let queue = &self.queue.name;
         let mut spent = self.spent.clone();
         // The adoption is incomplete while others may still claim without slots, or if a rollback
@@ -229,6 +280,8 @@ mod tests {
         };
         let slots = Slots {
             queue: QueueKey::new(Installation { database: 1, table: 1 }, Text::default()),
+            made_for: (1, 1),
+            tallied: None,
             concurrency: Some(4),
             worker_concurrency: None,
             worker: b"me"[..].into(),

@@ -35,7 +35,7 @@ statements! {
 }
 
 /// How many indexes `sql/install/10_tables.sql` gives the job table.
-pub const OWN_INDEXES: usize = 5;
+pub const OWN_INDEXES: usize = 6;
 const MOST_CAUSE_CHARACTERS: usize = 1000;
 
 /// The ids of the jobs that did not get their change.

@@ -8,12 +8,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use super::lane_scan::{LaneScan, Reader};
+use super::lanes;
 use super::request::{Claimed, Request};
-use super::{lanes, scan_window};
 use crate::flow::groups;
 use crate::flow::limits::Admission;
+use crate::job::lane_sql::span_scan;
 use crate::job::receipt::Receipt;
-use crate::job::{Change, Failure, Shelf, aside, lane_sql, lock, write};
+use crate::job::{Change, Failure, Shelf, aside, lock, write};
 use crate::pg::extension::Table;
 use crate::pg::record::record;
 use crate::pg::row_lock::{RowId, RowLocker};
@@ -21,8 +23,10 @@ use crate::pg::spi::{Snapshot, statements};
 use crate::pg::value::{Tid, Value};
 use crate::pg::varlena::{Json, LazyText};
 use crate::pg::{self, clock};
-use crate::shared::lane::{Key, LaneId, Span, UnindexedLeases};
+use crate::shared::group_floors::GroupFloor;
+use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
+use crate::shared::spans::{self, Spans};
 use crate::text::Text;
 use crate::time::Time;
 use crate::txn::{self, scan};
@@ -50,10 +54,12 @@ const LEASE: &str = "
     SET attempt = attempt + 1, lease_until = $2, worker = $3,
         token = CASE WHEN reply_to IS NULL THEN $4 ELSE $5 END";
 
-statements! {
+span_scan! {
     /// Read until enough jobs are locked; `RowLocker::try_lock` is its SKIP LOCKED.
-    SCAN = "SELECT", Candidate::columns(), "FROM queue_ext.job WHERE", lane_sql::in_span(),
-        "ORDER BY due_at, id";
+    SCAN = Candidate::columns()
+}
+
+statements! {
     LEASED = "SELECT priority,", Candidate::columns(), "FROM queue_ext.job WHERE id = $1";
     LEASE_ONE = LEASE, "WHERE ctid = $1";
     LEASE_MANY = LEASE, "WHERE ctid = ANY ($1)";
@@ -65,6 +71,7 @@ pub struct Taken {
     pub must_commit: bool,
     /// The earliest time at which a job that was passed over can be claimed.
     pub due: Time,
+    pub lease_until: Time,
 }
 
 /// Takes as many jobs as the admission has room for, and gives each to `hand_out`.
@@ -74,20 +81,21 @@ pub fn take(
     admission: &Admission,
     hand_out: &mut dyn FnMut(Claimed),
 ) -> Taken {
-    let lease = request.lease.unwrap_or(admission.settings.lease);
+    let lease_until =
+        clock::after(admission.now, request.lease.unwrap_or(admission.settings.lease));
     let mut batch = Batch {
         queue,
         request,
         admission,
         hand_out,
         token: (pg::random() as i64 & !1) | i64::from(admission.settings.keeps_done_jobs()),
-        lease_until: clock::after(admission.now, lease),
-        taken: Taken { receipts: Vec::new(), must_commit: false, due: Time::NEVER },
+        taken: Taken { receipts: Vec::new(), must_commit: false, due: Time::NEVER, lease_until },
         waiting: Vec::new(),
+        locked_in_lane: Spans::NONE,
         general: BTreeMap::new(),
         may_be_refused: false,
         handed_out: 0,
-        groups_fallen_due: BTreeSet::new(),
+        groups_fallen_due: BTreeMap::new(),
     };
     batch.take_from_lanes();
     let groups = std::mem::take(&mut batch.groups_fallen_due);
@@ -103,10 +111,11 @@ struct Batch<'a> {
     admission: &'a Admission,
     hand_out: &'a mut dyn FnMut(Claimed),
     token: i64,
-    lease_until: Time,
     taken: Taken,
     /// Waiting jobs that are locked, and still to be leased.
     waiting: Vec<Tid>,
+    /// Where those of the lane that is being scanned are.
+    locked_in_lane: Spans<Key, 3>,
     /// The locked jobs for the general path, by id, each with its new token or else to be marked dead.
     general: BTreeMap<i64, Option<i64>>,
     /// Whether even a waiting job's lease can be refused.
@@ -114,18 +123,28 @@ struct Batch<'a> {
     /// How many of the receipts taken have gone to the caller.
     handed_out: usize,
     /// The loose groups in which a delayed job has fallen due, and needs a turn.
-    groups_fallen_due: BTreeSet<Text>,
+    groups_fallen_due: BTreeMap<Text, GroupFloor>,
 }
 
-/// What the scan of one lane has found so far.
-struct LaneScan {
-    lane: LaneId,
-    /// Whether to go on to the first job that is not needed, so that the floor can be raised to it.
-    looks_ahead: bool,
-    /// The waiting jobs that it locked.
-    locked: Option<Span>,
-    /// The running jobs that it passed over.
-    running: Option<UnindexedLeases>,
+impl Reader for Batch<'_> {
+    fn read(&mut self, span: Span, scan: &mut LaneScan) -> ControlFlow<Key> {
+        let mut flow = Continue(());
+        RowLocker::with(Table::Job.relation(), |locker| {
+            self.may_be_refused = locker.may_refuse_changes(aside::OWN_INDEXES);
+            SCAN.scan(Snapshot::Transaction, (scan.queue, scan.lane), span, |row| {
+                let job = Candidate::read(row);
+                flow = self.examine(&job, locker, scan);
+                // The span's last job need not be followed by a look at the next entry.
+                let is_last = span.last == Key { at: job.due_at, id: job.id };
+                if flow.is_break() || is_last { Break(()) } else { Continue(()) }
+            });
+        });
+        flow
+    }
+
+    fn wants_more(&self) -> bool {
+        self.room() > 0
+    }
 }
 
 impl Batch<'_> {
@@ -161,31 +180,14 @@ impl Batch<'_> {
 
     fn scan_lane(&mut self, lane: LaneId) {
         let (queue, now) = (self.queue, self.admission.now);
-        let (route, looks_ahead) = scan::begin(queue, lane, now);
-        let mut found = LaneScan { lane, looks_ahead, locked: None, running: None };
-        let mut stopped_at = None;
-        RowLocker::with(Table::Job.relation(), |locker| {
-            self.may_be_refused = locker.may_refuse_changes(aside::OWN_INDEXES);
-            for Span { first, last } in scan_window::split(route, now).0.into_iter().flatten() {
-                if stopped_at.is_none() {
-                    SCAN.scan(
-                        Snapshot::Transaction,
-                        &[&queue.name, &lane.priority, &lane.bucket, &first.at, &first.id, &last],
-                        |row| {
-                            self.examine(&Candidate::read(row), locker, &mut found)
-                                .map_break(|key| stopped_at = Some(key))
-                        },
-                    );
-                }
-            }
-        });
-        let reached = stopped_at.unwrap_or(Key::END);
-        scan::end(reached, found.running, now);
-        scan_window::learn(route.start(), reached, now);
-        if let Some(span) = found.locked {
-            let leases = UnindexedLeases { span, until: self.lease_until };
-            txn::with(|txn| txn.running(queue, lane, leases));
+        let reached = LaneScan::begin(queue, lane, now).run(self, self.request.will_wait);
+        if reached.at > now {
+            self.taken.due = self.taken.due.min(reached.at);
         }
+        let locked = std::mem::take(&mut self.locked_in_lane);
+        txn::with(|txn| {
+            locked.iter().for_each(|it| txn.running(queue, lane, it, self.taken.lease_until))
+        });
     }
 
     /// Takes the job or passes it over, or breaks with the first key that was not dealt with.
@@ -197,7 +199,6 @@ impl Batch<'_> {
     ) -> ControlFlow<Key> {
         let (now, key) = (self.admission.now, Key { at: job.due_at, id: job.id });
         if key.at > now {
-            self.taken.due = self.taken.due.min(key.at);
             return Break(key);
         }
         let max_attempts = job.max_attempts.unwrap_or(self.admission.settings.max_attempts);
@@ -214,7 +215,7 @@ impl Batch<'_> {
             let until = retry_at.unwrap_or(until);
             if until > now {
                 self.taken.due = self.taken.due.min(until);
-                UnindexedLeases { span: Span::of(key), until }.add_to(&mut found.running);
+                found.running.add(Span::of(key), until);
                 return Continue(());
             }
         }
@@ -222,7 +223,10 @@ impl Batch<'_> {
             return Break(key);
         }
         if job.shelf == Shelf::Sleeping {
-            self.groups_fallen_due.extend(job.group_key.map(|key| key.bytes().into()));
+            if let Some(key) = job.group_key {
+                let group = self.groups_fallen_due.entry(key.bytes().into()).or_default();
+                group.waiting.add(spans::Span::of(job.id));
+            }
             return Continue(());
         }
         if !locker.try_lock(job.row_id) {
@@ -238,7 +242,7 @@ impl Batch<'_> {
         let receipt = self.receipt_for(job);
         if is_plain {
             self.waiting.push(job.row_id.tid);
-            Span::of(key).add_to(&mut found.locked);
+            self.locked_in_lane.add(Span::of(key));
         } else {
             self.general.insert(job.id, Some(receipt.token));
         }
@@ -246,7 +250,7 @@ impl Batch<'_> {
             self.hand_out(job, receipt, job.attempt + 1, found.lane.priority);
         }
         self.taken.receipts.push(receipt);
-        if self.room() > 0 || found.looks_ahead { Continue(()) } else { Break(key) }
+        if self.room() > 0 || found.has_ticket { Continue(()) } else { Break(key) }
     }
 
     fn hand_out(&mut self, job: &Candidate, receipt: Receipt, attempt: i32, priority: i16) {
@@ -260,7 +264,7 @@ impl Batch<'_> {
             queue: self.queue,
             priority,
             group_key: job.group_key,
-            lease_until: self.lease_until,
+            lease_until: self.taken.lease_until,
         });
     }
 
@@ -293,7 +297,7 @@ impl Batch<'_> {
                 Some(token) => {
                     let worker = self.request.worker.clone();
                     let failure = job.has_lease().then(|| Failure::of_lapsed(&job));
-                    Change::Claim { failure, worker, token, until: self.lease_until }
+                    Change::Claim { failure, worker, token, until: self.taken.lease_until }
                 }
                 None => Change::Dead(Failure::of_lapsed(&job)),
             };
@@ -315,7 +319,13 @@ impl Batch<'_> {
             };
             let leased = statement.run(
                 Snapshot::Latest,
-                &[rows, &self.lease_until, &self.request.worker, &self.token, &(self.token | 1)],
+                &[
+                    rows,
+                    &self.taken.lease_until,
+                    &self.request.worker,
+                    &self.token,
+                    &(self.token | 1),
+                ],
             );
             write::check_written(leased, tids.len());
             txn::with(|txn| txn.hints().queue(self.queue).counts.claimed += tids.len() as i64);

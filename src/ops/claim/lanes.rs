@@ -5,7 +5,8 @@ use std::iter::successors;
 
 use crate::job::lane_sql;
 use crate::pg;
-use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::spi::Snapshot::{self, Latest, WithDead};
+use crate::pg::spi::statements;
 use crate::shared;
 use crate::shared::lane::{Key, LaneId};
 use crate::shared::queue_key::QueueKey;
@@ -18,6 +19,9 @@ statements! {
         WHERE (priority, bucket) > ($2, $3) AND", lane_sql::in_queue(), "
         ORDER BY priority, bucket, due_at, id LIMIT 1";
 }
+
+/// A listing tells shared memory of so many lanes at a time.
+const LANES_IN_A_STEP: usize = 256;
 
 thread_local! {
     /// Counts this connection's claims, from a random start, to spread them over the buckets.
@@ -32,7 +36,7 @@ pub fn next_priority(queue: &QueueKey, after: LaneId, now: Time) -> Vec<LaneId> 
             list_in_shared_memory(queue, now).and_then(|()| scan::due_lanes(queue, after, now))
         })
         .unwrap_or_else(|| {
-            let mut lanes = heads(queue, after).map(|(lane, _)| lane).peekable();
+            let mut lanes = heads(queue, after, Latest).map(|(lane, _)| lane).peekable();
             let priority = lanes.peek().map(|lane| lane.priority);
             lanes.take_while(|lane| Some(lane.priority) == priority).collect()
         });
@@ -44,9 +48,13 @@ pub fn next_priority(queue: &QueueKey, after: LaneId, now: Time) -> Vec<LaneId> 
 }
 
 /// Each lane beyond `after` with its first key, from the index.
-fn heads(queue: &QueueKey, after: LaneId) -> impl Iterator<Item = (LaneId, Key)> {
-    let next = |after: LaneId| {
-        NEXT_LANE.first(Latest, &[&queue.name, &after.priority, &after.bucket], |row| {
+fn heads(
+    queue: &QueueKey,
+    after: LaneId,
+    snapshot: Snapshot,
+) -> impl Iterator<Item = (LaneId, Key)> {
+    let next = move |after: LaneId| {
+        NEXT_LANE.first(snapshot, &[&queue.name, &after.priority, &after.bucket], |row| {
             (
                 LaneId { priority: row.get(), bucket: row.get() },
                 Key { at: row.get(), id: row.get() },
@@ -56,8 +64,20 @@ fn heads(queue: &QueueKey, after: LaneId) -> impl Iterator<Item = (LaneId, Key)>
     successors(next(after), move |&(lane, _)| next(lane))
 }
 
+/// It takes dead entries for jobs, so that it need not pass them. Each step is kept if a timeout ends
+/// the next.
 fn list_in_shared_memory(queue: &QueueKey, now: Time) -> Option<()> {
-    let generation = shared::with(|memory| memory.registry.begin_listing(queue, now))??;
-    let heads: Vec<_> = heads(queue, LaneId::BEFORE_ALL).collect();
-    shared::with(|memory| memory.registry.end_listing(queue, generation, &heads, now))
+    let mut began = None;
+    loop {
+        let (generation, after) =
+            shared::with(|memory| memory.registry.begin_listing(queue, now))??;
+        if after == LaneId::AFTER_ALL || *began.get_or_insert(generation) != generation {
+            return Some(());
+        }
+        let heads: Vec<_> = heads(queue, after, WithDead).take(LANES_IN_A_STEP).collect();
+        let through = heads.get(LANES_IN_A_STEP - 1).map_or(LaneId::AFTER_ALL, |&(lane, _)| lane);
+        shared::with(|memory| {
+            memory.registry.end_listing(queue, generation, (&heads, through), now)
+        });
+    }
 }

@@ -1,6 +1,7 @@
 //! Claiming jobs: scan the queue's lanes in order, lock what is due, and lease it in one UPDATE.
 
 mod batch;
+mod lane_scan;
 mod lanes;
 mod queues;
 mod request;

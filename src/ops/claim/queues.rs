@@ -2,10 +2,11 @@
 
 use super::batch::{self, Taken};
 use super::request::{Claimed, Request};
-use crate::flow::leftovers;
 use crate::flow::limits::Admission;
+use crate::flow::{dedupe, leftovers};
 use crate::shared;
 use crate::time::Time;
+use crate::txn::commit_work::Adoption;
 use crate::txn::prepared;
 
 #[derive(Default)]
@@ -23,6 +24,7 @@ pub struct Outcome {
 
 pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
     prepared::resolve();
+    dedupe::refile();
     let mut outcome = Outcome::default();
     for queue in &request.queues {
         let wanted = request.n - outcome.claimed;
@@ -30,7 +32,7 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
             break;
         }
         let admission = Admission::for_claim(queue, &request.worker, wanted, request.grace());
-        let Taken { receipts, must_commit, mut due } =
+        let Taken { receipts, must_commit, mut due, lease_until } =
             batch::take(queue, request, &admission, hand_out);
 
         if request.will_wait {
@@ -42,13 +44,13 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
         outcome.must_commit |= must_commit || admission.must_commit;
         outcome.is_at_own_limit |= admission.is_at_own_limit();
         outcome.due_times.push(due);
-        admission.close(&receipts);
+        admission.close(&receipts, lease_until);
     }
     if outcome.claimed < request.n
         && !shared::exists()
-        && leftovers::adopt_at_commit(leftovers::BATCH) > 0
+        && leftovers::adopt_at_commit(Adoption::Batch) > 0
     {
-        outcome.adopts_leftovers = leftovers::has_dependencies();
+        outcome.adopts_leftovers = leftovers::of_dependencies().size() > 0;
     }
     outcome
 }

@@ -7,7 +7,8 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use crate::shared::lane::{Key, Route, Span};
+use crate::shared::lane::{Key, Span};
+use crate::shared::spans::Point;
 use crate::time::Time;
 
 const MARGIN: u32 = 4;
@@ -18,22 +19,22 @@ thread_local! {
 }
 
 /// The same keys, split after the likely stretch where that may save work.
-pub fn split(route: Route, now: Time) -> Route {
-    let [Some(Span { first, last: Time::NEVER }), None] = route.0 else {
-        return route;
+pub fn split(span: Span) -> impl Iterator<Item = Span> {
+    let end = span.first.at + WINDOW.get().saturating_mul(MARGIN);
+    let parts = if span.first == Key::START || end >= span.last.at {
+        [Some(span), None]
+    } else {
+        let first = Span { last: Key::last_at(end), ..span };
+        [Some(first), Some(Span { first: Key::first_after(end), ..span })]
     };
-    let last = first.at + WINDOW.get().saturating_mul(MARGIN);
-    if first == Key::START || last >= now {
-        return route;
-    }
-    let rest = Key { at: last + Duration::from_micros(1), id: i64::MIN };
-    Route([Some(Span { first, last }), Some(Span::from(rest))])
+    parts.into_iter().flatten()
 }
 
-pub fn learn(start: Key, reached: Key, now: Time) {
+/// A scan that began at `start` needed the keys up to the time `reached`.
+pub fn learn(start: Key, reached: Time) {
     if start != Key::START {
         let faded =
             Some(WINDOW.get()).filter(|&old| old != Duration::MAX).map(|old| old - old / 16);
-        WINDOW.set(reached.at.min(now).since(start.at).max(faded.unwrap_or_default()));
+        WINDOW.set(reached.since(start.at).max(faded.unwrap_or_default()));
     }
 }

@@ -1,0 +1,202 @@
+//! Turns in one group. Only a job that has its turn is queued in a lane; the others are parked.
+//!
+//! Settling a group needs no history: it reads who has a turn, and gives the free ones to the
+//! lowest ids. The caller holds a lock that keeps others from doing the same.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use crate::flow::leftovers;
+use crate::job::settings::{self, GroupOrder};
+use crate::job::{Change, Job, LockedJob, Shelf, aside, lock};
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::shared;
+use crate::shared::cache::{Stamp, Subject};
+use crate::shared::group_floors::GroupFloor;
+use crate::shared::queue_key::QueueKey;
+use crate::shared::spans::{Span, Spans};
+use crate::text::Text;
+use crate::time::Time;
+
+statements! {
+    MEMBERS = "SELECT", Job::columns(), "FROM queue_ext.job
+        WHERE queue = $1 AND group_key = $2 AND turn = $3 AND id BETWEEN $4 AND $5 ORDER BY id";
+}
+
+/// A loose group that has to pass over more delayed or blocked jobs than this forgets them. Each
+/// asks for its turn again when it is woken or unblocked, which may be a moment after it is due.
+const MOST_PASSED: usize = 32;
+
+/// Where the group's jobs are: as shared memory has it, with the `ids` that it lacks.
+pub(super) fn floor(
+    queue: &QueueKey,
+    key: &Text,
+    subject: Subject,
+    ids: &GroupFloor,
+    leftovers_from: Option<Time>,
+) -> (Option<Stamp>, GroupFloor) {
+    let (stamp, known) = shared::with(|memory| memory.group_floors.get(subject)).unzip();
+    let Some(mut floor) = known.flatten() else { return (stamp, GroupFloor::UNKNOWN) };
+    floor.add(ids);
+    leftovers_from.inspect(|&from| leftovers::add_group(queue, key, from, &mut floor));
+    (stamp, floor)
+}
+
+pub(super) struct Group<'a> {
+    queue: &'a QueueKey,
+    key: &'a Text,
+    now: Time,
+    is_strict: bool,
+    /// Where the group's jobs are once it is settled.
+    pub floor: GroupFloor,
+    /// Locked, and still to be written.
+    changes: Vec<(LockedJob, Change<'static>)>,
+    pub turns_given: usize,
+    pub has_changed: bool,
+    /// False if a job that had to move was locked, or could not be written.
+    pub is_complete: bool,
+}
+
+impl<'a> Group<'a> {
+    pub fn settle(
+        queue: &'a QueueKey,
+        key: &'a Text,
+        floor: GroupFloor,
+        most_turns: usize,
+        now: Time,
+    ) -> Self {
+        let settings = settings::of(queue);
+        let is_strict = settings.group_order == GroupOrder::Strict;
+        let mut group = Self {
+            queue,
+            key,
+            now,
+            is_strict,
+            floor: if is_strict && floor.is_for_loose_order { GroupFloor::UNKNOWN } else { floor },
+            changes: Vec::new(),
+            turns_given: 0,
+            has_changed: false,
+            is_complete: true,
+        };
+        let taken = group.take_back_turns(settings.group_concurrency);
+        // A job that could not step back still has its turn.
+        let taken = taken + group.write();
+        if taken < settings.group_concurrency {
+            group.give_turns(most_turns.min(settings.group_concurrency - taken));
+            group.write();
+        }
+        group
+    }
+
+    /// Returns how many jobs were passed over. After any refusal a turn may be free, so the group
+    /// has to be settled again.
+    fn write(&mut self) -> usize {
+        let refused = aside::write_all(self.changes.drain(..));
+        self.is_complete &= refused.count() == 0;
+        for &id in &refused.passed_over {
+            self.floor.holding.add(Span::of(id));
+            self.floor.waiting.add(Span::of(id));
+        }
+        refused.passed_over.len()
+    }
+
+    /// Returns the id at which `visit` broke.
+    fn members(
+        &self,
+        turn: bool,
+        ids: Spans<i64, 2>,
+        mut visit: impl FnMut(Job) -> ControlFlow<()>,
+    ) -> Option<i64> {
+        ids.iter().find_map(|Span { first, last }| {
+            let mut stopped_at = None;
+            MEMBERS.scan(Latest, &[&self.queue.name, self.key, &turn, &first, &last], |row| {
+                let job = Job::read(row);
+                let id = job.id;
+                visit(job).map_break(|()| stopped_at = Some(id))
+            });
+            stopped_at
+        })
+    }
+
+    /// Parks the jobs that have a turn and should not, and returns how many still have one.
+    fn take_back_turns(&mut self, concurrency: usize) -> usize {
+        let mut holders = Vec::new();
+        self.members(true, self.floor.holding, |job| {
+            holders.push(job);
+            Continue(())
+        });
+        holders.retain(|job| job.has_lease() || self.is_due_for_turn(job) || !self.step_back(job));
+        // After `group_concurrency` was lowered. One that is locked may be running: park another.
+        for place in (0..holders.len()).rev() {
+            if holders.len() > concurrency
+                && !holders[place].has_lease()
+                && self.step_back(&holders[place])
+            {
+                holders.remove(place);
+            }
+        }
+        self.floor.holding = Spans::NONE;
+        holders.iter().for_each(|job| self.floor.holding.add(Span::of(job.id)));
+        holders.len()
+    }
+
+    fn is_due_for_turn(&self, job: &Job) -> bool {
+        self.is_strict || job.run_at <= self.now
+    }
+
+    /// Leaves a job without a turn: asleep until it is due for one, or else parked.
+    fn step_back(&mut self, job: &Job) -> bool {
+        self.floor.waiting.add(Span::of(job.id));
+        self.change(job, if self.is_due_for_turn(job) { Change::Park } else { Change::Sleep })
+    }
+
+    fn give_turns(&mut self, mut free: usize) {
+        let (mut next_in_line, mut not_due) = (Vec::new(), Vec::new());
+        let (mut passed, mut passed_ids) = (0, Spans::<i64, 2>::NONE);
+        let stopped_at = self.members(false, self.floor.waiting, |job| {
+            if free == 0 {
+                return Break(());
+            }
+            let (is_blocked, is_due) = (job.shelf == Shelf::Blocked, self.is_due_for_turn(&job));
+            if is_blocked || !is_due {
+                passed += 1;
+                passed_ids.add(Span::of(job.id));
+            }
+            // In a strict group a blocked job holds its place in line, though not yet a turn.
+            free -= usize::from(is_due && (self.is_strict || !is_blocked));
+            match job.shelf {
+                Shelf::Blocked => {}
+                _ if is_due => next_in_line.push(job),
+                Shelf::Parked => not_due.push(job),
+                _ => {}
+            }
+            Continue(())
+        });
+
+        self.floor.waiting.remove_below(stopped_at.unwrap_or(i64::MAX));
+        if self.is_strict || passed <= MOST_PASSED {
+            self.floor.waiting.add_all(&passed_ids);
+        } else {
+            self.floor.is_for_loose_order = true;
+        }
+        for job in next_in_line {
+            let given = self.change(&job, Change::GiveTurn { now: self.now });
+            let ids = if given { &mut self.floor.holding } else { &mut self.floor.waiting };
+            ids.add(Span::of(job.id));
+            self.turns_given += usize::from(given);
+        }
+        for job in not_due {
+            if !self.change(&job, Change::Sleep) {
+                self.floor.waiting.add(Span::of(job.id));
+            }
+        }
+    }
+
+    /// Locks the job for a change, or returns false if another transaction holds it or it is set aside.
+    fn change(&mut self, job: &Job, change: Change<'static>) -> bool {
+        let locked = !aside::list::is_resting(job.id, self.now)
+            && lock::try_lock(job).map(|job| self.changes.push((job, change))).is_some();
+        self.has_changed |= locked;
+        self.is_complete &= locked;
+        locked
+    }
+}

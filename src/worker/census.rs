@@ -1,0 +1,73 @@
+//! One pass over the jobs, to tell the lanes of the receipts that are out from before a restart or
+//! a restore. `shared/census.rs` says what it is for.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::budget::{Budget, Progress};
+use super::slow_walk;
+use crate::job::{Job, claimed, queue};
+use crate::pg::clock;
+use crate::pg::extension::Table;
+use crate::pg::row_lock::{RowId, RowLocker, Version};
+use crate::pg::spi::Snapshot::{Latest, WithDead};
+use crate::pg::spi::statements;
+use crate::shared;
+use crate::shared::lane::UnindexedLeases;
+use crate::shared::queue_key::Installation;
+use crate::time::Time;
+
+statements! {
+    PREPARED: whole_table =
+        "SELECT FROM pg_prepared_xacts WHERE database = current_database() LIMIT 1";
+    AFTER = "SELECT id,", claimed::IS_UNINDEXED, ", tableoid, ctid,", Job::columns(),
+        "FROM queue_ext.job WHERE id > $1 ORDER BY id";
+}
+
+const REST_FACTOR: u32 = 9;
+
+pub fn go_on(budget: Budget) -> Progress {
+    slow_walk::batch(
+        |throttle| &mut throttle.census_at,
+        |took| took * REST_FACTOR,
+        || count_some(queue::installation(), budget),
+    )
+}
+
+fn count_some(installation: Installation, budget: Budget) -> Progress {
+    let place = || shared::with(|memory| Some(memory.registry.censuses.get(installation)?.after))?;
+    if place().is_none() {
+        shared::with(|memory| memory.registry.censuses.begin(installation));
+        // Nobody may be there to tell the lanes of its claims when it ends.
+        if PREPARED.run(Latest, &[]) > 0 {
+            shared::with(|memory| memory.registry.censuses.void(installation));
+        }
+    }
+    let Some(Some(start)) = place() else { return Progress::NOTHING };
+
+    let (mut looks, mut after) = (0, None);
+    RowLocker::with(Table::Job.relation(), |locker| {
+        AFTER.scan(WithDead, &[&start], |row| {
+            let (id, is_unindexed, row_id): (i64, bool, RowId) = (row.get(), row.get(), row.get());
+            // Not between two versions of one job.
+            if after.is_some_and(|last| last < id)
+                && budget.is_spent(looks / slow_walk::LOOKS_PER_ROW)
+            {
+                return Break(());
+            }
+            if is_unindexed && locker.version(row_id) != Version::Dead {
+                tell_lane(&Job::read(row));
+            }
+            (looks, after) = (looks + 1, Some(id));
+            Continue(())
+        });
+    });
+    let after = after.filter(|_| budget.is_spent(looks / slow_walk::LOOKS_PER_ROW));
+    shared::with(|memory| memory.registry.censuses.get(installation).map(|it| it.after = after));
+    Progress { count: 0, next: if after.is_some() { Time::DAWN } else { Time::NEVER } }
+}
+
+fn tell_lane(job: &Job) {
+    let (mut leases, now) = (UnindexedLeases::NONE, clock::now());
+    leases.add(job.span(), job.lease_until.unwrap_or(Time::NEVER));
+    shared::with(|memory| memory.add_leases(&job.queue, job.lane(), &leases, now));
+}
