@@ -1,4 +1,4 @@
-"""A changing call in a condition changes exactly the rows that the query chooses, or is refused.
+"""A changing call in a condition or in FROM changes exactly the chosen rows, or is refused.
 
 Job n has the id n, the group `n % 10` and the payload `-n`. Each shape deletes jobs.
 """
@@ -11,12 +11,15 @@ from harness import Queue
 JOBS = range(1, 101)
 ALL, NONE, FIRST, LAST = set(JOBS), set[int](), {1, 2}, {99, 100}
 CHURNED = {n for n in JOBS if n % 10 == 3}
+#: The first of each group, which are all that can be claimed.
+HEADS = set(range(1, 11))
 
 SETUP = """
     SELECT queue_push(to_jsonb(-n), group_key => (n % 10)::text) FROM generate_series(1, 100) n;
     CREATE TABLE churned AS SELECT '3' AS k;
     CREATE TABLE mine AS SELECT id AS job, group_key AS k, false AS seen FROM queue_jobs;
     ALTER TABLE mine ADD PRIMARY KEY (job);
+    CREATE TABLE queues AS SELECT 'default' AS name UNION ALL SELECT 'empty';
     CREATE VIEW deleting AS SELECT id, group_key, payload FROM queue_jobs WHERE queue_delete(id);
     CREATE VIEW deleted AS SELECT id, group_key, payload, queue_delete(id) AS gone FROM queue_jobs;
     CREATE VIEW churned_jobs AS SELECT j.* FROM queue_jobs j JOIN churned ON k = group_key;
@@ -30,6 +33,8 @@ GO = "queue_delete(id)"
 JOB = "SELECT id FROM queue_jobs WHERE"
 IS_CHURNED = "group_key IN (SELECT k FROM churned)"
 WITH = f"WITH gone AS (SELECT * FROM queue_jobs WHERE {GO})"
+EACH = "queue_jobs j CROSS JOIN queue_delete(j.id) gone"
+CLAIMS = "queues, LATERAL queue_claim('w', 10, queue => name) c"
 
 #: These work under any plan.
 SAFE = {
@@ -53,6 +58,14 @@ SAFE = {
     f"SELECT queue, count(*) FROM queue_jobs WHERE id <= 2 AND {GO} GROUP BY 1": FIRST,
     f"SELECT count(*) FILTER (WHERE group_key = '3' AND {GO}) FROM queue_jobs": CHURNED,
     f"SELECT DISTINCT group_key FROM queue_jobs WHERE id <= 2 AND {GO}": FIRST,
+    f"SELECT DISTINCT queue, id FROM queue_jobs WHERE queue = 'default' AND id < 3 AND {GO}": FIRST,
+    f"SELECT DISTINCT state, payload FROM queue_jobs WHERE state = 'ready' AND id < 3 AND {GO}": (
+        FIRST
+    ),
+    f"SELECT DISTINCT 1, payload FROM queue_jobs WHERE id <= 2 AND {GO}": FIRST,
+    "SELECT DISTINCT k, job FROM mine WHERE k = '3' AND queue_delete(job)": CHURNED,
+    "SELECT DISTINCT job, k FROM mine WHERE job = 1 AND queue_delete(job)": {1},
+    f"SELECT min(id), count(*) FROM queue_jobs WHERE id <= 2 AND {GO}": FIRST,
     f"SELECT rank() OVER (ORDER BY payload) FROM queue_jobs WHERE id <= 2 AND {GO}": FIRST,
     "SELECT FROM mine GROUP BY k HAVING queue_delete(min(job)) AND min(job) <= 2": FIRST,
     f"SELECT FROM queue_jobs LEFT JOIN churned ON k = group_key WHERE id <= 2 AND {GO}": FIRST,
@@ -71,6 +84,32 @@ SAFE = {
     f"SELECT queue_delete_many(ARRAY({JOB} {IS_CHURNED}))": CHURNED,
     f"""WITH s AS (SELECT id, {GO} AS gone FROM queue_jobs WHERE id <= 2)
         UPDATE mine SET seen = gone FROM s WHERE job = id""": FIRST,
+    # Calls in FROM.
+    f"SELECT FROM {EACH} WHERE group_key = '3' ORDER BY payload": CHURNED,
+    f"SELECT count(*) FROM {EACH} WHERE group_key = '3' LIMIT 1": CHURNED,
+    f"SELECT DISTINCT queue, payload FROM {EACH} WHERE queue = 'default' AND id <= 2": FIRST,
+    f"SELECT FROM {EACH} WHERE id <= 2 ORDER BY gone LIMIT 1": FIRST,
+    f"SELECT FROM {EACH} WHERE id <= 2 AND (gone OR group_key = '')": FIRST,
+    f"SELECT FROM {EACH} LEFT JOIN churned ON k = group_key WHERE id <= 2": FIRST,
+    f"SELECT FROM {EACH}, churned, generate_series(1, j.id) WHERE id <= 2": FIRST,
+    f"SELECT FROM {EACH}, LATERAL (SELECT count(*) FROM mine WHERE job < id) n WHERE id < 3": FIRST,
+    f"SELECT FROM (SELECT id FROM queue_jobs ORDER BY payload LIMIT 2) s, {GO}": LAST,
+    f"SELECT FROM ({JOB} {IS_CHURNED} OFFSET 0) s, {GO}": CHURNED,
+    f"INSERT INTO mine SELECT id FROM {EACH} WHERE id <= 2 ON CONFLICT DO NOTHING": FIRST,
+    f"""WITH s AS (SELECT id, gone FROM {EACH} WHERE id <= 2)
+        UPDATE mine SET seen = gone FROM s WHERE job = id""": FIRST,
+    "SELECT FROM mine, queue_push(to_jsonb(job)) id WHERE id > 0": NONE,
+    "SELECT FROM mine JOIN churned USING (k), queue_delete(1) ORDER BY job LIMIT 1": {1},
+    f"SELECT {GO} FROM {CLAIMS}": HEADS,
+    f"SELECT {GO} FROM {CLAIMS} WHERE id = 2": {2},
+    f"SELECT {GO} FROM {CLAIMS} JOIN mine ON job = id": HEADS,
+    f"SELECT FROM {CLAIMS}, {GO} ORDER BY name": HEADS,
+    f"""SELECT {GO} FROM queues LEFT JOIN LATERAL queue_claim('w', 10, queue => name) ON true
+        WHERE id IS NOT NULL""": HEADS,
+    f"SELECT FROM queue_claim('w', 10), {GO} ORDER BY payload LIMIT 1": HEADS,
+    f"SELECT FROM queue_claim('w', 10) JOIN mine ON job = id, {GO} ORDER BY k LIMIT 1": HEADS,
+    f"SELECT FROM unnest('{{1, 2}}'::bigint[]) id, {GO} JOIN mine ON true WHERE job = id": FIRST,
+    f"SELECT FROM (VALUES (1), (2)) v (id), {GO} ORDER BY id DESC OFFSET 1": FIRST,
     # Rows that the caller gives.
     "SELECT WHERE queue_delete(1) AND now() IS NOT NULL": {1},
     "SELECT WHERE queue_delete(1) AND now() IS NULL": NONE,
@@ -133,12 +172,31 @@ UNSAFE = {
     f"SELECT DISTINCT group_key FROM queue_jobs WHERE {GO} ORDER BY 1 DESC LIMIT 1": {
         n for n in JOBS if n % 10 == 9
     },
-    f"SELECT DISTINCT ON (group_key) id FROM queue_jobs WHERE {GO} ORDER BY group_key, id": set(
-        range(1, 11)
-    ),
+    f"SELECT DISTINCT ON (group_key) id FROM queue_jobs WHERE {GO} ORDER BY group_key, id": HEADS,
     f"{JOB} {GO} EXCEPT SELECT job FROM mine WHERE job > 2": FIRST,
     f"""SELECT FROM (SELECT row_number() OVER (ORDER BY payload) AS n
                      FROM queue_jobs WHERE {GO}) s WHERE n <= 2""": LAST,
+    """SELECT DISTINCT ON (seen) seen, job FROM mine WHERE NOT seen AND queue_delete(job)
+       ORDER BY seen, job""": {1},
+    """SELECT DISTINCT ON (k) k, job FROM mine WHERE k = '3' AND queue_delete(job)
+       ORDER BY k, job""": {3},
+    """SELECT DISTINCT ON (seen) seen, k FROM mine WHERE job <= 2 AND queue_delete(job)
+       GROUP BY k, seen""": {1},
+    # Calls in FROM.
+    f"SELECT FROM {EACH} ORDER BY payload LIMIT 2": LAST,
+    f"SELECT gone FROM {EACH} ORDER BY payload, gone LIMIT 2": LAST,
+    f"SELECT FROM {EACH} ORDER BY id OFFSET 98": LAST,
+    f"SELECT FROM {EACH} GROUP BY group_key HAVING min(id) = 3": CHURNED,
+    f"SELECT DISTINCT ON (queue) id FROM {EACH} ORDER BY queue, id": {1},
+    f"SELECT FROM (SELECT group_key FROM {EACH} OFFSET 0) s JOIN churned ON k = group_key": CHURNED,
+    f"SELECT FROM (SELECT group_key FROM {EACH} OFFSET 0) s WHERE group_key = '3'": CHURNED,
+    f"""SELECT FROM {EACH} JOIN generate_series(1, 5000) n ON true
+        WHERE n % 1000 = 3 AND group_key = (n % 10)::text OR group_key = '3'""": CHURNED,
+    f"SELECT FROM queue_jobs LEFT JOIN LATERAL {GO} ON group_key = '3'": CHURNED,
+    f"SELECT FROM queue_jobs, LATERAL (SELECT {GO}) s ORDER BY payload LIMIT 2": LAST,
+    "SELECT FROM mine, unnest(ARRAY[job]) id, queue_delete(id) ORDER BY -job LIMIT 2": LAST,
+    f"WITH s AS MATERIALIZED (TABLE queue_jobs) SELECT FROM s, {GO} ORDER BY payload LIMIT 2": LAST,
+    f"WITH s AS (SELECT id FROM {EACH} ORDER BY payload LIMIT 2) TABLE s": LAST,
     # An outer query.
     f"{WITH} SELECT FROM gone WHERE group_key = '3'": CHURNED,
     f"{WITH} SELECT FROM gone JOIN churned ON k = group_key": CHURNED,
@@ -226,6 +284,31 @@ def test_a_bare_limit_and_one_in_the_order_of_an_index_work(q):
     assert len(outcome(q, f"{JOB} {GO} LIMIT 2")) == 2
     assert len(outcome(q, f"{WITH} SELECT FROM gone LIMIT 2")) == 2
     assert outcome(q, f"{JOB} {GO} ORDER BY id DESC LIMIT 2", without=["sort"]) == LAST
+    assert len(outcome(q, f"SELECT FROM {EACH} LIMIT 2")) == 2
+    assert outcome(q, f"SELECT FROM {EACH} ORDER BY id DESC LIMIT 2", without=["sort"]) == LAST
+    assert len(outcome(q, f"SELECT {GO} FROM {CLAIMS} LIMIT 2")) == 2
+
+
+def test_a_call_in_from_is_refused_if_the_planner_puts_a_join_after_it(q):
+    # The join is taken to multiply the rows, so the call is cheaper before it.
+    q.run("INSERT INTO churned SELECT '3' FROM generate_series(1, 500); ANALYZE churned")
+    with pytest.raises(FeatureNotSupported, match="could run for rows") as refusal:
+        q.run("SELECT FROM mine JOIN churned USING (k), queue_delete(job)")
+    assert "in FROM, and a join" in refusal.value.diag.message_detail
+
+
+def test_claims_for_each_row_of_a_table_are_refused_if_a_limit_drops_some(q):
+    assert outcome(q, f"SELECT FROM {CLAIMS} ORDER BY name LIMIT 1") == REFUSED
+
+
+@pytest.mark.parametrize("aggregate", ["min(id)", "max(id)", "min(id), max(id)"])
+def test_min_and_max_are_refused_if_they_would_stop_at_the_first_row(q, aggregate):
+    query = f"SELECT {aggregate} FROM queue_jobs WHERE {GO}"
+    with pytest.raises(FeatureNotSupported, match="would not run for all rows"):
+        q.run(query)
+    assert outcome(q, query, without=["indexscan"]) == ALL
+    assert outcome(q, "SELECT queue_delete(max(job)) FROM mine") == {100}
+    assert outcome(q, f"SELECT ({JOB} {GO} ORDER BY id LIMIT 1)", without=["sort"]) == {1}
 
 
 def test_skip_locked_is_refused(q):

@@ -29,6 +29,10 @@ pub struct Node {
     /// All that a row must pass here, in the order in which it is tried.
     pub conditions: Vec<Expr>,
     pub columns: Vec<Expr>,
+    /// What a nested loop tells its inner side of each outer row, by the number of the parameter.
+    pub parameters: Vec<(i32, Expr)>,
+    /// For a sort, the column that it sorts by first.
+    pub sorted_by: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +51,8 @@ pub enum Kind {
     /// Aggregates all its input into one row.
     Total,
     Limit,
+    /// Stands in for `min` or `max`, and takes only the first row in the order of an index.
+    Extreme,
     /// Passes over rows by a rule other than a condition, which these words of SQL ask for.
     Skip(&'static str),
     Join {
@@ -64,6 +70,10 @@ pub enum Kind {
 pub enum Expr {
     /// With its arguments.
     Call(Function, Vec<Expr>),
+    /// A column of the set that a call in FROM returns, with the call's arguments.
+    OfSet(Function, Vec<Expr>),
+    /// A value from another part of the plan, by its number.
+    Parameter(i32),
     /// A column of the inputs: of only one of them in a join, and with no `index` their whole row.
     Column {
         side: Option<usize>,
@@ -83,4 +93,20 @@ pub enum Expr {
         arguments: Vec<Expr>,
     },
     Other(Vec<Expr>),
+}
+
+impl Expr {
+    /// The expressions directly below it.
+    pub fn parts(&self) -> impl Iterator<Item = &Expr> {
+        let (filter, parts) = match self {
+            Self::Column { .. } | Self::Parameter(_) => (None, &[][..]),
+            Self::Aggregate { filter, arguments } => (filter.as_deref(), &arguments[..]),
+            Self::Call(_, parts)
+            | Self::OfSet(_, parts)
+            | Self::And(parts)
+            | Self::Subquery { arguments: parts, .. }
+            | Self::Other(parts) => (None, &parts[..]),
+        };
+        filter.into_iter().chain(parts)
+    }
 }

@@ -2,6 +2,8 @@
 //!
 //! Each function takes part of a finished plan, and casts a node only to what its tag names.
 
+use std::ffi::CStr;
+
 use pgrx::pg_sys::{self, JoinType, List, NodeTag as Tag};
 
 use super::plan::Kind;
@@ -84,12 +86,7 @@ pub(super) unsafe fn kind(plan: *mut pg_sys::Plan, has_conditions: bool) -> Kind
             {
                 Kind::Total
             }
-            Tag::T_Unique
-                if ((*plan.cast::<pg_sys::Unique>()).numCols as usize)
-                    < items::<pg_sys::Node>((*plan).targetlist).count() =>
-            {
-                Kind::Skip("DISTINCT")
-            }
+            Tag::T_Unique if !drops_only_equal_rows(&*plan.cast()) => Kind::Skip("DISTINCT ON"),
             Tag::T_SetOp => Kind::Skip("INTERSECT or EXCEPT"),
             Tag::T_WindowAgg if !(*plan.cast::<pg_sys::WindowAgg>()).runCondition.is_null() => {
                 Kind::Skip("a condition on a window function")
@@ -118,6 +115,85 @@ pub(super) unsafe fn without_from(plan: *mut pg_sys::Plan) -> Kind {
     if unsafe { (*plan).extParam }.is_null() { Kind::Once } else { Kind::Given }
 }
 
+pub(super) unsafe fn sorted_by(plan: *mut pg_sys::Plan) -> Option<usize> {
+    // SAFETY: see the top of this file.
+    unsafe { as_sort(plan).filter(|it| it.numCols > 0).map(|it| *it.sortColIdx as usize - 1) }
+}
+
+unsafe fn as_sort<'a>(plan: *mut pg_sys::Plan) -> Option<&'a pg_sys::Sort> {
+    // SAFETY: see the top of this file. An incremental sort begins with a `Sort`.
+    unsafe { matches!((*plan).type_, Tag::T_Sort | Tag::T_IncrementalSort).then(|| &*plan.cast()) }
+}
+
+/// Tells DISTINCT from DISTINCT ON. Neither need compare all its columns, since the planner leaves
+/// out those that cannot differ.
+unsafe fn drops_only_equal_rows(unique: &pg_sys::Unique) -> bool {
+    // SAFETY: see the top of this file. The node has `numCols` keys, and one input.
+    unsafe {
+        let input = unique.plan.lefttree;
+        let is_key =
+            |column| (0..unique.numCols as usize).any(|n| *unique.uniqColIdx.add(n) == column);
+        // A column that DISTINCT or ORDER BY names is marked, and if the sort has no use for it, it
+        // cannot differ. But GROUP BY and windows mark columns too.
+        let trusts_marks =
+            as_sort(input).is_some_and(|sort| sort.numCols == unique.numCols) && !has_groups(input);
+        items::<pg_sys::TargetEntry>(unique.plan.targetlist).map(|it| &*it).all(|column| {
+            is_key(column.resno)
+                || (trusts_marks && column.ressortgroupref != 0)
+                || is_fixed(input, column.resno)
+        })
+    }
+}
+
+unsafe fn has_groups(plan: *mut pg_sys::Plan) -> bool {
+    // SAFETY: see the top of this file.
+    unsafe {
+        std::iter::successors(plan.as_ref(), |plan| plan.lefttree.as_ref())
+            .any(|plan| matches!(plan.type_, Tag::T_Agg | Tag::T_Group | Tag::T_WindowAgg))
+    }
+}
+
+/// Whether a column of the node is a constant, or a condition says that it equals one.
+unsafe fn is_fixed(plan: *mut pg_sys::Plan, column: pg_sys::AttrNumber) -> bool {
+    // SAFETY: see the top of this file. An operator's arguments are expressions.
+    unsafe {
+        let Some(entry) = pg_sys::get_tle_by_resno((*plan).targetlist, column).as_ref() else {
+            return false;
+        };
+        let is_constant =
+            |it| !pg_sys::contain_var_clause(it) && !pg_sys::contain_volatile_functions(it);
+        let value = pg_sys::strip_implicit_coercions(entry.expr.cast());
+        let is_value =
+            |it| pg_sys::equal(pg_sys::strip_implicit_coercions(it).cast(), value.cast());
+        let fixes = |condition: *mut pg_sys::OpExpr| {
+            if (*condition).xpr.type_ != Tag::T_OpExpr {
+                return false;
+            }
+            let [left, right] = items((*condition).args).collect::<Vec<_>>()[..] else {
+                return false;
+            };
+            pg_sys::op_mergejoinable((*condition).opno, pg_sys::exprType(left))
+                && (is_value(left) && is_constant(right) || is_constant(left) && is_value(right))
+        };
+        let of_index = match (*plan).type_ {
+            Tag::T_IndexScan => (*plan.cast::<pg_sys::IndexScan>()).indexqualorig,
+            Tag::T_IndexOnlyScan => (*plan.cast::<pg_sys::IndexOnlyScan>()).indexqual,
+            Tag::T_BitmapHeapScan => (*plan.cast::<pg_sys::BitmapHeapScan>()).bitmapqualorig,
+            _ => std::ptr::null_mut(),
+        };
+        let is_fixed_in_input = || {
+            // These two make no NULL of it, as an outer join or a grouping set may.
+            (as_sort(plan).is_some() || (*plan).type_ == Tag::T_NestLoop)
+                && (*value).type_ == Tag::T_Var
+                && (*value.cast::<pg_sys::Var>()).varno == pg_sys::OUTER_VAR
+                && is_fixed((*plan).lefttree, (*value.cast::<pg_sys::Var>()).varattno)
+        };
+        (*value).type_ == Tag::T_Const
+            || items((*plan).qual).chain(items(of_index)).any(fixes)
+            || is_fixed_in_input()
+    }
+}
+
 unsafe fn limit(limit: &pg_sys::Limit) -> Kind {
     // SAFETY: see the top of this file. An offset is a bigint.
     let has_no_offset = unsafe {
@@ -126,7 +202,14 @@ unsafe fn limit(limit: &pg_sys::Limit) -> Kind {
                 && (*limit.limitOffset.cast::<pg_sys::Const>()).constvalue.value() == 0
         })
     };
+    // SAFETY: a select list holds entries, whose name is NULL or a C string.
+    let is_extreme = unsafe {
+        // The planner gives this name to the one column of the subquery that it makes up.
+        items::<pg_sys::TargetEntry>(limit.plan.targetlist)
+            .any(|it| !(*it).resname.is_null() && CStr::from_ptr((*it).resname) == c"agg_target")
+    };
     match limit.limitOption {
+        _ if is_extreme => Kind::Extreme,
         _ if !has_no_offset => Kind::Skip("OFFSET"),
         // It reads a row to learn that it is no tie.
         pg_sys::LimitOption::LIMIT_OPTION_WITH_TIES => Kind::Skip("WITH TIES"),

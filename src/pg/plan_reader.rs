@@ -6,7 +6,9 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::{self, List, NodeTag as Tag};
 
 use super::plan::{Expr, Function, Node, Plan};
-use super::plan_nodes::{conditions, inputs, items, kind, single_row_functions, without_from};
+use super::plan_nodes::{
+    conditions, inputs, items, kind, single_row_functions, sorted_by, without_from,
+};
 
 /// Reads a plan for the calls of these functions.
 ///
@@ -47,7 +49,21 @@ impl Reader<'_> {
                 inputs: inputs.chain(self.functions_in_from(plan)).collect(),
                 conditions,
                 columns: self.columns(plan),
+                parameters: self.parameters(plan),
+                sorted_by: sorted_by(plan),
             }
+        }
+    }
+
+    unsafe fn parameters(&self, plan: *mut pg_sys::Plan) -> Vec<(i32, Expr)> {
+        // SAFETY: see `Reader`.
+        unsafe {
+            if (*plan).type_ != Tag::T_NestLoop {
+                return vec![];
+            }
+            items::<pg_sys::NestLoopParam>((*plan.cast::<pg_sys::NestLoop>()).nestParams)
+                .map(|it| ((*it).paramno, self.expr((*it).paramval.cast())))
+                .collect()
         }
     }
 
@@ -64,7 +80,14 @@ impl Reader<'_> {
                 },
                 _ => return None,
             };
-            Some(Node { kind: without_from(plan), inputs: vec![], conditions: vec![], columns })
+            Some(Node {
+                kind: without_from(plan),
+                inputs: vec![],
+                conditions: vec![],
+                columns,
+                parameters: vec![],
+                sorted_by: None,
+            })
         }
     }
 
@@ -83,7 +106,11 @@ impl Reader<'_> {
         unsafe {
             let calls = items::<pg_sys::RangeTblFunction>(scan.functions).map(|call| &*call);
             let columns = calls.flat_map(|call| (0..call.funccolcount).map(|_| call.funcexpr));
-            columns.map(|call| Expr::Other(self.parts(call))).collect()
+            let column = |call| match self.expr(call) {
+                Expr::Call(function, arguments) => Expr::OfSet(function, arguments),
+                _ => Expr::Other(self.parts(call)),
+            };
+            columns.map(column).collect()
         }
     }
 
@@ -111,6 +138,12 @@ impl Reader<'_> {
                         side: sides.iter().position(|&side| side == var.varno),
                         index: usize::try_from(var.varattno - 1).ok(),
                     }
+                }
+                Tag::T_Param
+                    if (*node.cast::<pg_sys::Param>()).paramkind
+                        == pg_sys::ParamKind::PARAM_EXEC =>
+                {
+                    Expr::Parameter((*node.cast::<pg_sys::Param>()).paramid)
                 }
                 Tag::T_FuncExpr => match Function((*node.cast::<pg_sys::FuncExpr>()).funcid) {
                     function if self.0.contains(&function) => {
