@@ -4,7 +4,7 @@ import pytest
 
 from harness import Cluster, wait_until
 from harness.subscription import SETTINGS, Subscription
-from pg_test.life.visits import await_visits
+from pg_test.life.visits import await_visits, worker_check
 
 JOBS = "TABLE queue_ext.job ORDER BY id"
 
@@ -41,10 +41,6 @@ def subscribe(server, publisher, subscriber):
 
 def give_chores_their_chance(server, q):
     await_visits(server, q) if server.preload else q.maintain()
-
-
-def worker_check(q):
-    return next(check for check in q.call("health") if check.name == "worker")
 
 
 def test_a_subscriber_syncs_and_does_no_chores(server, publisher, subscriber, subscribe):

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import psycopg
 import pytest
 
-from harness import ROOT, wait_until
+from harness import ROOT
 from pg_test.life.specimen import assert_kept
+from pg_test.life.visits import CALL_WORKER, await_logged_visits, log_visits
 from pg_test.upgrade.checks import stored, update
 from pg_test.upgrade.postgres import EARLIER, LATER, redeclare
 from pg_test.upgrade.releases import VERSION
@@ -105,22 +106,16 @@ def restart(server, q, worker):
     """From here on the log has each message's SQLSTATE, and the end of each visit."""
     server.preload = worker
     server.settings["log_error_verbosity"] = "verbose"
-    q.run(f"ALTER DATABASE {q.db.info.dbname} SET log_min_messages = debug3")
+    log_visits(q)
     return server.restart_with_todays_files(q)
 
 
 def complaints_of_the_worker(server, q):
     """The level and SQLSTATE of each that it has logged, once it has made several visits."""
-
-    def logged(pattern):
-        return re.findall(pattern, server.log())
-
-    def has_visited_often():
-        errors(q, {"call": statement("SELECT queue_ext.call_worker()")})
-        return len(logged(r"queue_ext worker\b.* proc_exit\(0\)")) >= 4
-
-    wait_until(has_visited_often, timeout=60, interval=0.05, message="the worker's visits")
-    return logged(r"queue_ext (?:worker|launcher)\b.*? (WARNING|ERROR|FATAL): +(\w+)")
+    # The call itself may be refused.
+    await_logged_visits(server, lambda: errors(q, {"call": statement(CALL_WORKER)}), count=4)
+    complaint = r"queue_ext (?:worker|launcher)\b.*? (WARNING|ERROR|FATAL): +(\w+)"
+    return re.findall(complaint, server.log())
 
 
 def assert_refusals(raised, remedy):
