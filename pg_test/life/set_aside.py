@@ -1,8 +1,11 @@
 """Making a job impossible to write, and checking that it is reported and can recover."""
 
+from collections.abc import Callable
+from typing import Any
+
 import pytest
 
-from harness import wait_until
+from harness import Queue, wait_until
 
 MARKED_DEAD, PASSED_OVER = "marked dead", "passed over"
 
@@ -10,7 +13,13 @@ MARKED_DEAD, PASSED_OVER = "marked dead", "passed over"
 either_way = pytest.mark.parametrize("when", ["new.shelf <> 'x'", "true"])
 
 
-def refuse(q, job, when="true", event="UPDATE", action="RAISE 'not this one'"):
+def refuse(
+    q: Queue,
+    job: int,
+    when: str = "true",
+    event: str = "UPDATE",
+    action: str = "RAISE 'not this one'",
+) -> None:
     q.run(f"""
         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {action}; END $$;
         CREATE TRIGGER refuse BEFORE {event} ON queue_ext.job FOR EACH ROW
@@ -18,11 +27,11 @@ def refuse(q, job, when="true", event="UPDATE", action="RAISE 'not this one'"):
     """)
 
 
-def chores(q):
+def chores(q: Queue) -> tuple[Any, ...]:
     return q.run("SELECT ok, detail FROM queue_health() WHERE name = 'chores'")[0]
 
 
-def assert_reported(q, job, fate, cause="not this one"):
+def assert_reported(q: Queue, job: int, fate: str, cause: str = "not this one") -> None:
     ok, detail = chores(q)
     assert not ok
     assert detail.startswith(f"job {job} could not be written and was {fate}: "), detail
@@ -32,11 +41,11 @@ def assert_reported(q, job, fate, cause="not this one"):
         assert (state, error.startswith("set aside: "), cause in error) == ("dead", True, True)
 
 
-def eventually(q, condition):
+def eventually(q: Queue, condition: Callable[[], Any]) -> Any:
     is_template = "SELECT datistemplate FROM pg_database WHERE datname = current_database()"
     by_hand = not q.health()["preload"] or q.value(is_template)
 
-    def check():
+    def check() -> Any:
         if by_hand:
             q.maintain()
         return condition()
@@ -44,12 +53,12 @@ def eventually(q, condition):
     return wait_until(check)
 
 
-def start(q, lease="1 ms"):
+def start(q: Queue, lease: str = "1 ms") -> None:
     """Claims all jobs without reading their payloads."""
     q.run("SELECT id FROM queue_claim('gone', 100, lease => %s)", lease)
 
 
-def recover(q, job):
+def recover(q: Queue, job: int) -> Any:
     """The operator removes the cause. Returns the job once it is claimed."""
     q.run("DROP TRIGGER refuse ON queue_ext.job")
     (claimed,) = eventually(q, lambda: q.claim(10))
@@ -58,7 +67,7 @@ def recover(q, job):
     return claimed
 
 
-def push_with_refused_reply(q):
+def push_with_refused_reply(q: Queue) -> int:
     q.run("""ALTER TABLE queue_ext.job
              ADD CONSTRAINT no_such_reply CHECK (payload -> 'payload' <> '"bad"')""")
     return q.push("bad", reply_to="replies", max_attempts=1)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from harness import Cluster, Queue, wait_until
 
 CALL_WORKER = "SELECT queue_ext.call_worker()"
 
 
-def worker_check(q: Queue):
+def worker_check(q: Queue) -> Any:
     return next(check for check in q.call("health") if check.name == "worker")
 
 
