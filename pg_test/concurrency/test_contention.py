@@ -46,6 +46,20 @@ def test_20_connections_push_one_dedupe_key_while_workers_ack_it(clients, on_dup
     assert sorted(acked) == sorted(set(pushed))
 
 
+def test_no_id_is_given_twice_to_single_pushes_and_batches_at_once(clients):
+    """A batch that is too large for the reserve of ids takes it over, while others draw on it."""
+    producers = clients(8)
+
+    def produce(producer):
+        count = 20 if producers.index(producer) % 2 else 1
+        push = """SELECT queue_push_many(to_jsonb(array_fill(0, ARRAY[%s::int])))
+                  FROM generate_series(1, %s)"""
+        return producer.column(push, count, 6000 // count)
+
+    pushed = [job for jobs in together(producers, produce) for job in jobs]
+    assert len(set(pushed)) == len(pushed) == 8 * 6000
+
+
 def test_20_connections_push_one_new_dedupe_key_at_once(clients):
     producers = clients(20)
     for key in map(str, range(10)):

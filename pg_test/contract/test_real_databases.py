@@ -59,6 +59,12 @@ def test_ids_ascend_without_gaps_over_all_connections(q, connect):
     assert pushed == list(range(1, len(pushed) + 1))
 
 
+def test_the_sequence_is_never_behind_the_ids_that_were_given(q):
+    """It is all that a restart or a dump knows of them."""
+    for count in [1, 31, 2, 33, 100]:
+        assert max(q.push_many(count)) <= q.value("SELECT last_value FROM queue_ext.job_id")
+
+
 def test_ids_follow_a_sequence_that_an_operator_has_set(q):
     q.push()
     q.run("ALTER SEQUENCE queue_ext.job_id RESTART WITH 5000")

@@ -68,6 +68,15 @@ def test_the_others_go_on_and_it_recovers_when_the_cause_is_gone(q, damage, repa
     assert q.count() == 3
 
 
+def test_it_is_no_backlog_though_its_tick_is_long_overdue(q):
+    with q.db.transaction():
+        add_due(q, "broken")
+        q.run(REFUSE)
+        assert not q.health()["backlog"]
+    q.await_chores(lambda: complaint(q))
+    assert q.health()["backlog"]
+
+
 def test_saving_it_again_ends_the_report_and_keeps_its_tick(q):
     with q.db.transaction():
         add_due(q, "broken")

@@ -106,6 +106,27 @@ def test_taking_over(server, publisher, subscriber, subscribe, subscription_is):
         assert worker_check(subscriber).ok
 
 
+def test_limits_go_on_when_the_chores_end_the_hold_before_any_call(
+    publisher, subscriber, subscribe
+):
+    publisher.configure("default", concurrency=2)
+    publisher.push_many(5)
+    publisher.take(lease="1 h")
+    subscribe().drop()
+    subscriber.await_chores(lambda: not subscriber.run("TABLE queue_ext.arrival"))
+    assert [len(subscriber.claim(5)) for _ in range(2)] == [1, 0]
+
+
+def test_a_call_does_not_end_the_hold_while_the_subscription_is_enabled(
+    publisher, subscriber, subscribe
+):
+    publisher.push()
+    subscribe()
+    sources = set(subscriber.column("SELECT source FROM queue_ext.arrival"))
+    subscriber.push()
+    assert set(subscriber.column("SELECT source FROM queue_ext.arrival")) >= sources > set()
+
+
 def test_an_id_that_was_gone_before_the_first_sync_is_not_given_again(
     server, publisher, subscriber, subscribe
 ):

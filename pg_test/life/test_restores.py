@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from harness import wait_until
-from pg_test.life.visits import await_visits
+from pg_test.life.visits import await_visits, worker_check
 
 pytestmark = pytest.mark.preload_only
 
@@ -75,11 +75,6 @@ def copy(cluster):
     cluster.drop_database(name)
 
 
-def worker_check(q):
-    [check] = [check for check in q.call("health") if check.name == "worker"]
-    return check
-
-
 def assert_on_hold(cluster, q):
     before = q.run("TABLE queue_ext.job")
     await_visits(cluster, q)
@@ -136,23 +131,28 @@ def test_a_restore_without_the_sequences_goes_on_with_new_numbers(cluster, q, co
     assert copy.push() > max(job[0] for job in dump.jobs)
 
 
-def test_a_hold_waits_for_a_batch_that_has_begun(cluster, q, connect):
-    """Or that batch would see the jobs, and not their settings."""
+@pytest.mark.parametrize(
+    "event",
+    ["UPDATE ON queue_ext.schedule FOR EACH ROW", "INSERT ON queue_ext.issued"],
+    ids=["batch", "review"],
+)
+def test_a_hold_waits_for_a_batch_or_a_review_that_has_begun(cluster, q, connect, event):
+    """Or the batch would see the jobs without their settings, and the review would end the hold."""
     q.run("CREATE TABLE stop (); INSERT INTO stop DEFAULT VALUES")
     q.run(
-        """CREATE FUNCTION stop() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
+        f"""CREATE FUNCTION stop() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
                AS 'BEGIN PERFORM FROM public.stop; RETURN NEW; END';
-           CREATE TRIGGER stop BEFORE UPDATE ON queue_ext.schedule
-               FOR EACH ROW EXECUTE FUNCTION stop()"""
+           CREATE TRIGGER stop BEFORE {event} EXECUTE FUNCTION stop()"""
     )
     waits = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND backend_type = %s"
     blocker, loader = connect(), cluster.client(q.db.info.dbname)
-    with loader, blocker.transaction():
-        blocker.execute("LOCK stop")
-        q.schedule("tick", "* * * * * *", "1")
-        wait_until(lambda: q.run(waits, "queue_ext worker"), message="a batch to stop half-way")
-        load = loader.background.submit(loader.run, "INSERT INTO queue_ext.resize VALUES ('q')")
-        wait_until(lambda: q.run(waits, "client backend"), message="the restore to wait")
+    with loader:
+        with blocker.transaction():
+            blocker.execute("LOCK stop")
+            q.schedule("tick", "* * * * * *", "1")
+            wait_until(lambda: q.run(waits, "queue_ext worker"), message="the worker to stop")
+            load = loader.background.submit(loader.run, "INSERT INTO queue_ext.resize VALUES ('q')")
+            wait_until(lambda: q.run(waits, "client backend"), message="the restore to wait")
         load.result()
 
 
@@ -231,6 +231,7 @@ def test_calls_that_change_nothing_leave_a_half_restored_database_on_hold(cluste
         copy.run("CREATE TABLE the_applications_own_write ()")
         assert (copy.claim(queue="empty"), copy.cancel(10**6)) == ([], False)
     assert_on_hold(cluster, copy)
+    assert [job[0] for job in copy.run(JOBS)] == [job[0] for job in dump.jobs]
 
 
 def test_ids_go_on_when_a_restore_sets_the_sequence_back(cluster, q):
@@ -239,6 +240,15 @@ def test_ids_go_on_when_a_restore_sets_the_sequence_back(cluster, q):
     q.work(100)
     cluster.run("psql", "-X", "--set=ON_ERROR_STOP=1", dbname=q.db.info.dbname, input=dump)
     assert q.push(depends_on=used[-1:]) > max(used)
+
+
+def test_a_visit_moves_the_ids_past_jobs_that_came_without_firing_a_trigger(cluster, q, copy):
+    pushed = q.push_many(100)
+    dump = cluster.run("pg_dump", "--data-only", "--disable-triggers", q.db.info.dbname).stdout
+    rows = "\n".join(line for line in dump.splitlines() if "setval" not in line)
+    cluster.run("psql", "-X1", "--set=ON_ERROR_STOP=1", dbname=copy.db.info.dbname, input=rows)
+    await_visits(cluster, copy)
+    assert copy.push() > max(pushed)
 
 
 def test_queue_maintain_mends_a_restore_with_the_triggers_disabled(cluster, q):
