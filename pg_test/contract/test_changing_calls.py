@@ -178,8 +178,6 @@ UNSAFE = {
                      FROM queue_jobs WHERE {GO}) s WHERE n <= 2""": LAST,
     """SELECT DISTINCT ON (seen) seen, job FROM mine WHERE NOT seen AND queue_delete(job)
        ORDER BY seen, job""": {1},
-    """SELECT DISTINCT ON (k) k, job FROM mine WHERE k = '3' AND queue_delete(job)
-       ORDER BY k, job""": {3},
     """SELECT DISTINCT ON (seen) seen, k FROM mine WHERE job <= 2 AND queue_delete(job)
        GROUP BY k, seen""": {1},
     # Calls in FROM.
@@ -309,6 +307,14 @@ def test_min_and_max_are_refused_if_they_would_stop_at_the_first_row(q, aggregat
     assert outcome(q, query, without=["indexscan"]) == ALL
     assert outcome(q, "SELECT queue_delete(max(job)) FROM mine") == {100}
     assert outcome(q, f"SELECT ({JOB} {GO} ORDER BY id LIMIT 1)", without=["sort"]) == {1}
+
+
+@pytest.mark.parametrize("without", [[], ["sort"]], ids="-".join)
+def test_distinct_on_a_fixed_column_is_not_taken_for_distinct(q, without):
+    """From PostgreSQL 16 on it is planned as LIMIT 1, which an index can serve."""
+    query = """SELECT DISTINCT ON (k) k, job FROM mine WHERE k = '3' AND queue_delete(job)
+               ORDER BY k, job"""
+    assert outcome(q, query, without) in (REFUSED, {3})
 
 
 def test_skip_locked_is_refused(q):
