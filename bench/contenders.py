@@ -39,6 +39,10 @@ class Contender:
     extension: str | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
     has_backlog: bool = True
+    #: Whether its backlog is pushed by its program, given `load`, and not by SQL.
+    loads_itself: bool = False
+    #: Whether it keeps its jobs in Redis, and so has no schema and no statements.
+    on_redis: bool = False
 
 
 #: What a careful author pins, so that statistics cannot spoil a prepared plan.
@@ -63,7 +67,27 @@ PG_BOSS = Contender(
     program=lambda: peers.node_program("pg_boss.mjs"),
     version=lambda: peers.npm_version("pg-boss"),
 )
-DBOS = Contender("dbos", ("dbos",), program=peers.dbos_program, version=peers.dbos_version)
+DBOS = Contender(
+    "dbos",
+    ("dbos",),
+    program=lambda: peers.python_program("dbos_worker"),
+    version=lambda: peers.pypi_version("dbos"),
+)
+AWA = Contender(
+    "awa",
+    ("awa",),
+    program=lambda: peers.python_program("awa_worker"),
+    version=lambda: peers.pypi_version("awa-pg"),
+    loads_itself=True,
+)
+BULLMQ = Contender(
+    "bullmq",
+    (),
+    program=lambda: peers.node_program("bullmq.mjs"),
+    version=lambda: f"{peers.npm_version('bullmq')} and Redis {peers.redis_version()}",
+    loads_itself=True,
+    on_redis=True,
+)
 HAND_TUNED = Contender("hand-tuned", ("table", "hand_tuned"), settings=_PINNED_PLANS)
 NAIVE = Contender("naive", ("table", "naive"))
 PGQ = Contender("pgq", ("pgq",), extension="pgq", has_backlog=False)
@@ -71,7 +95,7 @@ BARE = Contender("bare", ("table", "bare"), settings=_PINNED_PLANS)
 
 #: The job queues that pgbench can drive.
 SQL_QUEUES = (PGMQ, GRAPHILE_WORKER, PG_BOSS)
-JOB_QUEUES = (*SQL_QUEUES, DBOS)
+JOB_QUEUES = (*SQL_QUEUES, DBOS, AWA, BULLMQ)
 #: Who runs the loop in most scenarios.
 FIELD = (QUEUE_EXT, *SQL_QUEUES, HAND_TUNED)
 ALL = (QUEUE_EXT, *JOB_QUEUES, HAND_TUNED, NAIVE, PGQ, BARE)

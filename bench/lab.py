@@ -43,6 +43,10 @@ class Lab:
             raise peers.Unavailable(f"the server lacks the extension {contender.extension}")
         script = contender.script() if contender.script else ""
         program = contender.program() if contender.program else None
+        if contender.version:
+            self.versions[contender.name] = contender.version()
+        if contender.on_redis:
+            return
 
         template = self.cluster.create_database(contender.name, extension=False)
         pieces = statements.read("common", *contender.files)
@@ -53,15 +57,13 @@ class Lab:
         with self.cluster.connect(template) as db:
             for step in filter(None, [script, sql["install"], sql["install_tally"]]):
                 db.execute(step)
-            if contender.version:
-                self.versions[contender.name] = contender.version()
-            elif "version" in pieces:
+            if "version" in pieces:
                 self.versions[contender.name] = db.execute(sql["version"]).fetchall()[0][0]
         self.admin.execute(SQL("ALTER DATABASE {} IS_TEMPLATE true").format(Identifier(template)))
         self._installed[contender] = sql
 
     @contextmanager
-    def database(self, fixture: Fixture) -> Iterator[Database]:
+    def database(self, fixture: Fixture, census: bool = True) -> Iterator[Database]:
         """A filled database for one run. Afterwards it must hold exactly the expected jobs."""
         if fixture.shared:
             if fixture not in self._shared:
@@ -72,7 +74,8 @@ class Lab:
         db = self._create(fixture)
         try:
             yield db
-            db.check_census()
+            if census:
+                db.check_census()
         finally:
             self._drop(db)
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,7 @@ PGMQ_VERSION = "1.13.0"
 
 OLDEST_NODE = (22, 18)
 NODE_PACKAGE = "nodejs=22.22.3"
+REDIS_PACKAGE = "redis-server=8.8.0"
 
 
 class Unavailable(Exception):
@@ -65,6 +67,18 @@ def node() -> Path:
     return private / "bin/node"
 
 
+@functools.cache
+def redis_server() -> Path:
+    """The pinned Redis from conda-forge, or else the system's."""
+    private = PEERS / REDIS_PACKAGE.replace("=", "-")
+    program = private / "bin/redis-server"
+    if not program.exists() and shutil.which("micromamba"):
+        run("micromamba", "create", "-y", "-p", private, "-c", "conda-forge", REDIS_PACKAGE)
+    if found := shutil.which(program) or shutil.which(program.name):
+        return Path(found)
+    raise Unavailable("it needs redis-server, or micromamba to fetch it")
+
+
 def node_program(name: str) -> list[str | Path]:
     """The command for a program of `workers/`, which is copied next to the packages it imports."""
     path = f"{node().parent}{os.pathsep}{os.environ['PATH']}"
@@ -73,18 +87,21 @@ def node_program(name: str) -> list[str | Path]:
         flags = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
         run("npm", "install", *flags, env={**os.environ, "PATH": path})
         _mark_installed("package.json")
-    for program in WORKERS.glob("*.mjs"):
-        shutil.copy(program, PEERS)
+    for program in WORKERS.rglob("*.mjs"):
+        copy = PEERS / program.relative_to(WORKERS)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(program, copy)
     return [node(), PEERS / name]
 
 
-def dbos_program() -> list[str | Path]:
+def python_program(module: str) -> list[str | Path]:
+    """The command for a module of `workers/`, in the environment that has the peers."""
     python = PEERS / "venv/bin/python"
     if _is_new("requirements.txt"):
         run(sys.executable, "-m", "venv", PEERS / "venv")
         run(python, "-m", "pip", "install", "--requirement", WORKERS / "requirements.txt")
         _mark_installed("requirements.txt")
-    return [python, "-m", "bench.workers.dbos_worker"]
+    return [python, "-m", f"bench.workers.{module}"]
 
 
 def npm_version(package: str) -> str:
@@ -92,8 +109,13 @@ def npm_version(package: str) -> str:
     return f"{pinned} on Node {run(node(), '--version').strip().lstrip('v')}"
 
 
-def dbos_version() -> str:
-    return (WORKERS / "requirements.txt").read_text().strip().removeprefix("dbos==")
+def pypi_version(package: str) -> str:
+    pins = (WORKERS / "requirements.txt").read_text().split()
+    return dict(pin.split("==") for pin in pins)[package]
+
+
+def redis_version() -> str:
+    return str(re.findall(r"v=(\S+)", run(redis_server(), "--version"))[0])
 
 
 def _is_new(manifest: str) -> bool:

@@ -38,7 +38,7 @@ def wake_up_delays(db: Database, seconds: float) -> list[float]:
         push, commit = Prepared(producer, "p", db.sql["push"]), Prepared(producer, "c", "COMMIT")
         claim, ack = Prepared(waiter, "c", db.sql["claim"]), Prepared(waiter, "a", db.sql["ack"])
         if listens:
-            waiter.execute("LISTEN jobs")
+            waiter.execute(db.sql["listen"])
         end = time.monotonic() + seconds
         while time.monotonic() < end or len(delays) < loop.WARM_UP_ROUNDS + 2:
             if not listens:
@@ -73,7 +73,10 @@ def wake_up(plan: Plan) -> list[Case]:
         p99 = statistics.quantiles(delays, n=100, method="inclusive")[-1]
         return Run({"median_ms": statistics.median(delays), "p99_ms": p99})
 
-    fixtures = waiting_claims() | {"LISTEN/NOTIFY": empty_queue(HAND_TUNED, "notifying")}
+    fixtures = waiting_claims() | {
+        "pgmq, notifications": empty_queue(PGMQ, "notifying"),
+        "LISTEN/NOTIFY": empty_queue(HAND_TUNED, "notifying"),
+    }
     return [
         Case(name, fixture.contender, partial(run, fixture), seconds + 0.4)
         for name, fixture in fixtures.items()

@@ -30,6 +30,9 @@ INSERT INTO job (queue, priority, payload) SELECT {queue}, i % {keys}, {payload}
 -- name: push/notifying
 WITH pushed AS ({insert}) SELECT pg_notify('jobs', '')
 
+-- name: listen
+LISTEN jobs
+
 -- name: setup/limited
 CREATE INDEX ON job (queue) WHERE lease_until IS NOT NULL
 

@@ -29,6 +29,13 @@ SELECT {claimed} FROM pgmq.{grouped_read}({queue}, 3600, {batch})
 -- name: claim/waiting
 SELECT {claimed} FROM pgmq.read_with_poll({queue}, 3600, {batch}, 60, {poll_ms})
 
+-- name: setup/notifying
+-- Unthrottled: by default, a push within 250 ms of the last notification sends none.
+SELECT pgmq.enable_notify_insert({queue}, 0)
+
+-- name: listen
+LISTEN "pgmq.q_{queue_name}.INSERT"
+
 -- name: ack
 SELECT count(*) AS acked, {tally} FROM pgmq.delete({queue}, :handles::bigint[])
 
