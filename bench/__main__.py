@@ -49,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--contenders", type=everyone, metavar="A,B", help="these contenders, or all")
     add("--seconds", type=positive, help="the length of each timed run")
     add("--repeats", type=positive, help="how many runs each case gets")
+    add("--rate", type=positive, help="jobs a second in the real mix")
     add("--list", action="store_true", help="show the scenarios and how long they take")
     add("--docs", type=Path, default=ROOT / "docs", metavar="DIR", help="where `report` writes")
     return parser.parse_args()
@@ -70,6 +71,7 @@ def command_for(scenario: Scenario, plan: Plan, names: list[str] | None) -> str:
         "contenders": ",".join(names or []),
         "seconds": plan.given_seconds,
         "repeats": plan.given_repeats,
+        "rate": plan.given_rate if scenario.workload else None,
     }
     given = " ".join(f"--{option} {value}" for option, value in options.items() if value)
     return f'make bench ARGS="--{plan.mode} {given}"'
@@ -81,7 +83,7 @@ def main() -> int:
         report.write(args.docs, [args.mode] if args.mode else ["full", "quick"])
         return 0
 
-    plan = Plan(args.mode or "quick", args.seconds, args.repeats)
+    plan = Plan(args.mode or "quick", args.seconds, args.repeats, args.rate)
     usual = [each.name for each in SCENARIOS if each.in_quick or plan.mode != "quick"]
     wanted = set(args.only or usual) - set(args.skip)
     every_task = [task_for(scenario, plan, args.contenders) for scenario in SCENARIOS]

@@ -52,8 +52,10 @@ _PINNED_PLANS = {
     "enable_bitmapscan": "off",
 }
 
-QUEUE_EXT = Contender("queue_ext", ("queue_ext",), _json_array)
-PGMQ = Contender("pgmq", ("pgmq",), script=peers.pgmq_script, version=lambda: peers.PGMQ_VERSION)
+QUEUE_EXT = Contender("queue_ext", ("queue_ext", "mix/queue_ext", "neighbours"), _json_array)
+PGMQ = Contender(
+    "pgmq", ("pgmq", "mix/pgmq"), script=peers.pgmq_script, version=lambda: peers.PGMQ_VERSION
+)
 GRAPHILE_WORKER = Contender(
     "graphile-worker",
     ("graphile_worker",),
@@ -88,7 +90,9 @@ BULLMQ = Contender(
     loads_itself=True,
     on_redis=True,
 )
-HAND_TUNED = Contender("hand-tuned", ("table", "hand_tuned"), settings=_PINNED_PLANS)
+HAND_TUNED = Contender(
+    "hand-tuned", ("table", "hand_tuned", "mix/hand_tuned"), settings=_PINNED_PLANS
+)
 NAIVE = Contender("naive", ("table", "naive"))
 PGQ = Contender("pgq", ("pgq",), extension="pgq", has_backlog=False)
 BARE = Contender("bare", ("table", "bare"), settings=_PINNED_PLANS)

@@ -18,6 +18,7 @@ class Plan:
     mode: str
     given_seconds: float | None = None
     given_repeats: int | None = None
+    given_rate: int | None = None
 
     def pick(self, full: T, quick: T, smoke: T) -> T:
         return {"full": full, "quick": quick, "smoke": smoke}[self.mode]
@@ -65,3 +66,6 @@ class Scenario:
     repeats: int = 3
     #: Whether the quick mode runs it without being asked.
     in_quick: bool = False
+    #: Names the work that a plan asks for. If given, `report` joins the cases of separate
+    #: results that did the same work, so that a long scenario can be run in parts.
+    workload: Callable[[Plan], str] | None = None

@@ -10,7 +10,9 @@ from bench.targets import OURS
 WIDTH = 760
 OUR_COLOUR = "#0072b2"
 #: Told apart by colour-blind readers too.
-COLOURS = [OUR_COLOUR, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#666666"]
+COLOURS = [OUR_COLOUR, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#666666", "#56b4e9", "#000000"]
+#: Series in which contenders lie orders of magnitude apart.
+LOGARITHMIC = {"server_us", "due_p99_ms"}
 
 
 def is_timeline(result: Result) -> bool:
@@ -44,6 +46,14 @@ def _ticks(highest: float) -> list[float]:
     return [step * i for i in range(math.ceil(highest / step - 1e-9) + 1)]
 
 
+def _decades(lowest: float, highest: float) -> list[float]:
+    """Powers of ten from `lowest` or just below, to `highest` or just beyond."""
+    first = math.floor(math.log10(lowest))
+    return [
+        10.0**power for power in range(first, max(math.ceil(math.log10(highest)), first + 1) + 1)
+    ]
+
+
 def _bars(result: Result) -> tuple[int, list[str]]:
     left, right, top, row = 290, WIDTH - 80, 58, 24
     medians = result.medians()
@@ -66,7 +76,7 @@ def _bars(result: Result) -> tuple[int, list[str]]:
 def _timelines(result: Result) -> tuple[int, list[str]]:
     series = {case: runs[0].series for case, runs in result.runs.items()}
     columns = [column for column in next(iter(series.values())) if column != "seconds"]
-    top, height = 60, 240 if len(columns) == 1 else 130
+    top, height = 60, {1: 240, 2: 170}.get(len(columns), 130)
     shapes = [
         _text(WIDTH - 185, top + 10 + place * 20, case, f'fill="{colour}" font-weight="bold"')
         for place, (case, colour) in enumerate(zip(series, COLOURS, strict=False))
@@ -82,15 +92,19 @@ def _panel(
 ) -> list[str]:
     left, right = 70, WIDTH - 200
     end = max(each["seconds"][-1] for each in series.values())
-    levels = _ticks(max(max(each[column]) for each in series.values()))
+    values = [value for each in series.values() for value in each[column]]
+    is_log = column in LOGARITHMIC and min(values) > 0
+    levels = _decades(min(values), max(values)) if is_log else _ticks(max(values))
 
     def x(second: float) -> float:
         return left + (right - left) * second / end
 
     def y(value: float) -> float:
+        if is_log:
+            return bottom - (bottom - top) * math.log(value / levels[0], levels[-1] / levels[0])
         return bottom - (bottom - top) * value / levels[-1]
 
-    shapes = [_text(left, top - 10, METRICS[column])]
+    shapes = [_text(left, top - 10, METRICS[column] + ", logarithmic" * is_log)]
     for level in levels:
         shapes.append(f'<path d="M{left} {y(level):.0f}H{right}" stroke="#e0e0e0"/>')
         shapes.append(_text(left - 6, y(level) + 4, number(level), 'text-anchor="end"'))

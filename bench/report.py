@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from bench import plots, results, tables
-from bench.model import Scenario
+from bench.model import Plan, Run, Scenario
 from bench.results import Result
 from bench.scenarios import SCENARIOS
 
@@ -21,9 +21,16 @@ def write(docs: Path, modes: list[str]) -> None:
         result = results.newest(scenario.name, modes)
         print(f"{scenario.name}: {result.path if result else 'no result'}")
         if result:
+            result.runs = _in_order(scenario, result)
             body = _section(scenario, result, docs)
             text = f"{text[: block.start(1)]}\n{body}\n\n{text[block.end(1) :]}"
     page.write_text(text)
+
+
+def _in_order(scenario: Scenario, result: Result) -> dict[str, list[Run]]:
+    """Cases of separate results come newest first, but the scenario's order decides the colours."""
+    order = [case.name for case in scenario.cases(Plan(result.mode))]
+    return {case: result.runs[case] for case in [*order, *result.runs] if case in result.runs}
 
 
 def _section(scenario: Scenario, result: Result, docs: Path) -> str:
@@ -34,5 +41,6 @@ def _section(scenario: Scenario, result: Result, docs: Path) -> str:
         (docs / picture).write_text(plots.plot(scenario.title, result))
         parts.insert(0, f"![{scenario.title}]({picture})")
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
-    parts.append(f"<sub>`{result.command}` on {result.hardware}; {versions}.</sub>")
+    commands = ", ".join(f"`{command}`" for command in [result.command, *result.other_commands])
+    parts.append(f"<sub>{commands} on {result.hardware}; {versions}.</sub>")
     return "\n\n".join(parts)

@@ -47,6 +47,7 @@ def run(tasks: Sequence[Task], plan: Plan, command_for: Callable[[Scenario], str
             result = Result(
                 scenario.name, plan.mode, now, command_for(scenario), machine.describe(), SETTINGS
             )
+            result.workload = scenario.workload(plan) if scenario.workload else ""
             _measure(lab, task, result)
             result.save()
             if result.runs:

@@ -47,9 +47,9 @@ def _checked(result: pq.abc.PGresult) -> pq.abc.PGresult:
 
 
 @contextmanager
-def idle_waiters(db: Database, count: int, queue: str) -> Iterator[None]:
+def idle_waiters(db: Database, count: int, queue: str, variant: str = "waiting") -> Iterator[None]:
     """Keeps `count` claims waiting on an empty queue, for a minute at most."""
-    claim = db.sql.using("waiting", queue_name=queue)["claim"].encode()
+    claim = db.sql.using(variant, queue_name=queue)["claim"].encode()
     with ExitStack() as stack:
         connections = [db.connect(application_name="waiter") for _ in range(count)]
         clients = [connection.pgconn for connection in connections]

@@ -29,7 +29,10 @@ NEIGHBOURS = {
 }
 
 
-def neighbours(plan: Plan) -> list[Case]:
+REPLACE, UPSERT = "queue_push, 'replace'", "plain upsert"
+
+
+def plain_jobs(plan: Plan) -> list[Case]:
     return [
         loop.case(fixture, Clients(50), plan.seconds(full=2), suffix)
         for suffix, fixture in {"": Fixture(QUEUE_EXT), **NEIGHBOURS}.items()
@@ -85,6 +88,26 @@ def idle_schedules(plan: Plan) -> list[Case]:
     ]
 
 
+def replaces(plan: Plan) -> list[Case]:
+    """One key again and again in one transaction, as a row trigger does it. The commit counts."""
+    values = {"count": plan.pick(6_000, 6_000, 200)}
+
+    def run(variant: str, left: int, lab: Lab) -> Run:
+        with lab.database(Fixture(QUEUE_EXT, (), (variant,), values)) as db:
+            started = time.perf_counter()
+            db.connection.execute(db.sql["rewrite_often"])
+            seconds = time.perf_counter() - started
+            db.unfinished = left
+            if db.row("last_written") != (values["count"],):
+                raise CheckFailed("the key does not hold the last payload")
+        return Run({"query_ms": seconds * 1000})
+
+    return [
+        Case(REPLACE, QUEUE_EXT, partial(run, "replace", 1), 2),
+        Case(UPSERT, QUEUE_EXT, partial(run, "upsert", 0), 1),
+    ]
+
+
 def stats(plan: Plan) -> list[Case]:
     jobs = plan.size(1_000_000, smoke=2_000)
     loads = (
@@ -109,9 +132,9 @@ def stats(plan: Plan) -> list[Case]:
 
 SCENARIOS = [
     Scenario(
-        "neighbours",
+        "plain_jobs",
         "A plain queue beside queues that use the features, 50 clients",
-        neighbours,
+        plain_jobs,
         [ratio(OURS + suffix, OURS, "> 0.95") for suffix in NEIGHBOURS],
         repeats=5,
     ),
@@ -127,6 +150,12 @@ SCENARIOS = [
         "Fan-in of 100 and of 10,000",
         fan_in,
         [ratio("fan-in of 10,000", "fan-in of 100", "≤ 2", "job_us")],
+    ),
+    Scenario(
+        "replace",
+        "One dedupe key replaced 6,000 times in a transaction",
+        replaces,
+        [ratio(REPLACE, UPSERT, "≤ 5", "query_ms")],
     ),
     Scenario(
         "idle_schedules",

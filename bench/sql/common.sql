@@ -63,6 +63,15 @@ unnest(:payloads::jsonb[]) AS payload
 -- name: payloads/one
 CAST(:payload AS jsonb) AS payload
 
+-- name: every_queue
+unnest(string_to_array('{queues}', ',')) AS queue
+
+-- name: claim_grouped
+{claim}
+
+-- name: sweep
+-- Takes back the jobs whose leases have ended, for a queue that needs to be told.
+
 -- name: waiters
 SELECT count(*) FROM pg_stat_activity
 WHERE datname = current_database() AND application_name = 'waiter' AND state = 'active'

@@ -24,6 +24,13 @@ SELECT {claimed} FROM queue_claim('worker', {batch}, {queue}, lease => '1 hour')
 -- name: claim/waiting
 SELECT {claimed} FROM queue_claim('worker', {batch}, {queue}, lease => '1 hour', wait => '60 s')
 
+-- name: claim/wide
+-- Waits on {width} queues that no other connection uses.
+SELECT {claimed}
+FROM queue_claim('worker', 1, 'w' || pg_backend_pid(), wait => '60 s', then_queues => ARRAY(
+    SELECT concat('w', pg_backend_pid(), '_', i) FROM generate_series(2, {width}) AS i
+))
+
 -- name: ack
 SELECT queue_ack_many(:handles) AS acked, {tally}
 
@@ -66,6 +73,25 @@ FROM (
 -- name: joins
 SELECT count(*) FILTER (WHERE state = 'blocked'), count(*) FILTER (WHERE state = 'ready')
 FROM queue_jobs WHERE queue = 'joins'
+
+-- name: setup/upsert
+CREATE TABLE bench.latest (key text PRIMARY KEY, payload jsonb NOT NULL)
+
+-- name: rewrite_often
+DO $$ BEGIN FOR i IN 1..{count} LOOP {rewrite}; END LOOP; END $$
+
+-- name: rewrite/replace
+PERFORM queue_push(to_jsonb(i), {queue}, dedupe_key => 'key', on_duplicate => 'replace')
+
+-- name: rewrite/upsert
+INSERT INTO bench.latest VALUES ('key', to_jsonb(i))
+ON CONFLICT (key) DO UPDATE SET payload = excluded.payload
+
+-- name: last_written/replace
+SELECT payload FROM queue_jobs
+
+-- name: last_written/upsert
+SELECT payload FROM bench.latest
 
 -- name: setup/limited
 SELECT queue_configure('{limited_queue}', concurrency => {limit})
