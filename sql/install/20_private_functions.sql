@@ -40,7 +40,7 @@ CREATE FUNCTION queue_ext.by_queue(hash bigint, lowest bigint) RETURNS boolean
     LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE SUPPORT queue_ext.by_queue_support AS 'int8ge';
 
 -- The planner support function of every function that changes something. It has a query refused if
--- such a call could run for rows that the query discards: see src/api/changing_calls.rs.
+-- such a call could run for rows that the query discards: see src/api/changing_calls/.
 CREATE FUNCTION queue_ext.changing_call(internal) RETURNS internal
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_changing_call';
 
