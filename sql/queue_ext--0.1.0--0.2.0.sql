@@ -46,8 +46,9 @@ CREATE INDEX job_worker ON queue_ext.job (indexed_worker)
     WHERE indexed_worker IS NOT NULL;
 CREATE INDEX edge_needs ON queue_ext.edge (needs, job);
 CREATE INDEX leftover_due ON queue_ext.leftover (due_at);
-CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at);
-CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at);
+CREATE INDEX leftover_dropped ON queue_ext.leftover (due_at) WHERE task = 'dropped';
+CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at) WHERE task = 'group';
+CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at) WHERE task = 'group';
 CREATE INDEX setting_keeps_done ON queue_ext.setting (queue) WHERE keep_done > '0' OR dedupe_for > '0';
 
 -- The ids of the jobs that have a lease, and perhaps some more.
@@ -203,7 +204,7 @@ WHERE id = ANY ((SELECT queue_ext.leased_jobs())::bigint[]) AND state = 'running
 GROUP BY 1, 2;
 
 -- Each queue that has jobs, at least once. It skips through the three indexes from one to the next.
-CREATE VIEW queue_ext.queue_with_jobs AS
+CREATE VIEW queue_ext.stored_queues AS
 WITH RECURSIVE in_lanes (queue) AS (
     (SELECT queue FROM queue_ext.job WHERE shelf IN ('q', 'r', 's')
      ORDER BY pg_catalog.hashtextextended(queue, 0::bigint) LIMIT 1)
@@ -242,7 +243,7 @@ SELECT q.queue,
 FROM (
     SELECT queue FROM queue_ext.setting WHERE queue <> ''
     UNION
-    SELECT queue FROM queue_ext.queue_with_jobs
+    SELECT queue FROM queue_ext.stored_queues
 ) q
 CROSS JOIN LATERAL (
     SELECT * FROM queue_ext.setting_or_default WHERE queue IN (q.queue, '')
@@ -291,7 +292,7 @@ COMMENT ON FUNCTION @extschema@.queue_delete_many(bigint[]) IS
     'Removes jobs, whatever their state, and returns how many.';
 
 -- The planner support function of every function that changes something. It has a query refused if
--- such a call could run for rows that the query discards: see src/api/changing_calls.rs.
+-- such a call could run for rows that the query discards: see src/api/changing_calls/.
 CREATE FUNCTION queue_ext.changing_call(internal) RETURNS internal
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_changing_call';
 
@@ -351,7 +352,7 @@ BEGIN
         WHERE a.grantee <> o.owner AND o.name = ANY ('{
             setting_or_default, arrival, issued, rows_arrive, set_aside,
             queue_retry_many, queue_cancel_many, queue_delete_many, changing_call,
-            leased_jobs, by_queue, by_queue_support, queue_with_jobs
+            leased_jobs, by_queue, by_queue_support, stored_queues
         }'::name[])
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);

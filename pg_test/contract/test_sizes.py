@@ -64,7 +64,7 @@ def test_the_largest_batches(q):
     with pytest.raises(ProgramLimitExceeded, match="receipts"):
         q.ack_many([*receipts, q.take().receipt])
     assert q.ack_many(receipts) == 10_000
-    assert q.states(join) == ["ready"]
+    q.await_chores(lambda: q.states(join) == ["ready"])
 
 
 def test_a_claim_over_several_queues_is_capped_as_a_whole(q):

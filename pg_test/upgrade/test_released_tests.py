@@ -33,6 +33,14 @@ EXCEPTIONS: dict[str, dict[str, str]] = {
             ],
             "expects no grant on the private tables, which the database's owner may now read",
         ),
+        **dict.fromkeys(
+            [
+                "contract.test_dependencies"
+                ".test_cancellation_runs_through_a_long_chain_on_a_small_stack",
+                "contract.test_sizes.test_the_largest_batches",
+            ],
+            "expects one commit to settle thousands of dependencies, which held up other queues",
+        ),
     },
 }
 

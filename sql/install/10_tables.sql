@@ -146,8 +146,9 @@ CREATE TABLE queue_ext.leftover (
     due_at timestamptz NOT NULL DEFAULT '-infinity'
 );
 CREATE INDEX leftover_due ON queue_ext.leftover (due_at);
-CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at);
-CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at);
+CREATE INDEX leftover_dropped ON queue_ext.leftover (due_at) WHERE task = 'dropped';
+CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at) WHERE task = 'group';
+CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at) WHERE task = 'group';
 
 -- A job whose change was refused: src/job/aside. The row holds while the job's own columns are as
 -- the last five are here.

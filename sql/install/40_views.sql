@@ -112,7 +112,7 @@ GROUP BY 1, 2;
 COMMENT ON VIEW @extschema@.queue_workers IS 'For each worker and queue, the jobs it is running.';
 
 -- Each queue that has jobs, at least once. It skips through the three indexes from one to the next.
-CREATE VIEW queue_ext.queue_with_jobs AS
+CREATE VIEW queue_ext.stored_queues AS
 WITH RECURSIVE in_lanes (queue) AS (
     (SELECT queue FROM queue_ext.job WHERE shelf IN ('q', 'r', 's')
      ORDER BY pg_catalog.hashtextextended(queue, 0::bigint) LIMIT 1)
@@ -151,7 +151,7 @@ SELECT q.queue,
 FROM (
     SELECT queue FROM queue_ext.setting WHERE queue <> ''
     UNION
-    SELECT queue FROM queue_ext.queue_with_jobs
+    SELECT queue FROM queue_ext.stored_queues
 ) q
 CROSS JOIN LATERAL (
     SELECT * FROM queue_ext.setting_or_default WHERE queue IN (q.queue, '')

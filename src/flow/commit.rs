@@ -8,11 +8,11 @@
 //! locked by an open transaction, what is over those bounds, and all the work of a prepared
 //! transaction, is left in the table `leftover` for a later commit.
 
-use super::groups::Groups;
+use super::groups::{Effort, Groups};
 use super::leftovers::{self, When};
 use super::{dedupe, dependencies, outside};
 use crate::job::{aside, settings};
-use crate::pg::{extension, xact};
+use crate::pg::{bgworker, extension, xact};
 use crate::txn::commit_work::{Adoption, Task, Unsettled};
 use crate::txn::{self, Merge, Transaction};
 
@@ -73,7 +73,12 @@ pub fn settle() {
     held_up.keys = std::mem::take(&mut work.unsettled.keys);
     held_up.keys.retain(|(queue, key)| !dedupe::forget_if_unused(queue, key));
     leftovers::leave(&std::mem::take(&mut held_up), When::AfterAPause);
-    let mut groups = Groups::settle_bulk(&mut work.unsettled, is_bounded);
+    let effort = match work.adopts {
+        Some(Adoption::All) => Effort::Unbounded,
+        None if bgworker::is_ours() => Effort::NoWait,
+        _ => Effort::OneQueue,
+    };
+    let mut groups = Groups::settle_bulk(&mut work.unsettled, effort);
 
     dependencies::settle(&mut work, &mut held_up, is_bounded);
     groups.settle_few(&mut work.unsettled, &mut held_up);

@@ -7,10 +7,6 @@
 //! While VACUUM is held back, each deleted row leaves an index entry that every later use of the key
 //! walks. So the row of a much-used key is kept, and updated in place as an upsert would.
 
-use crate::pg::extension::Table;
-use crate::pg::row_lock::{RowId, RowLocker, Version};
-use crate::txn::id_set::IdSet;
-use crate::{shared, txn};
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
@@ -18,19 +14,23 @@ use super::locks;
 use crate::job::insert::{self, NewJob};
 use crate::job::{Change, Job, Shelf, lock, settings, write};
 use crate::pg::clock;
+use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
+use crate::pg::row_lock::{RowId, RowLocker, Version};
 use crate::pg::spi::{Snapshot, Snapshot::Latest, Statement, statements};
 use crate::pg::value::Tid;
 use crate::pg::varlena::Json;
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
+use crate::txn::id_set::IdSet;
+use crate::{shared, txn};
 
 statements! {
     FIND = "SELECT ctid, job FROM queue_ext.dedupe WHERE queue = $1 AND key = $2";
     LOCK = "SELECT ctid, job FROM queue_ext.dedupe WHERE queue = $1 AND key = $2 FOR UPDATE";
     VERSIONS = "SELECT tableoid, ctid, job FROM queue_ext.dedupe WHERE queue = $1 AND key = $2";
     UPDATE = "UPDATE queue_ext.dedupe SET job = $3 WHERE ctid = $1 AND job = $2";
-    DELETE = "DELETE FROM queue_ext.dedupe WHERE ctid = $1";
+    DELETE = "DELETE FROM queue_ext.dedupe WHERE ctid = $1 AND job = $2";
     INSERT = "INSERT INTO queue_ext.dedupe VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
     TOKEN = "SELECT token FROM queue_ext.job WHERE id = $1";
 }
@@ -78,9 +78,12 @@ impl Entry {
 
 /// Points the key to a job. False if another transaction got there first.
 fn take(queue: &QueueKey, key: &Text, previous: Option<Entry>, id: i64) -> bool {
-    1 == match previous {
-        Some(entry) => UPDATE.run(Latest, &[&entry.tid, &entry.id, &id]),
-        None => INSERT.run(Latest, &[&queue.name, key, &id]),
+    let insert = || INSERT.run(Latest, &[&queue.name, key, &id]) == 1;
+    match previous {
+        // An UPDATE that changed nothing would go unnoticed by a rival that waits for it.
+        Some(entry) if entry.id == id => DELETE.run(Latest, &[&entry.tid, &id]) == 1 && insert(),
+        Some(entry) => UPDATE.run(Latest, &[&entry.tid, &entry.id, &id]) == 1,
+        None => insert(),
     }
 }
 
@@ -196,6 +199,8 @@ pub fn forget_if_unused(queue: &QueueKey, key: &Text) -> bool {
             if versions < most_versions { Continue(()) } else { Break(()) }
         });
         let unused = current.filter(|&(_, id)| versions < most_versions && Job::find(id).is_none());
-        unused.is_none_or(|(row, _)| locker.try_lock(row) && DELETE.run(Latest, &[&row.tid]) == 1)
+        unused.is_none_or(|(row, id)| {
+            locker.try_lock(row) && DELETE.run(Latest, &[&row.tid, &id]) == 1
+        })
     })
 }

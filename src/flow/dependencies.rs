@@ -21,13 +21,15 @@ use crate::txn::{self, Merge, Transaction};
 statements! {
     SHELVES = "SELECT id, shelf FROM queue_ext.job WHERE id = ANY ($1)";
     DELETE = "DELETE FROM queue_ext.edge WHERE ctid = ANY ($1)";
-    /// The edges to a run of dependencies, and from a run of dependents.
+    /// The edges to a run of dependencies, and from a run of dependents. A revived job may have the
+    /// same edge twice.
     TO = "
         SELECT ctid, needs, job FROM queue_ext.edge WHERE (needs, job) > ($1, $3) AND needs <= $2
-        ORDER BY needs, job LIMIT $4";
+        ORDER BY needs, job FETCH FIRST $4 ROWS WITH TIES";
     FROM = "
         SELECT ctid, needs, job FROM queue_ext.edge WHERE (job, needs) > ($1, $3) AND job <= $2
-        ORDER BY job, needs LIMIT $4";
+        ORDER BY job, needs FETCH FIRST $4 ROWS WITH TIES";
+    ANY_TO = "SELECT FROM queue_ext.edge WHERE needs BETWEEN $1 AND $2 ORDER BY needs LIMIT 1";
     NEEDED_RUNS = "
         SELECT first, last FROM unnest($1, $2) run (first, last)
         WHERE (SELECT true FROM queue_ext.edge WHERE needs BETWEEN first AND last ORDER BY needs LIMIT 1)";
@@ -67,7 +69,7 @@ pub fn has_dependents(id: i64) -> bool {
 }
 
 fn is_needed(first: i64, last: i64) -> bool {
-    TO.run(Latest, &[&first, &last, &i64::MIN, &1i64]) > 0
+    ANY_TO.run(Latest, &[&first, &last]) > 0
 }
 
 fn shelves(ids: Vec<i64>) -> BTreeMap<i64, Shelf> {
@@ -138,7 +140,7 @@ pub fn settle(commit: &mut CommitWork, held_up: &mut Unsettled, is_bounded: bool
     }
     locks::edges().acquire();
 
-    let mut graph = Graph { work, held_up, candidates: BTreeMap::new() };
+    let mut graph = Graph { work, held_up, candidates: BTreeMap::new(), dropped: None };
     let mut budget = if is_bounded { MOST_EDGES } else { usize::MAX };
     while budget > 0
         && let Some(step) = graph.work.pop_step()
@@ -157,19 +159,23 @@ struct Graph<'a> {
     held_up: &'a mut Unsettled,
     /// The jobs that may have no edge left, each with a dependency whose edge went.
     candidates: BTreeMap<i64, i64>,
+    /// [`leftovers::dropped`], once it has been needed.
+    dropped: Option<Unsettled>,
 }
 
 impl Graph<'_> {
     /// Deals with at `most` so many edges or jobs, returns how many, and puts the rest back.
     fn take_step(&mut self, mut step: Step, most: usize) -> usize {
-        let mut jobs = 0;
-        if step.task == Task::Blocked {
+        let (is_to, mut jobs) = (matches!(step.task, Task::Done | Task::Dropped), 0);
+        // These jobs' edges may be gone already, and a scan cannot count the dead entries.
+        if !is_to {
             let last = step.last.min(step.first.saturating_add(most as i64 - 1));
             (last < step.last).then(|| self.work.jobs(step.task).add_run(last + 1, step.last));
             (step.last, jobs) = (last, (step.first..=last).count());
-            self.candidates.extend((step.first..=last).map(|id| (id, 0)));
         }
-        let is_to = matches!(step.task, Task::Done | Task::Dropped);
+        if step.task == Task::Blocked {
+            self.candidates.extend((step.first..=step.last).map(|id| (id, 0)));
+        }
         let edges: Vec<Edge> = (if is_to { &TO } else { &FROM }).all(
             Latest,
             &[&step.first, &step.last, &step.after, &(most as i64)],
@@ -202,9 +208,9 @@ impl Graph<'_> {
         let shelves = shelves(edges.iter().map(|edge| edge.needs).collect());
         if edges.iter().any(|edge| !shelves.contains_key(&edge.needs)) {
             // A job that was deleted is not done, and its dependents may have yet to hear of it.
-            let left = leftovers::of_dependencies();
+            let left = &*self.dropped.get_or_insert_with(leftovers::dropped);
             let is_doomed = |edge: &Edge| {
-                [&left, &*self.held_up].iter().any(|it| it.will_drop(edge.needs, edge.job))
+                [left, &*self.held_up].iter().any(|it| it.will_drop(edge.needs, edge.job))
             };
             edges.retain(|edge| shelves.contains_key(&edge.needs) || !is_doomed(edge));
         }

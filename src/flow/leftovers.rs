@@ -37,9 +37,8 @@ statements! {
     DELETE = "DELETE FROM queue_ext.leftover WHERE ctid = ANY ($1)";
     FIRST = "SELECT due_at, task FROM queue_ext.leftover WHERE due_at >= $1 ORDER BY due_at LIMIT 1";
     COUNT = "SELECT count(*) FROM (SELECT FROM queue_ext.leftover WHERE due_at >= $1 LIMIT $2) first";
-    OF_DEPENDENCIES = "
-        SELECT task, ids FROM queue_ext.leftover WHERE queue IS NULL AND due_at >= $1
-        ORDER BY queue, due_at";
+    ANY_DEPENDENCY: whole_table = "SELECT FROM queue_ext.leftover WHERE queue IS NULL LIMIT 1";
+    DROPPED = "SELECT ids FROM queue_ext.leftover WHERE task = 'dropped' AND due_at >= $1";
     GROUPS_OF_QUEUE = "
         SELECT key FROM queue_ext.leftover WHERE queue = $1 AND due_at >= $2 AND task = 'group'
         ORDER BY due_at LIMIT $3";
@@ -238,29 +237,35 @@ fn with_floor<T>(work: impl FnOnce(&mut LeftoverFloor) -> T) -> Option<T> {
 }
 
 /// No leftover is due before this. `None` if there is none, which is cheap to find out.
-pub fn floor() -> Option<Time> {
+fn floor() -> Option<Time> {
     let floor = with_floor(|floor| floor.time).unwrap_or(Time::DAWN);
     let is_none =
         floor == Time::NEVER || (floor == Time::DAWN && Table::Leftover.relation().has_no_pages());
     (!is_none).then_some(floor)
 }
 
-/// All that is left over about dependencies.
-pub fn of_dependencies() -> Unsettled {
+pub fn has_dependencies() -> bool {
+    ANY_DEPENDENCY.run(Latest, &[]) > 0
+}
+
+/// The dropped jobs whose dependents are still to be cancelled.
+pub fn dropped() -> Unsettled {
     let mut work = Unsettled::default();
     floor().inspect(|floor| {
-        OF_DEPENDENCIES
-            .each(Latest, &[floor], |row| add_steps(&mut work, &row.get::<Text>(), &read_ids(row)));
+        DROPPED.each(Latest, &[floor], |row| add_steps(&mut work, b"dropped", &read_ids(row)));
     });
     work
 }
 
-pub fn groups_of(queue: &QueueKey, floor: Time, most: usize) -> Vec<Text> {
+pub fn groups_of(queue: &QueueKey, most: usize) -> Vec<Text> {
+    let Some(floor) = floor() else { return Vec::new() };
     GROUPS_OF_QUEUE.all(Latest, &[&queue.name, &floor, &(most as i64)], |row| row.get())
 }
 
 /// Adds to the group's `ids` those that the transactions which left it over did not.
-pub fn add_group(queue: &QueueKey, key: &Text, floor: Time, ids: &mut GroupFloor) {
+/// Call it under the group's lock, since one of them may have committed only just now.
+pub fn add_group(queue: &QueueKey, key: &Text, ids: &mut GroupFloor) {
+    let Some(floor) = floor() else { return };
     OF_GROUP
         .each(Latest, &[&queue.name, key, &floor], |row| ids.add(&as_group_floor(&read_ids(row))));
 }

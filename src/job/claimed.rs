@@ -3,16 +3,21 @@
 //! A claim changes no indexed column. The lanes know where such jobs are until the worker has
 //! indexed them: by the end of their lease in `job_timer`, and by their worker in `job_worker`.
 
-use std::ops::ControlFlow::Continue;
+use std::iter::successors;
+use std::ops::ControlFlow::{self, Continue};
 
 use super::lane_sql::span_scan;
-use super::queue;
 use super::row::Job;
+use super::shelf::Shelf;
+use super::{queue, timer_floor};
 use crate::pg::row::Row;
-use crate::pg::spi::{Snapshot::Latest, Snapshot::Transaction, statements};
+use crate::pg::spi::Snapshot::{Latest, Transaction, WithDead};
+use crate::pg::spi::statements;
 use crate::pg::xact;
-use crate::shared::lane::{LaneId, Span};
+use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
+use crate::shared::registry::LanePlace;
+use crate::shared::spans::Point;
 use crate::text::Text;
 use crate::txn::prepared;
 use crate::{shared, txn};
@@ -28,7 +33,11 @@ statements! {
     SET_ASIDE = "SELECT", Job::columns(), "FROM queue_ext.job
         WHERE id = ANY (ARRAY(SELECT job FROM queue_ext.set_aside WHERE job > 0)) AND", IS_UNINDEXED;
     OF_WORKER = "SELECT", Job::columns(), "FROM queue_ext.job WHERE indexed_worker = $1";
-    INDEXED_LEASES = "SELECT id FROM queue_ext.job WHERE shelf = 'r' ORDER BY queue";
+    NEXT_QUEUE = "
+        SELECT queue, attempt FROM queue_ext.job WHERE shelf = 'r' AND queue > $1 ORDER BY queue LIMIT 1";
+    INDEXED_LEASES = "
+        SELECT id FROM queue_ext.job WHERE shelf = 'r' AND queue = $1 AND (due_at, id) > ($2, $3)
+        ORDER BY due_at, id";
     ALL_LEASES: whole_table = "SELECT id FROM queue_ext.job WHERE lease_until IS NOT NULL";
 }
 
@@ -36,7 +45,7 @@ statements! {
 pub fn in_span(
     lane: (&QueueKey, LaneId),
     span: Span,
-    mut visit: impl FnMut(Job) -> std::ops::ControlFlow<()>,
+    mut visit: impl FnMut(Job) -> ControlFlow<()>,
 ) {
     IN_SPAN.scan(Latest, lane, span, |row| visit(Job::read(row)));
 }
@@ -73,7 +82,13 @@ pub fn with_leases() -> Vec<i64> {
     }
     let mut ids = Vec::new();
     each_unindexed(|job| ids.push(job.id));
-    INDEXED_LEASES.each(Latest, &[], |row| ids.push(row.get()));
+    let next = |after: &Text| NEXT_QUEUE.first(WithDead, &[after], |row| row.get::<QueueKey>());
+    let start = timer_floor::Start::now();
+    for queue in successors(next(&Text::default()), |queue| next(&queue.name)) {
+        let floor = start.floor(Shelf::Leased, &queue).and_then(|floor| floor.known);
+        let Key { at, id } = floor.unwrap_or(Key::START);
+        INDEXED_LEASES.each(Latest, &[&queue.name, &at, &id], |row| ids.push(row.get()));
+    }
     ids
 }
 
@@ -84,8 +99,10 @@ fn known_spans() -> Option<Vec<(QueueKey, LaneId, Span)>> {
     let mut spans = txn::with(|txn| txn.own_leases())?;
     shared::with(|memory| {
         memory.registry.censuses.is_complete(installation).then(|| {
-            memory.registry.visit_leases(installation, |queue, id, lane| {
-                spans.extend(lane.leases().spans.iter().map(|span| (queue.clone(), id, span)));
+            memory.registry.visit_leases(installation, LanePlace::START, |queue, place, lane| {
+                spans.extend(
+                    lane.leases().spans.iter().map(|span| (queue.clone(), place.lane, span)),
+                );
                 Continue(())
             });
         })

@@ -1,11 +1,12 @@
 //! Conditions that let a statement use the index `job_lane`.
 
-use std::ops::ControlFlow;
+use std::ops::ControlFlow::{self, Continue};
+use std::time::Duration;
 
 use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot, Statement};
 use crate::pg::value::Params;
-use crate::shared::lane::{LaneId, Span};
+use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 
 /// The predicate of the index.
@@ -56,6 +57,29 @@ pub(crate) use span_scan;
 impl SpanScan {
     /// Visits the rows until `visit` breaks.
     pub fn scan(
+        &self,
+        snapshot: Snapshot,
+        lane: (&QueueKey, LaneId),
+        span: Span,
+        mut visit: impl FnMut(&Row) -> ControlFlow<()>,
+    ) {
+        let (mut rest, mut flow) = (span, Continue(()));
+        if span.first.at < span.last.at && span.last.id < i64::MAX {
+            let last = Key::last_at(span.last.at - Duration::from_micros(1));
+            self.scan_at_once(snapshot, lane, Span { last, ..span }, |row| {
+                flow = visit(row);
+                flow
+            });
+            rest.first = Key { id: i64::MIN, ..span.last };
+        }
+        if flow.is_continue() {
+            self.scan_at_once(snapshot, lane, rest, visit);
+        }
+    }
+
+    /// The same in one statement, for a `visit` that breaks at the span's last job. If that job is
+    /// gone, the scan checks the index entries of the rest of its batch.
+    pub fn scan_at_once(
         &self,
         snapshot: Snapshot,
         (queue, lane): (&QueueKey, LaneId),

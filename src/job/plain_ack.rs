@@ -1,8 +1,8 @@
 //! The ack of jobs that leave nothing behind: one DELETE, with no lock taken first.
 //!
-//! If the DELETE fails, the abort does not know which jobs it had locked. That matters only for one
-//! that a claim has passed over meanwhile. The worker keeps coming back to it if its lease has
-//! lapsed, and the sweep finds it if it had been put back.
+//! If the DELETE fails, the abort does not know which jobs it had locked. That matters only for a
+//! job that could be claimed meanwhile, so a claim that finds one locked keeps it published. Should a
+//! floor pass it all the same, the worker finds it within seconds.
 
 use super::effects::{self, Acked};
 use super::lock::LockedJob;

@@ -6,7 +6,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::queue;
 use super::shelf::Shelf;
+use crate::pg::clock;
 use crate::pg::value::StoredAs;
 use crate::shared;
 use crate::shared::cache::{Stamp, Subject};
@@ -17,29 +19,49 @@ use crate::time::Time;
 
 const MARGIN: Duration = Duration::from_secs(2);
 
+/// When a scan began: by both clocks, and by the cache's epoch.
+#[derive(Clone, Copy)]
+pub struct Start {
+    at: Time,
+    instant: Instant,
+    epoch: Option<u32>,
+}
+
 /// A floor as one scan has found it, and the means to raise it.
 pub struct Floor {
     stamp: Stamp,
     /// No live entry has this key or a lower one.
     pub known: Option<Key>,
-    /// When the scan began, by both clocks.
-    at: (Time, Instant),
+    start: Start,
 }
 
-/// `None` without preload.
-pub fn of(shelf: Shelf, queue: &QueueKey, at: (Time, Instant)) -> Option<Floor> {
-    let subject = Subject::new(queue, &[shelf.stored()]);
-    let (stamp, floor) = shared::with(|memory| memory.timer_floors.get(subject))?;
-    let keeps_time = |floor: &TimerFloor| {
-        floor.found_at + at.1.saturating_duration_since(floor.found) < at.0 + MARGIN / 2
-    };
-    Some(Floor { stamp, known: floor.filter(keeps_time).map(|floor| floor.key), at })
+impl Start {
+    /// Call before the scan.
+    pub fn now() -> Self {
+        let installation = queue::installation();
+        let epoch = shared::with(|memory| memory.timer_floors.epoch(installation));
+        Self { at: clock::now(), instant: Instant::now(), epoch }
+    }
+
+    /// `None` without preload, and if the floors have been voided since the scan began.
+    pub fn floor(self, shelf: Shelf, queue: &QueueKey) -> Option<Floor> {
+        let subject = Subject::new(queue, &[shelf.stored()]);
+        let (stamp, floor) = shared::with(|memory| {
+            let floors = &memory.timer_floors;
+            (Some(floors.epoch(queue.installation)) == self.epoch).then(|| floors.get(subject))
+        })??;
+        let keeps_time = |floor: &TimerFloor| {
+            floor.found_at + self.instant.saturating_duration_since(floor.found)
+                < self.at + MARGIN / 2
+        };
+        Some(Floor { stamp, known: floor.filter(keeps_time).map(|floor| floor.key), start: self })
+    }
 }
 
 impl Floor {
     /// The scan has found only dead entries up to and including this key.
     pub fn raise(&self, key: Key) {
-        let (found_at, found) = self.at;
+        let Start { at: found_at, instant: found, .. } = self.start;
         let floor = TimerFloor { key: key.min(Key::last_at(found_at - MARGIN)), found_at, found };
         shared::with(|memory| memory.timer_floors.set(self.stamp, floor));
     }

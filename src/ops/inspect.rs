@@ -5,10 +5,10 @@ use std::ops::ControlFlow::{Break, Continue};
 use crate::flow::outside;
 use crate::job::lane_sql::span_scan;
 use crate::job::{Job, LEASE_EXPIRED, State, lane_sql, settings};
-use crate::pg::clock;
 use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Transaction, statements};
 use crate::pg::varlena::{Json, LazyText};
+use crate::pg::{clock, xact};
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
@@ -65,9 +65,11 @@ pub fn depth(queue: &QueueKey, at_most: Option<i64>) -> i64 {
     let from_index = || {
         COUNT_READY.one(Transaction, &[&queue.name, &now, &max_attempts, &at_most], |row| row.get())
     };
-    // Nobody tells the lanes of the changes that a subscription applies.
+    // The lanes may have passed jobs that an old snapshot sees, and nobody tells them of the changes
+    // that a subscription applies.
+    let trusts_lanes = xact::is_read_committed() && !outside::is_on_hold();
     let from_lanes = || count_in_lanes(queue, at_most.unwrap_or(i64::MAX), max_attempts, now);
-    (!outside::is_on_hold()).then(from_lanes).flatten().unwrap_or_else(from_index)
+    trusts_lanes.then(from_lanes).flatten().unwrap_or_else(from_index)
 }
 
 /// `None` unless shared memory knows where the queue's jobs are.

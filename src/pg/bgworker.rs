@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
@@ -105,8 +106,16 @@ unsafe extern "C-unwind" {
     fn SignalHandlerForConfigReload(signal: c_int);
 }
 
+static IS_OURS: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process is one of our workers.
+pub fn is_ours() -> bool {
+    IS_OURS.load(Relaxed)
+}
+
 /// A worker's first step: connect as the superuser, to a database or to the shared catalogs alone.
 pub fn connect(database: Option<u32>) {
+    IS_OURS.store(true, Relaxed);
     // SAFETY: both handlers are PostgreSQL's own and only set flags. With `die`, a shutdown
     // interrupts a running query.
     unsafe {

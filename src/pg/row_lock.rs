@@ -30,9 +30,9 @@ impl FromRow<'_> for RowId {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Version {
-    /// It is the current one, and could be locked.
+    /// It is the current one, and perhaps this transaction could lock it.
     Free,
-    /// An open transaction has locked it, or another than this one has changed or deleted it.
+    /// Another open transaction has locked, changed or deleted it.
     Held,
     /// Another open transaction has written it, or this one has changed or deleted it.
     Uncommitted,
@@ -94,17 +94,20 @@ impl RowLocker {
             pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as _);
             let command = pg_sys::GetCurrentCommandId(false);
             let outcome = pg_sys::HeapTupleSatisfiesUpdate(tuple, command, buffer);
-            let lock = u32::from((*tuple.t_data).t_infomask) & pg_sys::HEAP_LOCK_MASK;
+            let flags = u32::from((*tuple.t_data).t_infomask);
+            // A foreign key's lock is in nobody's way, and of several locks only such a one may be left.
+            let is_in_the_way = outcome == TM_Result::TM_BeingModified
+                && flags & pg_sys::HEAP_LOCK_MASK != pg_sys::HEAP_XMAX_KEYSHR_LOCK
+                && flags & pg_sys::HEAP_XMAX_IS_MULTI == 0
+                && !pg_sys::TransactionIdIsCurrentTransactionId(
+                    (*tuple.t_data).t_choice.t_heap.t_xmax,
+                );
             pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_UNLOCK as _);
-            (outcome, lock)
+            (outcome, is_in_the_way)
         });
         match found {
-            // A foreign key's lock is in nobody's way.
-            Some(
-                (TM_Result::TM_Ok, _)
-                | (TM_Result::TM_BeingModified, pg_sys::HEAP_XMAX_KEYSHR_LOCK),
-            ) => Version::Free,
-            Some((TM_Result::TM_BeingModified, _)) => Version::Held,
+            Some((_, true)) => Version::Held,
+            Some((TM_Result::TM_Ok | TM_Result::TM_BeingModified, _)) => Version::Free,
             Some((TM_Result::TM_Invisible | TM_Result::TM_SelfModified, _)) => Version::Uncommitted,
             _ => Version::Dead,
         }

@@ -72,6 +72,11 @@ impl<T: Copy> Cache<T> {
         slots[0] = Some((stamp, hint));
     }
 
+    /// Changes whenever the installation's hints are forgotten.
+    pub fn epoch(&self, installation: Installation) -> u32 {
+        self.epochs[usize::from(epoch_of(installation))]
+    }
+
     pub fn forget(&mut self, installation: Installation) {
         let epoch = &mut self.epochs[usize::from(epoch_of(installation))];
         *epoch = epoch.wrapping_add(1);

@@ -16,7 +16,7 @@ mod lane_tree;
 mod list;
 mod memory;
 pub mod queue_key;
-mod registry;
+pub mod registry;
 pub mod reserves;
 pub mod slot_floors;
 pub mod spans;

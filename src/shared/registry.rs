@@ -49,6 +49,17 @@ impl QueueSlot {
     }
 }
 
+/// Where a lane is among those of all queues.
+#[derive(Clone, Copy, PartialEq)]
+pub struct LanePlace {
+    slot: usize,
+    pub lane: LaneId,
+}
+
+impl LanePlace {
+    pub const START: Self = Self { slot: 0, lane: LaneId::BEFORE_ALL };
+}
+
 pub struct Registry {
     queues: SharedArray<Option<QueueSlot>>,
     lanes: LaneTrees,
@@ -75,6 +86,7 @@ shareable!(QueueSlot {
     since,
     name
 });
+shareable!(LanePlace { slot, lane });
 shareable!(Registry { queues, lanes, censuses, last_number, reclaimed_at, overflowed_at, clock });
 
 impl Registry {
@@ -188,19 +200,26 @@ impl Registry {
         Some(next.get())
     }
 
-    /// Visits the lanes of an installation that have unindexed leases.
+    /// Visits the lanes of an installation that have unindexed leases, and come `after` a place.
     pub fn visit_leases(
         &self,
         installation: Installation,
-        mut visit: impl FnMut(&QueueKey, LaneId, &Lane) -> ControlFlow<()>,
+        after: LanePlace,
+        mut visit: impl FnMut(&QueueKey, LanePlace, &Lane) -> ControlFlow<()>,
     ) {
         let has_leases = |lanes: Summary| lanes.has_leases;
-        let mut queues =
-            self.queues_in(installation).filter(|it| has_leases(self.lanes.summary(it.lanes)));
-        _ = queues.try_for_each(|slot| {
-            let (queue, start) = (slot.key(), LaneId::BEFORE_ALL);
-            self.lanes
-                .visit(slot.lanes, start, &has_leases, &mut |id, lane| visit(&queue, id, lane))
+        let is_wanted = |it: &&QueueSlot| {
+            it.installation == installation && has_leases(self.lanes.summary(it.lanes))
+        };
+        _ = (after.slot..self.queues.len()).try_for_each(|slot| {
+            let Some(found) = self.queues[slot].as_ref().filter(is_wanted) else {
+                return Continue(());
+            };
+            let queue = found.key();
+            let start = if slot == after.slot { after.lane } else { LaneId::BEFORE_ALL };
+            self.lanes.visit(found.lanes, start, &has_leases, &mut |id, lane| {
+                visit(&queue, LanePlace { slot, lane: id }, lane)
+            })
         });
     }
 

@@ -4,12 +4,15 @@ use std::time::{Duration, Instant};
 
 use super::inline_text::InlineText;
 use super::lane::Key;
+use super::registry::LanePlace;
 use crate::pg::shareable::shareable;
 use crate::time::Time;
 
 #[derive(Clone, Copy, Default)]
 pub struct Walks {
     pub leases: Walk,
+    /// The last lane whose leases were indexed, while a pass over the lanes is under way.
+    pub indexed: Option<LanePlace>,
     pub sleepers: Walk,
     pub retention: Walk,
     pub kept_jobs: Walk,
@@ -51,7 +54,7 @@ pub struct Place {
     pub began_at: Time,
 }
 
-shareable!(Walks { leases, sleepers, retention, kept_jobs, set_aside });
+shareable!(Walks { leases, indexed, sleepers, retention, kept_jobs, set_aside });
 shareable!(TimerFloor { key, found_at, found });
 shareable!(Walk { place, rests_until, rested, rested_before });
 shareable!(Place { shelf, queue, due_at, id, began_at });

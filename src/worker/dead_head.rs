@@ -1,18 +1,14 @@
 //! The dead entries with which a queue's part of the index `job_timer` begins, as a scan passes them.
 
-use std::time::Instant;
-
 use crate::job::Shelf;
-use crate::job::timer_floor::{self, Floor};
-use crate::pg::clock;
+use crate::job::timer_floor::{Floor, Start};
 use crate::shared::lane::Key;
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::FEW_ENTRIES;
-use crate::time::Time;
 
 pub struct DeadHead {
     shelf: Shelf,
-    began_at: (Time, Instant),
+    start: Start,
     queue: Option<QueueKey>,
     /// While the scan has found only dead entries in the queue: its floor, and the last of them.
     run: Option<(Floor, Key)>,
@@ -22,7 +18,7 @@ pub struct DeadHead {
 impl DeadHead {
     /// Call before the scan.
     pub fn new(shelf: Shelf) -> Self {
-        Self { shelf, began_at: (clock::now(), Instant::now()), queue: None, run: None, passed: 0 }
+        Self { shelf, start: Start::now(), queue: None, run: None, passed: 0 }
     }
 
     /// Call for each entry. `resumed_at` is where the scan began, if that was within this queue.
@@ -37,7 +33,7 @@ impl DeadHead {
         if self.queue.as_ref() != Some(queue) {
             self.end();
             (self.queue, self.passed) = (Some(queue.clone()), 0);
-            let floor = is_dead.then(|| timer_floor::of(self.shelf, queue, self.began_at))??;
+            let floor = is_dead.then(|| self.start.floor(self.shelf, queue))??;
             if floor.known > Some(key) {
                 return floor.known;
             }

@@ -8,30 +8,52 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::budget::{Budget, Progress};
 use super::timers::{self, Outcome, Route};
 use crate::job::{Change, Job, LockedJob, Shelf, aside, claimed, lock, queue};
-use crate::pg::clock;
+use crate::pg::{catalog, clock};
 use crate::shared::lane::{Lane, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
+use crate::shared::registry::LanePlace;
 use crate::time::Time;
 use crate::{shared, txn};
 
 const INDEXED: Route = Route::when_due(&[Shelf::Leased], |walks| &mut walks.leases);
 
 pub(super) fn index_and_expire(budget: Budget) -> Progress {
-    let expired = expire_indexed(budget);
+    expire_indexed(budget).and(index_next_lanes(budget))
+}
+
+/// Goes on from where the last batch stopped, so that busy lanes cannot starve those after them.
+fn index_next_lanes(budget: Budget) -> Progress {
+    let start = with_place(|place| *place).flatten();
     let (installation, mut lanes) = (queue::installation(), Vec::new());
     shared::with(|memory| {
-        memory.registry.visit_leases(installation, |queue, lane, _| {
-            lanes.push((queue.clone(), lane));
+        let after = start.unwrap_or(LanePlace::START);
+        memory.registry.visit_leases(installation, after, |queue, place, _| {
+            lanes.push((queue.clone(), place));
             if lanes.len() < budget.rows { Continue(()) } else { Break(()) }
         });
     });
-    let (mut count, mut is_done) = (0, lanes.len() < budget.rows);
+    let (mut count, mut last, mut is_done) = (0, start, lanes.len() < budget.rows);
     aside::write_as_found(|add| {
-        for (queue, lane) in &lanes {
-            is_done &= !budget.is_spent(count) && index(queue, *lane, budget, &mut count, add);
+        for (queue, place) in &lanes {
+            if budget.is_spent(count) || !index(queue, place.lane, budget, &mut count, add) {
+                return is_done = false;
+            }
+            last = Some(*place);
         }
     });
-    expired.and(Progress { count, next: if is_done { Time::NEVER } else { Time::DAWN } })
+    with_place(|place| *place = last.filter(|_| !is_done));
+    let next = match start {
+        _ if !is_done => Time::DAWN,
+        // The lanes before the place may have called for this visit.
+        Some(_) => clock::now() + timers::WHEN_LOCKED,
+        None => Time::NEVER,
+    };
+    Progress { count, next }
+}
+
+fn with_place<T>(work: impl FnOnce(&mut Option<LanePlace>) -> T) -> Option<T> {
+    let oid = catalog::current_database();
+    shared::with(|memory| Some(work(&mut memory.databases.get(oid)?.walks.indexed)))?
 }
 
 fn expire_indexed(budget: Budget) -> Progress {

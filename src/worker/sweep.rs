@@ -155,6 +155,8 @@ fn sweep_lane_after(after: SweptTo, most_dead: usize) -> Option<Swept> {
             if let Version::Free | Version::Held = version {
                 let head = heads.entry(queue).or_default();
                 head.add(&Job::read(row), version);
+                // An open transaction may hold any number of jobs.
+                swept.dead_entries += usize::from(version == Version::Held);
                 if head.rest.is_some() {
                     return Break(());
                 }

@@ -107,7 +107,8 @@ fn may_work_in(oid: u32) -> bool {
     match found {
         Ok(Some((version, Ok(())))) => {
             with_database(oid, |database| database.has_logged_mismatch &= version.is_ne());
-            let reviewed = xact::transaction(outside::review_hold);
+            let reviewed =
+                xact::transaction(|| bgworker::with_timeout(LONGEST_BATCH, outside::review_hold));
             return reviewed.map_err(|error| log(oid, error, "queue_ext does no chores")).is_ok();
         }
         Ok(Some((_, Err(error)))) | Err(error) => log(oid, error, "queue_ext does no chores"),

@@ -24,11 +24,9 @@ pub fn give_turns_early(
     room: usize,
     now: Time,
 ) -> bool {
-    let leftovers_from = (room > 0 || !fallen_due.is_empty()).then(leftovers::floor).flatten();
     let mut groups = fallen_due;
-    if let Some(floor) = leftovers_from.filter(|_| room > 0) {
-        for key in leftovers::groups_of(queue, floor, room.min(MOST_GROUPS) + leftovers::BATCH / 4)
-        {
+    if room > 0 {
+        for key in leftovers::groups_of(queue, room.min(MOST_GROUPS) + leftovers::BATCH / 4) {
             groups.entry(key).or_default();
         }
     }
@@ -40,7 +38,7 @@ pub fn give_turns_early(
         if turns < room && may_lock() && try_lock(queue, &key, subject) {
             let mut unknown = ids;
             txn::with(|txn| txn.add_own_group(queue, &key, &mut unknown));
-            let (_, floor) = turns::floor(queue, &key, subject, &unknown, leftovers_from);
+            let (_, floor) = turns::floor(queue, &key, subject, &unknown);
             let group = Group::settle(queue, &key, floor, room - turns, now);
             (turns, has_changed) = (turns + group.turns_given, group.has_changed);
             if has_changed {

@@ -16,12 +16,14 @@ pub use self::early::give_turns_early;
 use self::turns::Group;
 use super::leftovers::{self, When};
 use super::locks;
+use crate::job::settings;
 use crate::pg::clock;
 use crate::pg::lock::Mode;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::cache::Subject;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::queue_key::QueueKey;
+use crate::shared::spans::Span;
 use crate::text::Text;
 use crate::txn;
 use crate::txn::commit_work::{MOST_IN_MEMORY, Unsettled};
@@ -35,6 +37,18 @@ statements! {
 /// How many groups a commit settles under locks that other queues may need.
 const FEW: usize = leftovers::BATCH;
 
+/// Settling a group in which more jobs than this may have to be read counts as settling many.
+const MOST_MEMBERS: usize = 2000;
+
+/// What a commit may do to get its groups settled.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effort {
+    /// Wait for no turn lock, since other queues' calls may be waiting for the rows that it holds.
+    NoWait,
+    OneQueue,
+    Unbounded,
+}
+
 /// One commit's dealings with groups.
 #[derive(Default)]
 pub struct Groups {
@@ -45,20 +59,25 @@ pub struct Groups {
 impl Groups {
     /// For a commit that holds no lock yet. Leaves only a few groups in `work`: of the others, it
     /// settles those of the queue that has the most, and writes the rest down.
-    pub fn settle_bulk(work: &mut Unsettled, is_bounded: bool) -> Self {
+    pub fn settle_bulk(work: &mut Unsettled, effort: Effort) -> Self {
         let mut sizes: BTreeMap<QueueKey, usize> = BTreeMap::new();
-        work.groups.keys().for_each(|(queue, _)| *sizes.entry(queue.clone()).or_default() += 1);
+        for ((queue, _), ids) in &work.groups {
+            *sizes.entry(queue.clone()).or_default() +=
+                if is_large(queue, ids) { FEW + 1 } else { 1 };
+        }
+        let is_few = sizes.values().sum::<usize>() <= FEW && work.regrouped.is_empty();
         sizes.extend(work.regrouped.keys().map(|queue| (queue.clone(), usize::MAX)));
-        if work.groups.len() <= FEW && work.regrouped.is_empty() {
-            if let (1, Some(only)) = (sizes.len(), sizes.keys().next()) {
-                locks::turns(only, Mode::Shared).acquire();
-            }
+        if is_few {
+            let only = sizes.keys().next().filter(|_| sizes.len() == 1 && effort != Effort::NoWait);
+            only.inspect(|queue| locks::turns(queue, Mode::Shared).acquire());
             return Self::default();
         }
-        let bulk: BTreeSet<&QueueKey> = if is_bounded {
-            sizes.iter().max_by_key(|&(_, size)| size).map(|(queue, _)| queue).into_iter().collect()
-        } else {
-            sizes.keys().take(4 * FEW).collect()
+        let largest = sizes.iter().max_by_key(|&(_, size)| size).map(|(queue, _)| queue);
+        let is_free = |queue: &&QueueKey| locks::turns(queue, Mode::Exclusive).try_acquire();
+        let bulk: BTreeSet<&QueueKey> = match effort {
+            Effort::NoWait => largest.filter(is_free).into_iter().collect(),
+            Effort::OneQueue => largest.into_iter().collect(),
+            Effort::Unbounded => sizes.keys().take(4 * FEW).collect(),
         };
         let mut own = Unsettled::default();
         (own.groups, work.groups) =
@@ -71,7 +90,12 @@ impl Groups {
         for (queue, after) in take(&mut own.regrouped) {
             // The worker goes on in short steps, since the queue's own calls wait for each.
             let most = if after.is_empty() { MOST_IN_MEMORY } else { 4 * FEW };
-            list_groups(queue, after, if is_bounded { most } else { usize::MAX }, &mut own);
+            list_groups(
+                queue,
+                after,
+                if effort == Effort::Unbounded { usize::MAX } else { most },
+                &mut own,
+            );
         }
         let (mut groups, mut held_up) = (Self::default(), Unsettled::default());
         groups.settle_each(take(&mut own.groups), &mut held_up);
@@ -115,7 +139,6 @@ impl Groups {
         groups: BTreeMap<(QueueKey, Text), GroupFloor>,
         held_up: &mut Unsettled,
     ) {
-        let leftovers_from = (!groups.is_empty()).then(leftovers::floor).flatten();
         for ((queue, key), mut ids) in groups {
             let subject = Subject::new(&queue, &key);
             if !locks::early_turn(subject).try_acquire() {
@@ -125,7 +148,7 @@ impl Groups {
             locks::early_turn(subject).release();
 
             self.settled.get(&subject).inspect(|settled| ids.add(settled));
-            let (stamp, floor) = turns::floor(&queue, &key, subject, &ids, leftovers_from);
+            let (stamp, floor) = turns::floor(&queue, &key, subject, &ids);
             let group = Group::settle(&queue, &key, floor, usize::MAX, clock::now());
             stamp.inspect(|&stamp| txn::with(|txn| txn.hints().group_floor(stamp, group.floor)));
             self.settled.insert(subject, group.floor);
@@ -134,6 +157,12 @@ impl Groups {
             }
         }
     }
+}
+
+fn is_large(queue: &QueueKey, ids: &GroupFloor) -> bool {
+    let new = ids.waiting.iter().filter(|&span| span != Span::ALL);
+    new.map(|span| span.last.abs_diff(span.first)).any(|count| count > MOST_MEMBERS as u64)
+        || settings::of(queue).group_concurrency > MOST_MEMBERS
 }
 
 /// Moves out of `work` the groups and the regrouped queues beyond the first few.

@@ -32,12 +32,11 @@ pub(super) fn floor(
     key: &Text,
     subject: Subject,
     ids: &GroupFloor,
-    leftovers_from: Option<Time>,
 ) -> (Option<Stamp>, GroupFloor) {
     let (stamp, known) = shared::with(|memory| memory.group_floors.get(subject)).unzip();
     let Some(mut floor) = known.flatten() else { return (stamp, GroupFloor::UNKNOWN) };
     floor.add(ids);
-    leftovers_from.inspect(|&from| leftovers::add_group(queue, key, from, &mut floor));
+    leftovers::add_group(queue, key, &mut floor);
     (stamp, floor)
 }
 

@@ -15,7 +15,7 @@ use crate::flow::groups;
 use crate::flow::limits::Admission;
 use crate::job::lane_sql::span_scan;
 use crate::job::receipt::Receipt;
-use crate::job::{Change, Failure, Shelf, aside, lock, write};
+use crate::job::{Change, Failure, Job, Shelf, aside, lock, write};
 use crate::pg::extension::Table;
 use crate::pg::record::record;
 use crate::pg::row_lock::{RowId, RowLocker};
@@ -131,7 +131,7 @@ impl Reader for Batch<'_> {
         let mut flow = Continue(());
         RowLocker::with(Table::Job.relation(), |locker| {
             self.may_be_refused = locker.may_refuse_changes(aside::OWN_INDEXES);
-            SCAN.scan(Snapshot::Transaction, (scan.queue, scan.lane), span, |row| {
+            SCAN.scan_at_once(Snapshot::Transaction, (scan.queue, scan.lane), span, |row| {
                 let job = Candidate::read(row);
                 flow = self.examine(&job, locker, scan);
                 // The span's last job need not be followed by a look at the next entry.
@@ -230,6 +230,10 @@ impl Batch<'_> {
             return Continue(());
         }
         if !locker.try_lock(job.row_id) {
+            // A late plain ack may hold it, which would not publish it after an error.
+            if job.attempt > 0 && Job::find(job.id).is_some_and(|job| job.token.is_some()) {
+                scan::keep(key, now);
+            }
             return Continue(());
         }
         scan::note_locked(key);

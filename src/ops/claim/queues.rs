@@ -50,7 +50,7 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
         && !shared::exists()
         && leftovers::adopt_at_commit(Adoption::Batch) > 0
     {
-        outcome.adopts_leftovers = leftovers::of_dependencies().size() > 0;
+        outcome.adopts_leftovers = leftovers::has_dependencies();
     }
     outcome
 }

@@ -1,0 +1,70 @@
+"""What keeps calls cheap makes none of them miss a job."""
+
+import pytest
+
+from harness import Cluster, Queue, wait_until
+from pg_test.flat.costs import INSTALL, is_flat, measure
+
+
+def test_depth_counts_what_an_old_snapshot_sees(q, connect):
+    q.push_many(3)
+    reader = Queue(connect())
+    reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    assert reader.depth() == 3
+    assert len(q.work(10)) == 3
+    assert (reader.depth(), q.depth()) == (3, 0)
+
+
+@pytest.mark.preload_only
+def test_a_floor_does_not_pass_a_job_that_only_a_foreign_key_still_locks(q, connect):
+    job = q.push()
+    referrer, gone = Queue(connect()), Queue(connect())
+    for client, lock in [(referrer, "KEY SHARE"), (gone, "NO KEY UPDATE")]:
+        client.begin()
+        client.run(f"SELECT FROM queue_ext.job FOR {lock}")
+    gone.commit()
+    q.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    assert q.claim_ids() == [job]
+
+
+@pytest.mark.preload_only
+def test_a_floor_does_not_pass_a_job_that_the_claimer_itself_has_locked(q):
+    job = q.push()
+    q.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM queue_ext.job FOR UPDATE")
+    assert q.claim_ids() == [job]
+
+
+@pytest.mark.preload_only
+def test_leases_are_indexed_in_lanes_behind_many_that_always_have_some(q, connect):
+    q.run("SELECT count(queue_push('0', priority => i)) FROM generate_series(1, 1101) i")
+    holder = Queue(connect())
+    with q.db.transaction():
+        *held, last = q.claim(1101, lease="1 h")
+    holder.begin()
+    holder.run("SELECT FROM queue_ext.job WHERE id <= %s FOR UPDATE", held[-1].id)
+    wait_until(lambda: q.value("SELECT shelf = 'r' FROM queue_ext.job WHERE id = %s", last.id))
+
+
+def test_receipts_from_before_a_restart_are_found_at_once_and_soon_cheaply():
+    with Cluster() as cluster:
+        name = cluster.create_database()
+        with cluster.client(name) as q:
+            q.push_many(5000, queue="big")
+            q.push_many(2)
+            q.take(worker="first", lease="1 h")
+            q.take(worker="second", lease="1 h")
+        cluster.restart()
+        with cluster.client(name) as q:
+            q.run(INSTALL)
+            assert q.expire_worker("first") == 1
+            wait_until(lambda: is_flat(0, measure(q, "SELECT queue_expire_worker('nobody')")[0]))
+            assert q.expire_worker("second") == 1
+
+
+@pytest.mark.slow
+@pytest.mark.preload_only
+def test_the_row_of_a_much_used_key_goes_in_the_end(q, old_snapshot):
+    for _ in range(20):
+        q.push(dedupe_key="k")
+        assert q.work()
+    wait_until(lambda: not q.run("SELECT FROM queue_ext.dedupe"), 90, interval=0.5)
