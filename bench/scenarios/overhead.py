@@ -32,7 +32,7 @@ NEIGHBOURS = {
 REPLACE, UPSERT = "queue_push, 'replace'", "plain upsert"
 
 
-def plain_jobs(plan: Plan) -> list[Case]:
+def neighbours(plan: Plan) -> list[Case]:
     return [
         loop.case(fixture, Clients(50), plan.seconds(full=2), suffix)
         for suffix, fixture in {"": Fixture(QUEUE_EXT), **NEIGHBOURS}.items()
@@ -132,9 +132,9 @@ def stats(plan: Plan) -> list[Case]:
 
 SCENARIOS = [
     Scenario(
-        "plain_jobs",
+        "neighbours",
         "A plain queue beside queues that use the features, 50 clients",
-        plain_jobs,
+        neighbours,
         [ratio(OURS + suffix, OURS, "> 0.95") for suffix in NEIGHBOURS],
         repeats=5,
     ),

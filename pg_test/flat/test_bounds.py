@@ -48,12 +48,12 @@ def test_a_transaction_writes_down_the_groups_that_it_cannot_keep_in_memory(q, e
 
 @pytest.mark.preload_only
 @pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK"])
-def test_queues_beyond_those_that_a_transaction_keeps_hints_for_lose_no_job(q, connect, ending):
+def test_lanes_beyond_those_that_a_transaction_keeps_hints_for_lose_no_job(q, connect, ending):
     other = Queue(connect())
     if ending == "ROLLBACK":
         other.push()
     q.begin()
-    q.run("SELECT count(queue_push('0', 'queue ' || i)) FROM generate_series(1, 4200) i")
+    q.run("SELECT count(queue_push('0', 'big', priority => i)) FROM generate_series(1, 16400) i")
     job = q.push() if ending == "COMMIT" else q.take().id
     assert not other.claim()
     q.run(ending)

@@ -1,4 +1,4 @@
-"""No call costs more for the jobs that have gone before, though an old snapshot keeps their rows."""
+"""No call costs more for the jobs that have gone before, even under an old snapshot."""
 
 import psycopg
 import pytest

@@ -80,9 +80,8 @@ def test_calls_in_a_loose_group_with_many_jobs_that_cannot_run(q, others):
 
 def test_a_claim_among_very_many_priorities(q):
     before = working_costs(q)
-    q.run(
-        "SELECT count(queue_push('0', priority => i, delay => '1 day')) FROM generate_series(-3000, 3000) i"
-    )
+    q.run("""SELECT count(queue_push('0', priority => i, delay => '1 day'))
+             FROM generate_series(-3000, 3000) i""")
     assert not grown(before, working_costs(q))
 
 

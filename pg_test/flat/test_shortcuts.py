@@ -46,17 +46,23 @@ def test_leases_are_indexed_in_lanes_behind_many_that_always_have_some(q, connec
 
 
 def test_receipts_from_before_a_restart_are_found_at_once_and_soon_cheaply():
-    with Cluster() as cluster:
+    # The launcher takes the only place, so no visit can begin.
+    with Cluster(
+        settings={"max_worker_processes": 1, "max_logical_replication_workers": 0}
+    ) as cluster:
         name = cluster.create_database()
         with cluster.client(name) as q:
+            q.run(INSTALL)
             q.push_many(5000, queue="big")
             q.push_many(2)
             q.take(worker="first", lease="1 h")
             q.take(worker="second", lease="1 h")
         cluster.restart()
         with cluster.client(name) as q:
-            q.run(INSTALL)
             assert q.expire_worker("first") == 1
+        cluster.settings = {}
+        cluster.restart()
+        with cluster.client(name) as q:
             wait_until(lambda: is_flat(0, measure(q, "SELECT queue_expire_worker('nobody')")[0]))
             assert q.expire_worker("second") == 1
 

@@ -19,7 +19,7 @@ from harness import wait_until
 @dataclass(frozen=True)
 class Commit:
     name: str
-    #: Of the statements in sql/neighbours.sql.
+    #: Of the statements in sql/tenants.sql.
     variant: str
     #: At the full size.
     count: int
@@ -78,7 +78,7 @@ def beside(commit: Commit, count: int, linger: float, lab: Lab) -> Run:
     )
 
 
-def neighbours(plan: Plan) -> list[Case]:
+def big_commits(plan: Plan) -> list[Case]:
     linger = plan.seconds(full=12, quick=3)
     return [
         Case(
@@ -117,9 +117,9 @@ NARROW, WIDE = WIDTHS
 
 SCENARIOS = [
     Scenario(
-        "neighbours",
+        "big_commits",
         "A probe's worst call beside another queue's big commit",
-        neighbours,
+        big_commits,
         [figure(f"{each.name}: worst call, ms", "≤ 50", "worst_ms", each.name) for each in COMMITS],
     ),
     Scenario(
