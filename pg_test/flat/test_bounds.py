@@ -58,3 +58,17 @@ def test_lanes_beyond_those_that_a_transaction_keeps_hints_for_lose_no_job(q, co
     assert not other.claim()
     q.run(ending)
     assert other.claim_ids() == [job]
+
+
+def test_a_commit_settles_a_very_large_group_of_one_queue_only(q):
+    queues = ["first", "second"]
+    with q.db.transaction():
+        for queue in queues:
+            q.configure(queue, group_order="loose")
+    with q.db.transaction():
+        for queue in queues:
+            q.push_many(3000, queue=queue, group_key="g", delay="1 day")
+            q.push(queue=queue, group_key="g")
+        q.run("SELECT queue_ext.settle()")
+        assert q.count("ready") == 1
+    q.await_chores(lambda: q.count("ready") == 2)

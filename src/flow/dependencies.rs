@@ -140,7 +140,7 @@ pub fn settle(commit: &mut CommitWork, held_up: &mut Unsettled, is_bounded: bool
     }
     locks::edges().acquire();
 
-    let mut graph = Graph { work, held_up, candidates: BTreeMap::new(), dropped: None };
+    let mut graph = Graph { work, held_up, candidates: BTreeMap::new() };
     let mut budget = if is_bounded { MOST_EDGES } else { usize::MAX };
     while budget > 0
         && let Some(step) = graph.work.pop_step()
@@ -159,8 +159,6 @@ struct Graph<'a> {
     held_up: &'a mut Unsettled,
     /// The jobs that may have no edge left, each with a dependency whose edge went.
     candidates: BTreeMap<i64, i64>,
-    /// [`leftovers::dropped`], once it has been needed.
-    dropped: Option<Unsettled>,
 }
 
 impl Graph<'_> {
@@ -208,9 +206,10 @@ impl Graph<'_> {
         let shelves = shelves(edges.iter().map(|edge| edge.needs).collect());
         if edges.iter().any(|edge| !shelves.contains_key(&edge.needs)) {
             // A job that was deleted is not done, and its dependents may have yet to hear of it.
-            let left = &*self.dropped.get_or_insert_with(leftovers::dropped);
+            // Read after the shelves, since the deletion may have committed only just now.
+            let left = leftovers::dropped();
             let is_doomed = |edge: &Edge| {
-                [left, &*self.held_up].iter().any(|it| it.will_drop(edge.needs, edge.job))
+                [&left, &*self.held_up].iter().any(|it| it.will_drop(edge.needs, edge.job))
             };
             edges.retain(|edge| shelves.contains_key(&edge.needs) || !is_doomed(edge));
         }

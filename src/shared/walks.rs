@@ -11,13 +11,21 @@ use crate::time::Time;
 #[derive(Clone, Copy, Default)]
 pub struct Walks {
     pub leases: Walk,
-    /// The last lane whose leases were indexed, while a pass over the lanes is under way.
-    pub indexed: Option<LanePlace>,
+    pub indexing: Indexing,
     pub sleepers: Walk,
     pub retention: Walk,
     pub kept_jobs: Walk,
     /// The last job in the table `set_aside` whose entry has been checked.
     pub set_aside: Option<i64>,
+}
+
+/// A pass over the lanes that have unindexed leases.
+#[derive(Clone, Copy, Default)]
+pub struct Indexing {
+    /// The last lane that it has been to. `None` between two passes.
+    pub after: Option<LanePlace>,
+    /// Whether it has had to leave a lane half done.
+    pub has_left_some: bool,
 }
 
 pub const FLOORS: usize = 16_384;
@@ -54,7 +62,8 @@ pub struct Place {
     pub began_at: Time,
 }
 
-shareable!(Walks { leases, indexed, sleepers, retention, kept_jobs, set_aside });
+shareable!(Walks { leases, indexing, sleepers, retention, kept_jobs, set_aside });
+shareable!(Indexing { after, has_left_some });
 shareable!(TimerFloor { key, found_at, found });
 shareable!(Walk { place, rests_until, rested, rested_before });
 shareable!(Place { shelf, queue, due_at, id, began_at });

@@ -12,6 +12,7 @@ use crate::pg::{catalog, clock};
 use crate::shared::lane::{Lane, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::registry::LanePlace;
+use crate::shared::walks::Indexing;
 use crate::time::Time;
 use crate::{shared, txn};
 
@@ -23,37 +24,39 @@ pub(super) fn index_and_expire(budget: Budget) -> Progress {
 
 /// Goes on from where the last batch stopped, so that busy lanes cannot starve those after them.
 fn index_next_lanes(budget: Budget) -> Progress {
-    let start = with_place(|place| *place).flatten();
+    let start = with_pass(|pass| *pass).unwrap_or_default();
     let (installation, mut lanes) = (queue::installation(), Vec::new());
     shared::with(|memory| {
-        let after = start.unwrap_or(LanePlace::START);
+        let after = start.after.unwrap_or(LanePlace::START);
         memory.registry.visit_leases(installation, after, |queue, place, _| {
             lanes.push((queue.clone(), place));
             if lanes.len() < budget.rows { Continue(()) } else { Break(()) }
         });
     });
-    let (mut count, mut last, mut is_done) = (0, start, lanes.len() < budget.rows);
+    let (mut count, mut pass, mut is_at_end) = (0, start, lanes.len() < budget.rows);
     aside::write_as_found(|add| {
         for (queue, place) in &lanes {
-            if budget.is_spent(count) || !index(queue, place.lane, budget, &mut count, add) {
-                return is_done = false;
+            if budget.is_spent(count) {
+                is_at_end = false;
+                break;
             }
-            last = Some(*place);
+            pass.has_left_some |= !index(queue, place.lane, budget, &mut count, add);
+            pass.after = Some(*place);
         }
     });
-    with_place(|place| *place = last.filter(|_| !is_done));
-    let next = match start {
-        _ if !is_done => Time::DAWN,
-        // The lanes before the place may have called for this visit.
+    with_pass(|stored| *stored = if is_at_end { Indexing::default() } else { pass });
+    let next = match start.after {
+        _ if !is_at_end || pass.has_left_some => Time::DAWN,
+        // The lanes before that place may have called for this visit.
         Some(_) => clock::now() + timers::WHEN_LOCKED,
         None => Time::NEVER,
     };
     Progress { count, next }
 }
 
-fn with_place<T>(work: impl FnOnce(&mut Option<LanePlace>) -> T) -> Option<T> {
+fn with_pass<T>(work: impl FnOnce(&mut Indexing) -> T) -> Option<T> {
     let oid = catalog::current_database();
-    shared::with(|memory| Some(work(&mut memory.databases.get(oid)?.walks.indexed)))?
+    shared::with(|memory| Some(work(&mut memory.databases.get(oid)?.walks.indexing)))?
 }
 
 fn expire_indexed(budget: Budget) -> Progress {

@@ -84,6 +84,10 @@ impl Groups {
             take(&mut work.groups).into_iter().partition(|((queue, _), _)| bulk.contains(queue));
         (own.regrouped, work.regrouped) =
             take(&mut work.regrouped).into_iter().partition(|(queue, _)| bulk.contains(queue));
+        let mut large = Unsettled::default();
+        (large.groups, work.groups) =
+            take(&mut work.groups).into_iter().partition(|((queue, _), ids)| is_large(queue, ids));
+        leftovers::leave(&large, When::Now);
         leftovers::leave(&all_but_a_few(work), When::Now);
 
         bulk.iter().for_each(|queue| locks::turns(queue, Mode::Exclusive).acquire());
