@@ -70,7 +70,7 @@ def test_the_views_and_the_library_give_every_job_the_same_state(q):
     assert {job.state for job, _ in jobs} == STATES
     for job, case in jobs:
         assert q.outcome(job.id) == (job.state, None, job.error), case
-        assert q.purge(job.queue, job.state) == 1, case
+        assert not case.can_happen() or q.purge(job.queue, job.state) == 1, case
 
 
 def test_a_job_is_counted_and_claimed_exactly_if_the_views_call_it_ready(q):

@@ -136,7 +136,7 @@ def ready_jobs_are_claimable(replay: Replay) -> None:
                 first = bisect_right(views, free.start)
                 missed = first < len(claims) and claims[first].returned < free.end
                 if missed and not _expiry_may_hold(replay, job, claims[first]):
-                    job.complain("hidden", f"was ready, yet a claim at {views[first]} missed it")
+                    job.complain("hidden", f"was ready, yet this claim missed it: {claims[first]}")
                     break
 
 

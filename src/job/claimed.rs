@@ -6,7 +6,7 @@
 use std::iter::successors;
 use std::ops::ControlFlow::{self, Continue};
 
-use super::lane_sql::span_scan;
+use super::lane_sql::{IN_A_LANE, span_scan};
 use super::row::Job;
 use super::shelf::Shelf;
 use super::{queue, timer_floor};
@@ -29,7 +29,7 @@ pub const IS_UNINDEXED: &str = "token IS NOT NULL
 span_scan!(IN_SPAN = Job::columns(), IS_UNINDEXED);
 
 statements! {
-    ANYWHERE: whole_table = "SELECT", Job::columns(), "FROM queue_ext.job WHERE", IS_UNINDEXED;
+    IN_ANY_LANE = "SELECT", Job::columns(), "FROM queue_ext.job WHERE", IN_A_LANE, "AND", IS_UNINDEXED;
     SET_ASIDE = "SELECT", Job::columns(), "FROM queue_ext.job
         WHERE id = ANY (ARRAY(SELECT job FROM queue_ext.set_aside WHERE job > 0)) AND", IS_UNINDEXED;
     OF_WORKER = "SELECT", Job::columns(), "FROM queue_ext.job WHERE indexed_worker = $1";
@@ -58,7 +58,7 @@ pub fn each_unindexed(mut visit: impl FnMut(Job)) {
         Continue(())
     };
     let Some(spans) = known_spans() else {
-        return ANYWHERE.scan(Latest, &[], visit_row);
+        return IN_ANY_LANE.scan(Latest, &[], visit_row);
     };
     for (queue, lane, span) in spans {
         IN_SPAN.scan(Latest, (&queue, lane), span, &mut visit_row);

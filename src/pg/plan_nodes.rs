@@ -32,6 +32,8 @@ pub(super) unsafe fn inputs(plan: *mut pg_sys::Plan) -> Vec<*mut pg_sys::Plan> {
             Tag::T_CustomScan => {
                 inputs.extend(items((*plan.cast::<pg_sys::CustomScan>()).custom_plans));
             }
+            // What lies below only says which of the table's rows to read.
+            Tag::T_BitmapHeapScan => inputs.clear(),
             Tag::T_SubqueryScan => inputs.push((*plan.cast::<pg_sys::SubqueryScan>()).subplan),
             _ => {}
         }
