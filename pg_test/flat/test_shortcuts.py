@@ -34,6 +34,23 @@ def test_a_floor_does_not_pass_a_job_that_the_claimer_itself_has_locked(q):
     assert q.claim_ids() == [job]
 
 
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
+def test_a_call_that_waited_in_vain_does_not_lock_the_job_that_it_no_longer_wants(
+    q, connect, isolation
+):
+    """Claims pass a locked job, and an error after the wait would not bring them back to it."""
+    job = q.push()
+    q.cancel(job)
+    late = Queue(connect())
+    late.run(f"BEGIN ISOLATION LEVEL {isolation}")
+    with q.db.transaction():
+        assert q.retry(job)
+        retry = late.background.submit(late.retry, job)
+        wait_until(lambda: q.value("SELECT pg_blocking_pids(%s)", late.pid))
+    assert retry.result() is False
+    assert q.claim_ids() == [job]
+
+
 @pytest.mark.preload_only
 def test_leases_are_indexed_in_lanes_behind_many_that_always_have_some(q, connect):
     q.run("SELECT count(queue_push('0', priority => i)) FROM generate_series(1, 1101) i")

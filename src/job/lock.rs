@@ -18,7 +18,6 @@ statements! {
     FIND = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1)";
     /// For one id or consecutive ones: one descent of the index instead of one for each.
     FIND_RUN = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id BETWEEN $1 AND $2 ORDER BY id";
-    WAIT = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = $1 FOR NO KEY UPDATE";
 }
 
 /// The current version of a job, on which this transaction has the row lock.
@@ -72,13 +71,19 @@ pub fn available(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool) -> (Vec<LockedJob
 /// Locks those of the jobs that are `wanted`, and waits for other transactions as UPDATE would.
 pub fn all(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool) -> Vec<LockedJob> {
     let (mut locked, contended) = without_waiting(ids, &wanted, true);
-    for id in contended {
-        // One at a time, so that a wait which fails leaves no job locked that is not in the hints.
-        let job = WAIT.first(Latest, &[&id], |row| LockedJob::new(Job::read(row)));
-        // The other transaction may have changed it.
-        locked.extend(job.filter(|job| wanted(job)));
-    }
+    locked.extend(contended.into_iter().filter_map(|id| wait_for(id, &wanted)));
     locked
+}
+
+/// `FOR NO KEY UPDATE` would not do: it locks the version that the other transaction has written,
+/// and may then raise an error, which leaves that job locked and in no hint.
+fn wait_for(id: i64, wanted: impl Fn(&Job) -> bool) -> Option<LockedJob> {
+    loop {
+        let job = Job::find(id).filter(&wanted)?;
+        if RowLocker::with(Table::Job.relation(), |locker| locker.lock(job.row_id)) {
+            return Some(LockedJob::new(job));
+        }
+    }
 }
 
 pub fn one(id: i64, wanted: impl Fn(&Job) -> bool) -> Option<LockedJob> {

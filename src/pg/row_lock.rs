@@ -1,4 +1,4 @@
-//! Locking a row without waiting, or seeing whether it could be.
+//! Locking one version of a row, or seeing whether it could be.
 
 use pgrx::pg_sys::{self, Oid, TM_Result};
 
@@ -39,7 +39,7 @@ pub enum Version {
     Dead,
 }
 
-/// A table whose rows can be locked without waiting.
+/// A table whose rows can be locked.
 pub struct RowLocker(pg_sys::Relation);
 
 impl RowLocker {
@@ -67,6 +67,15 @@ impl RowLocker {
     /// The SQL clause follows a row that was updated since the snapshot, and keeps the new
     /// version's lock even if that no longer matches. This locks the version seen or nothing.
     pub fn try_lock(&self, row: RowId) -> bool {
+        self.lock_by(row, pg_sys::LockWaitPolicy::LockWaitSkip)
+    }
+
+    /// The same, but it waits for a transaction that holds the row. False if that changes it.
+    pub fn lock(&self, row: RowId) -> bool {
+        self.lock_by(row, pg_sys::LockWaitPolicy::LockWaitBlock)
+    }
+
+    fn lock_by(&self, row: RowId, policy: pg_sys::LockWaitPolicy::Type) -> bool {
         // SAFETY: `heap_lock_tuple` takes on trust that there is a tuple at that place, which
         // `with_tuple` has checked. It returns with a pin of its own, whatever the outcome.
         let outcome = self.with_tuple(row, |tuple, _| unsafe {
@@ -76,7 +85,7 @@ impl RowLocker {
                 tuple,
                 pg_sys::GetCurrentCommandId(true),
                 pg_sys::LockTupleMode::LockTupleNoKeyExclusive,
-                pg_sys::LockWaitPolicy::LockWaitSkip,
+                policy,
                 false,
                 &mut buffer,
                 &mut pg_sys::TM_FailureData::default(),
