@@ -67,6 +67,17 @@ def test_a_workers_calls_under_a_limit_with_many_jobs_running(q, limit):
     wait_until(lambda: not grown(before, working_costs(q)))
 
 
+@pytest.mark.parametrize("order", ["strict", "loose"])
+@pytest.mark.parametrize("spare_turns", [2, 100 * MANY])
+def test_calls_in_a_group_with_many_jobs_running(q, order, spare_turns):
+    q.configure("default", group_order=order, group_concurrency=MANY + spare_turns)
+    before = working_costs(q, group_key="g")
+    q.push_many(MANY, group_key="g")
+    assert len(q.claim(MANY, lease="1 h")) == MANY
+    await_indexing(q)
+    assert not grown(before, working_costs(q, group_key="g"))
+
+
 @pytest.mark.parametrize("others", ["delayed", "blocked"])
 def test_calls_in_a_loose_group_with_many_jobs_that_cannot_run(q, others):
     q.configure("default", group_order="loose")

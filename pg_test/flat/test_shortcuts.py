@@ -1,5 +1,7 @@
 """What keeps calls cheap makes none of them miss a job."""
 
+import random
+
 import pytest
 
 from harness import Cluster, Queue, wait_until
@@ -60,6 +62,56 @@ def test_leases_are_indexed_in_lanes_behind_many_that_always_have_some(q, connec
     holder.begin()
     holder.run("SELECT FROM queue_ext.job WHERE id <= %s FOR UPDATE", held[-1].id)
     wait_until(lambda: q.value("SELECT shelf = 'r' FROM queue_ext.job WHERE id = %s", last.id))
+
+
+@pytest.mark.preload_only
+@pytest.mark.parametrize("order", ["strict", "loose"])
+def test_a_group_whose_turns_are_counted_has_exactly_as_many_as_it_should(q, order):
+    dice, limit, running = random.Random(order), 30, []
+    q.configure("default", group_order=order, group_concurrency=limit)
+
+    def step():
+        job = running.pop(dice.randrange(len(running))) if running else None
+        match dice.choice(["push", "claim", "claim", "ack", "fail", "release", "cancel", "keep"]):
+            case "ack" if job:
+                q.ack(job.receipt, dice.choice([None, "1"]))
+            case "fail" if job:
+                q.fail(job.receipt, retry_in=dice.choice(["0", "1 h"]))
+            case "release" if job:
+                q.release(job.receipt)
+            case "cancel":
+                q.cancel(q.value("SELECT coalesce(min(id), 0) FROM queue_ext.job WHERE turn"))
+            case "claim":
+                running.extend(q.claim(3, lease="1 h"))
+            case "push":
+                q.push_many(dice.randint(1, 5), group_key="g")
+
+    q.push_many(limit, group_key="g")
+    for _ in range(300):
+        ending = dice.choice(["COMMIT"] * 8 + ["ROLLBACK", "PREPARE"])
+        q.begin()
+        for _ in range(dice.randint(1, 3)):
+            with q.db.transaction(force_rollback=dice.random() < 0.1):
+                step()
+        if ending == "PREPARE":
+            q.run(f"PREPARE TRANSACTION '{q.db.info.dbname}'")
+            q.run(f"COMMIT PREPARED '{q.db.info.dbname}'")
+            q.await_chores(lambda: not q.run("SELECT FROM queue_ext.leftover"))
+        else:
+            q.run(ending)
+        [(holders, parked, idle)] = q.run("""
+            SELECT count(*) FILTER (WHERE turn), count(*) FILTER (WHERE shelf = 'p'),
+                   count(*) FILTER (WHERE turn AND run_at > now()) FROM queue_ext.job""")
+        assert holders == min(limit, holders + parked)
+        assert order == "strict" or not idle
+
+
+@pytest.mark.preload_only
+def test_a_count_of_turns_does_not_outlive_the_jobs(q):
+    q.configure("default", group_concurrency=20)
+    q.push_many(20, group_key="g")
+    q.run("TRUNCATE queue_ext.job")
+    assert [q.push(group_key="g")] == q.claim_ids()
 
 
 def test_receipts_from_before_a_restart_are_found_at_once_and_soon_cheaply():

@@ -21,7 +21,7 @@ use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::{Span, Spans};
 use crate::text::Text;
 use crate::time::Time;
-use crate::txn::commit_work::{Adoption, MOST_IN_MEMORY, Step, Task, Unsettled};
+use crate::txn::commit_work::{Adoption, GroupNews, MOST_IN_MEMORY, Step, Task, Unsettled};
 use crate::{shared, txn};
 
 statements! {
@@ -101,7 +101,7 @@ pub fn leave(work: &Unsettled, when: When) {
     for (task, ids) in work.all_jobs().filter(|(_, ids)| !ids.is_empty()) {
         rows.add(NAMES[task as usize], None, ids.runs().flat_map(<[i64; 2]>::from));
     }
-    for ((queue, key), floor) in &work.groups {
+    for ((queue, key), GroupNews { ids: floor, .. }) in &work.groups {
         let bounds = |spans: Spans<i64, 2>| {
             spans.iter().reduce(Span::union).map_or([1, 0], |span| [span.first, span.last])
         };
@@ -165,7 +165,7 @@ fn add_row(work: &mut Unsettled, row: &Row) {
     let (queue, key) = (row.get::<Option<Text>>().map(queue::named), row.get::<Option<Text>>());
     let ids = read_ids(row);
     match (&*task, queue, key) {
-        (b"group", Some(queue), Some(key)) => work.group(&queue, &key).add(&as_group_floor(&ids)),
+        (b"group", Some(queue), Some(key)) => work.group(&queue, &key).add(&as_news(&ids)),
         (b"key", Some(queue), Some(key)) => _ = work.keys.insert((queue, key)),
         (b"regrouped", Some(queue), after) => work.regroup(queue, after.unwrap_or_default()),
         _ => add_steps(work, &task, &ids),
@@ -192,14 +192,14 @@ fn read_ids(row: &Row) -> Vec<i64> {
 }
 
 /// A row of 0.1.0 does not say which jobs the group's floors lack.
-fn as_group_floor(ids: &[i64]) -> GroupFloor {
-    let [a, b, c, d] = *ids else { return GroupFloor::UNKNOWN };
+fn as_news(ids: &[i64]) -> GroupNews {
+    let [a, b, c, d] = *ids else { return GroupNews::vague(GroupFloor::UNKNOWN) };
     let [holding, waiting] = [(a, b), (c, d)].map(|(first, last)| {
         let mut spans = Spans::NONE;
         (first <= last).then(|| spans.add(Span { first, last }));
         spans
     });
-    GroupFloor { holding, waiting, ..GroupFloor::default() }
+    GroupNews::vague(GroupFloor { holding, waiting, ..GroupFloor::default() })
 }
 
 /// Has this transaction's commit settle leftovers, and returns about how many.
@@ -262,10 +262,9 @@ pub fn groups_of(queue: &QueueKey, most: usize) -> Vec<Text> {
     GROUPS_OF_QUEUE.all(Latest, &[&queue.name, &floor, &(most as i64)], |row| row.get())
 }
 
-/// Adds to the group's `ids` those that the transactions which left it over did not.
+/// Adds what the transactions which left the group over have not told shared memory.
 /// Call it under the group's lock, since one of them may have committed only just now.
-pub fn add_group(queue: &QueueKey, key: &Text, ids: &mut GroupFloor) {
+pub fn add_group(queue: &QueueKey, key: &Text, news: &mut GroupNews) {
     let Some(floor) = floor() else { return };
-    OF_GROUP
-        .each(Latest, &[&queue.name, key, &floor], |row| ids.add(&as_group_floor(&read_ids(row))));
+    OF_GROUP.each(Latest, &[&queue.name, key, &floor], |row| news.add(&as_news(&read_ids(row))));
 }

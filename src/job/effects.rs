@@ -102,19 +102,26 @@ fn for_dependencies(work: &mut Unsettled, old: &Job, change: &Change, new: Optio
 fn for_group(work: &mut Unsettled, old: &Job, new: Option<&Job>) {
     let Some(key) = &old.group_key else { return };
     let join = |work: &mut Unsettled| work.join_group(&old.queue, key, spans::Span::of(old.id));
-    let may_move_a_turn = match (old.turn, new) {
-        (None, None) => false,
-        (None, Some(_)) => return join(work),
-        (Some(_), None) => true,
-        // Only settling the group gives and takes turns, so there is no need to settle it again.
-        (Some(_), Some(new)) if new.turn != old.turn => false,
-        (Some(_), Some(new)) if new.shelf == Shelf::Parked && old.shelf != Shelf::Parked => {
-            return join(work);
+    match (old.turn, new) {
+        (None, None) => {}
+        (None, Some(_)) => join(work),
+        // As for the plain ack, which cannot tell whether a job that was put back has its turn.
+        (Some(_), None) if old.token.is_some() && !old.has_lease() => {
+            work.touch_group(&old.queue, key)
         }
-        (Some(_), Some(new)) => (old.has_lease() && !new.has_lease()) || new.run_at != old.run_at,
-    };
-    if may_move_a_turn {
-        work.touch_group(&old.queue, key);
+        (Some(holds), None) => work.group(&old.queue, key).turns_ended += u32::from(holds),
+        // Only settling the group gives and takes turns, so there is no need to settle it again.
+        (Some(_), Some(new)) if new.turn != old.turn => {}
+        (Some(_), Some(new)) if new.shelf == Shelf::Parked && old.shelf != Shelf::Parked => {
+            join(work)
+        }
+        (Some(holds), Some(new))
+            if (old.has_lease() && !new.has_lease()) || new.run_at != old.run_at =>
+        {
+            let news = work.group(&old.queue, key);
+            holds.then(|| news.ids.holding.add(spans::Span::of(old.id)));
+        }
+        _ => {}
     }
 }
 
@@ -144,7 +151,11 @@ pub(super) fn of_plain_ack(txn: &mut Transaction, job: &Acked, token: i64) {
     txn.hints().finished(job.id..=job.id);
     let work = &mut txn.work().unsettled;
     work.jobs(Task::Done).add(job.id);
-    job.group_key.iter().for_each(|key| work.touch_group(&job.queue, key));
+    match &job.group_key {
+        Some(key) if job.lease_until.is_some() => work.group(&job.queue, key).turns_ended += 1,
+        Some(key) => work.touch_group(&job.queue, key),
+        None => {}
+    }
     work.keys.extend(job.dedupe_key.clone().map(|key| (job.queue.clone(), key)));
 }
 

@@ -17,13 +17,24 @@ pub struct GroupFloor {
     pub waiting: Spans<i64, 2>,
     /// Whether `waiting` leaves out jobs that are delayed or blocked, as only a loose group may.
     pub is_for_loose_order: bool,
+    /// `None` unless the jobs that hold a turn are many.
+    pub holders: Option<Holders>,
 }
 
-shareable!(GroupFloor { holding, waiting, is_for_loose_order });
+/// Spares a commit the reading of every job that holds a turn. It is never too low.
+#[derive(Clone, Copy, Debug)]
+pub struct Holders {
+    pub count: u32,
+    /// How many more commits may go by it. Reading them now and then keeps `holding` narrow.
+    pub uses_left: u32,
+}
+
+shareable!(GroupFloor { holding, waiting, is_for_loose_order, holders });
+shareable!(Holders { count, uses_left });
 
 impl GroupFloor {
     pub const UNKNOWN: Self =
-        Self { holding: Spans::ALL, waiting: Spans::ALL, is_for_loose_order: false };
+        Self { holding: Spans::ALL, waiting: Spans::ALL, is_for_loose_order: false, holders: None };
 
     pub fn add(&mut self, other: &Self) {
         self.holding.add_all(&other.holding);

@@ -43,14 +43,37 @@ pub struct Step {
     pub after: i64,
 }
 
+/// What a transaction has done in a group.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GroupNews {
+    /// The jobs that ask for a turn, and those that hold one and may have to give it up.
+    pub ids: GroupFloor,
+    /// How many jobs that held a turn are finished or gone.
+    pub turns_ended: u32,
+    /// Whether there may be more to it, so that all the holders have to be read.
+    pub is_vague: bool,
+}
+
+impl GroupNews {
+    pub fn vague(ids: GroupFloor) -> Self {
+        Self { ids, turns_ended: 0, is_vague: true }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.ids.add(&other.ids);
+        self.turns_ended += other.turns_ended;
+        self.is_vague |= other.is_vague;
+    }
+}
+
 /// All that can be written down for a later transaction to settle.
 #[derive(Clone, Debug, Default)]
 pub struct Unsettled {
     jobs: [IdSet; Task::ALL.len()],
     /// Steps that an earlier commit began.
     pub resumed: BTreeSet<Step>,
-    /// Groups that may have a turn to give or to take back, each with the ids that its floors lack.
-    pub groups: BTreeMap<(QueueKey, Text), GroupFloor>,
+    /// Groups that may have a turn to give or to take back.
+    pub groups: BTreeMap<(QueueKey, Text), GroupNews>,
     /// Queues whose settings for groups changed, each with the last group that has been seen to.
     pub regrouped: BTreeMap<QueueKey, Text>,
     /// Dedupe keys whose job was removed.
@@ -97,17 +120,18 @@ impl Unsettled {
         self.jobs.iter().map(IdSet::run_count).chain(others).max().unwrap_or(0)
     }
 
-    pub fn group(&mut self, queue: &QueueKey, key: &Text) -> &mut GroupFloor {
+    pub fn group(&mut self, queue: &QueueKey, key: &Text) -> &mut GroupNews {
         self.groups.entry((queue.clone(), key.clone())).or_default()
     }
 
     /// These jobs ask for a turn.
     pub fn join_group(&mut self, queue: &QueueKey, key: &Text, ids: Span<i64>) {
-        self.group(queue, key).waiting.add(ids);
+        self.group(queue, key).ids.waiting.add(ids);
     }
 
+    /// Anything may have happened to the group's jobs.
     pub fn touch_group(&mut self, queue: &QueueKey, key: &Text) {
-        self.group(queue, key);
+        self.group(queue, key).is_vague = true;
     }
 
     /// The groups that sort after `after` are to be settled, and all come after the empty key.
@@ -121,7 +145,7 @@ impl Merge for Unsettled {
     fn merge(&mut self, inner: Self) {
         self.jobs.iter_mut().zip(&inner.jobs).for_each(|(ids, more)| ids.add_all(more));
         self.resumed.extend(inner.resumed);
-        inner.groups.iter().for_each(|((queue, key), ids)| self.group(queue, key).add(ids));
+        inner.groups.iter().for_each(|((queue, key), news)| self.group(queue, key).add(news));
         inner.regrouped.into_iter().for_each(|(queue, after)| self.regroup(queue, after));
         self.keys.extend(inner.keys);
     }

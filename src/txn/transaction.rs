@@ -128,7 +128,7 @@ impl Transaction {
     pub fn add_own_group(&self, queue: &QueueKey, key: &Text, ids: &mut GroupFloor) {
         let group = (queue.clone(), key.clone());
         let own = self.pending.iter().filter_map(|it| it.work.unsettled.groups.get(&group));
-        own.for_each(|own| ids.add(own));
+        own.for_each(|own| ids.add(&own.ids));
     }
 
     pub fn misfiled(&self) -> impl Iterator<Item = &IdSet> {

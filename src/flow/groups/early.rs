@@ -9,9 +9,11 @@ use crate::pg::lock::Mode;
 use crate::shared::cache::Subject;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::queue_key::QueueKey;
+use crate::shared::spans::Spans;
 use crate::text::Text;
 use crate::time::Time;
 use crate::txn;
+use crate::txn::commit_work::GroupNews;
 
 /// Each such group takes a place in the lock table until the transaction ends.
 const MOST_GROUPS: usize = 256;
@@ -38,8 +40,8 @@ pub fn give_turns_early(
         if turns < room && may_lock() && try_lock(queue, &key, subject) {
             let mut unknown = ids;
             txn::with(|txn| txn.add_own_group(queue, &key, &mut unknown));
-            let (_, floor) = turns::floor(queue, &key, subject, &unknown);
-            let group = Group::settle(queue, &key, floor, room - turns, now);
+            let (_, floor) = turns::floor(queue, &key, subject, GroupNews::vague(unknown));
+            let group = Group::settle(queue, &key, (floor, Spans::NONE), room - turns, now);
             (turns, has_changed) = (turns + group.turns_given, group.has_changed);
             if has_changed {
                 ids.add(&group.floor);
@@ -49,7 +51,7 @@ pub fn give_turns_early(
             }
         }
         if has_changed || !ids.waiting.is_empty() {
-            txn::with(|txn| txn.work().unsettled.group(queue, &key).add(&ids));
+            txn::with(|txn| txn.work().unsettled.group(queue, &key).add(&GroupNews::vague(ids)));
         }
     }
     turns > 0

@@ -26,7 +26,7 @@ use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::Span;
 use crate::text::Text;
 use crate::txn;
-use crate::txn::commit_work::{MOST_IN_MEMORY, Unsettled};
+use crate::txn::commit_work::{GroupNews, MOST_IN_MEMORY, Unsettled};
 
 statements! {
     NEXT_GROUP = "
@@ -61,9 +61,9 @@ impl Groups {
     /// settles those of the queue that has the most, and writes the rest down.
     pub fn settle_bulk(work: &mut Unsettled, effort: Effort) -> Self {
         let mut sizes: BTreeMap<QueueKey, usize> = BTreeMap::new();
-        for ((queue, _), ids) in &work.groups {
+        for ((queue, _), news) in &work.groups {
             *sizes.entry(queue.clone()).or_default() +=
-                if is_large(queue, ids) { FEW + 1 } else { 1 };
+                if is_large(queue, news) { FEW + 1 } else { 1 };
         }
         let is_few = sizes.values().sum::<usize>() <= FEW && work.regrouped.is_empty();
         sizes.extend(work.regrouped.keys().map(|queue| (queue.clone(), usize::MAX)));
@@ -85,8 +85,9 @@ impl Groups {
         (own.regrouped, work.regrouped) =
             take(&mut work.regrouped).into_iter().partition(|(queue, _)| bulk.contains(queue));
         let mut large = Unsettled::default();
-        (large.groups, work.groups) =
-            take(&mut work.groups).into_iter().partition(|((queue, _), ids)| is_large(queue, ids));
+        (large.groups, work.groups) = take(&mut work.groups)
+            .into_iter()
+            .partition(|((queue, _), news)| is_large(queue, news));
         leftovers::leave(&large, When::Now);
         leftovers::leave(&all_but_a_few(work), When::Now);
 
@@ -128,8 +129,8 @@ impl Groups {
         let queues: BTreeSet<QueueKey> =
             few.groups.keys().map(|(queue, _)| queue.clone()).collect();
         for busy in queues.iter().filter(|queue| !locks::turns(queue, Mode::Shared).try_acquire()) {
-            few.groups.retain(|(queue, key), ids| {
-                (queue == busy).then(|| held_up.group(queue, key).add(ids)).is_none()
+            few.groups.retain(|(queue, key), news| {
+                (queue == busy).then(|| held_up.group(queue, key).add(news)).is_none()
             });
         }
         let stripes: BTreeSet<u64> =
@@ -140,20 +141,21 @@ impl Groups {
 
     fn settle_each(
         &mut self,
-        groups: BTreeMap<(QueueKey, Text), GroupFloor>,
+        groups: BTreeMap<(QueueKey, Text), GroupNews>,
         held_up: &mut Unsettled,
     ) {
-        for ((queue, key), mut ids) in groups {
+        for ((queue, key), mut news) in groups {
             let subject = Subject::new(&queue, &key);
             if !locks::early_turn(subject).try_acquire() {
-                held_up.group(&queue, &key).add(&ids);
+                held_up.group(&queue, &key).add(&news);
                 continue;
             }
             locks::early_turn(subject).release();
 
-            self.settled.get(&subject).inspect(|settled| ids.add(settled));
-            let (stamp, floor) = turns::floor(&queue, &key, subject, &ids);
-            let group = Group::settle(&queue, &key, floor, usize::MAX, clock::now());
+            self.settled.get(&subject).inspect(|&&settled| news.add(&GroupNews::vague(settled)));
+            let (stamp, floor) = turns::floor(&queue, &key, subject, news);
+            let group =
+                Group::settle(&queue, &key, (floor, news.ids.holding), usize::MAX, clock::now());
             stamp.inspect(|&stamp| txn::with(|txn| txn.hints().group_floor(stamp, group.floor)));
             self.settled.insert(subject, group.floor);
             if !group.is_complete {
@@ -163,10 +165,10 @@ impl Groups {
     }
 }
 
-fn is_large(queue: &QueueKey, ids: &GroupFloor) -> bool {
-    let new = ids.waiting.iter().filter(|&span| span != Span::ALL);
+fn is_large(queue: &QueueKey, news: &GroupNews) -> bool {
+    let new = news.ids.waiting.iter().filter(|&span| span != Span::ALL);
     new.map(|span| span.last.abs_diff(span.first)).any(|count| count > MOST_MEMBERS as u64)
-        || settings::of(queue).group_concurrency > MOST_MEMBERS
+        || (news.is_vague && settings::of(queue).group_concurrency > MOST_MEMBERS)
 }
 
 /// Moves out of `work` the groups and the regrouped queues beyond the first few.

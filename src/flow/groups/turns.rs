@@ -2,6 +2,9 @@
 //!
 //! Settling a group needs no history: it reads who has a turn, and gives the free ones to the
 //! lowest ids. The caller holds a lock that keeps others from doing the same.
+//!
+//! Where many have a turn, it goes by their count in shared memory, less the turns that its own
+//! transaction has ended. Whatever else may change that count makes the news vague, or is left over.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -11,11 +14,12 @@ use crate::job::{Change, Job, LockedJob, Shelf, aside, lock};
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared;
 use crate::shared::cache::{Stamp, Subject};
-use crate::shared::group_floors::GroupFloor;
+use crate::shared::group_floors::{GroupFloor, Holders};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::{Span, Spans};
 use crate::text::Text;
 use crate::time::Time;
+use crate::txn::commit_work::GroupNews;
 
 statements! {
     MEMBERS = "SELECT", Job::columns(), "FROM queue_ext.job
@@ -26,17 +30,24 @@ statements! {
 /// asks for its turn again when it is woken or unblocked, which may be a moment after it is due.
 const MOST_PASSED: usize = 32;
 
-/// Where the group's jobs are: as shared memory has it, with the `ids` that it lacks.
+/// So few jobs with a turn are read at every commit.
+const FEW_HOLDERS: u32 = 8;
+
+/// What shared memory knows of the group, brought up to date with the `news` and the leftovers.
 pub(super) fn floor(
     queue: &QueueKey,
     key: &Text,
     subject: Subject,
-    ids: &GroupFloor,
+    mut news: GroupNews,
 ) -> (Option<Stamp>, GroupFloor) {
     let (stamp, known) = shared::with(|memory| memory.group_floors.get(subject)).unzip();
     let Some(mut floor) = known.flatten() else { return (stamp, GroupFloor::UNKNOWN) };
-    floor.add(ids);
-    leftovers::add_group(queue, key, &mut floor);
+    leftovers::add_group(queue, key, &mut news);
+    floor.add(&news.ids);
+    floor.holders = floor.holders.filter(|_| !news.is_vague).and_then(|known| {
+        let count = known.count.checked_sub(news.turns_ended).filter(|&it| it > FEW_HOLDERS)?;
+        Some(Holders { count, uses_left: known.uses_left.checked_sub(1)? })
+    });
     (stamp, floor)
 }
 
@@ -56,10 +67,11 @@ pub(super) struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
+    /// `changed` covers the jobs with a turn that this transaction has changed.
     pub fn settle(
         queue: &'a QueueKey,
         key: &'a Text,
-        floor: GroupFloor,
+        (floor, changed): (GroupFloor, Spans<i64, 2>),
         most_turns: usize,
         now: Time,
     ) -> Self {
@@ -76,14 +88,50 @@ impl<'a> Group<'a> {
             has_changed: false,
             is_complete: true,
         };
-        let taken = group.take_back_turns(settings.group_concurrency);
+        let known = group.floor.holders.filter(|known| {
+            known.count as usize <= settings.group_concurrency && group.skip_to_a_holder()
+        });
+        let taken = match known {
+            Some(known) => (known.count as usize).saturating_sub(group.step_back_among(changed)),
+            None => group.take_back_turns(settings.group_concurrency),
+        };
         // A job that could not step back still has its turn.
         let taken = taken + group.write();
         if taken < settings.group_concurrency {
             group.give_turns(most_turns.min(settings.group_concurrency - taken));
             group.write();
         }
+        let count = (taken + group.turns_given) as u32;
+        let holders = Holders { count, uses_left: known.map_or(count, |known| known.uses_left) };
+        group.floor.holders = (group.is_complete && count > FEW_HOLDERS).then_some(holders);
         group
+    }
+
+    /// False if there is none, whatever the count says: the tables may have been emptied.
+    fn skip_to_a_holder(&mut self) -> bool {
+        let first = self.members(true, self.floor.holding, |_| Break(()));
+        first.inspect(|&id| self.floor.holding.remove_below(id)).is_some()
+    }
+
+    /// Returns how many of these jobs give up their turn.
+    fn step_back_among(&mut self, ids: Spans<i64, 2>) -> usize {
+        self.holders(ids)
+            .iter()
+            .filter(|job| !self.may_keep_turn(job) && self.step_back(job))
+            .count()
+    }
+
+    fn holders(&self, ids: Spans<i64, 2>) -> Vec<Job> {
+        let mut holders = Vec::new();
+        self.members(true, ids, |job| {
+            holders.push(job);
+            Continue(())
+        });
+        holders
+    }
+
+    fn may_keep_turn(&self, job: &Job) -> bool {
+        job.has_lease() || self.is_due_for_turn(job)
     }
 
     /// Returns how many jobs were passed over. After any refusal a turn may be free, so the group
@@ -118,12 +166,8 @@ impl<'a> Group<'a> {
 
     /// Parks the jobs that have a turn and should not, and returns how many still have one.
     fn take_back_turns(&mut self, concurrency: usize) -> usize {
-        let mut holders = Vec::new();
-        self.members(true, self.floor.holding, |job| {
-            holders.push(job);
-            Continue(())
-        });
-        holders.retain(|job| job.has_lease() || self.is_due_for_turn(job) || !self.step_back(job));
+        let mut holders = self.holders(self.floor.holding);
+        holders.retain(|job| self.may_keep_turn(job) || !self.step_back(job));
         // After `group_concurrency` was lowered. One that is locked may be running: park another.
         for place in (0..holders.len()).rev() {
             if holders.len() > concurrency
