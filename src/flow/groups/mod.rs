@@ -61,9 +61,9 @@ impl Groups {
     /// settles those of the queue that has the most, and writes the rest down.
     pub fn settle_bulk(work: &mut Unsettled, effort: Effort) -> Self {
         let mut sizes: BTreeMap<QueueKey, usize> = BTreeMap::new();
-        for ((queue, _), news) in &work.groups {
-            *sizes.entry(queue.clone()).or_default() +=
-                if is_large(queue, news) { FEW + 1 } else { 1 };
+        for (group, news) in &work.groups {
+            *sizes.entry(group.0.clone()).or_default() +=
+                if is_large(group, news) { FEW + 1 } else { 1 };
         }
         let is_few = sizes.values().sum::<usize>() <= FEW && work.regrouped.is_empty();
         sizes.extend(work.regrouped.keys().map(|queue| (queue.clone(), usize::MAX)));
@@ -85,9 +85,8 @@ impl Groups {
         (own.regrouped, work.regrouped) =
             take(&mut work.regrouped).into_iter().partition(|(queue, _)| bulk.contains(queue));
         let mut large = Unsettled::default();
-        (large.groups, work.groups) = take(&mut work.groups)
-            .into_iter()
-            .partition(|((queue, _), news)| is_large(queue, news));
+        (large.groups, work.groups) =
+            take(&mut work.groups).into_iter().partition(|(group, news)| is_large(group, news));
         leftovers::leave(&large, When::Now);
         leftovers::leave(&all_but_a_few(work), When::Now);
 
@@ -165,10 +164,15 @@ impl Groups {
     }
 }
 
-fn is_large(queue: &QueueKey, news: &GroupNews) -> bool {
-    let new = news.ids.waiting.iter().filter(|&span| span != Span::ALL);
-    new.map(|span| span.last.abs_diff(span.first)).any(|count| count > MOST_MEMBERS as u64)
-        || (news.is_vague && settings::of(queue).group_concurrency > MOST_MEMBERS)
+fn is_large((queue, key): &(QueueKey, Text), news: &GroupNews) -> bool {
+    let is_wide = |span: Span<i64>| span.last.abs_diff(span.first) > MOST_MEMBERS as u64;
+    let may_read_many_holders = || {
+        news.turns_ended as usize > MOST_MEMBERS
+            || news.ids.holding.iter().any(is_wide)
+            || !turns::are_few_or_counted(Subject::new(queue, key), news)
+    };
+    news.ids.waiting.iter().filter(|&span| span != Span::ALL).any(is_wide)
+        || (settings::of(queue).group_concurrency > MOST_MEMBERS && may_read_many_holders())
 }
 
 /// Moves out of `work` the groups and the regrouped queues beyond the first few.

@@ -51,6 +51,12 @@ pub(super) fn floor(
     (stamp, floor)
 }
 
+/// A guess, made without the group's lock, at whether settling it will read few of its holders.
+pub(super) fn are_few_or_counted(subject: Subject, news: &GroupNews) -> bool {
+    let known = shared::with(|memory| memory.group_floors.get(subject).1).flatten();
+    known.is_some_and(|floor| floor.holders.is_none_or(|it| it.uses_left > 0 && !news.is_vague))
+}
+
 pub(super) struct Group<'a> {
     queue: &'a QueueKey,
     key: &'a Text,
