@@ -58,9 +58,13 @@ class Probe:
 
 @contextmanager
 def probing(db: Database) -> Iterator[Probe]:
-    """Keeps a warm probe going round until the block ends, and lets it finish its last round."""
+    """Keeps a warm probe going round until the block ends, and lets it finish its last round.
+
+    It commits asynchronously, since a wait for a busy disk would hide any wait for a lock.
+    """
     stop = threading.Event()
     with db.connect() as connection, ThreadPoolExecutor(1) as thread:
+        connection.execute("SET synchronous_commit = off")
         probe = Probe(db, connection)
         probe.warm_up()
 

@@ -10,7 +10,6 @@ from bench.fixture import Database, Fixture
 from bench.lab import Lab
 from bench.model import Case, Plan, Run, Scenario
 from bench.probe import PATIENCE_SECONDS, probing
-from bench.scenarios.throughput import ASYNC_COMMIT
 from bench.targets import figure, ratio
 from bench.waiters import idle_waiters
 from harness import wait_until
@@ -93,11 +92,10 @@ WIDTHS = {f"beside waiters with {width} queues each": width for width in [8, 9]}
 
 
 def wide_waiters(plan: Plan) -> list[Case]:
-    """With asynchronous commit, so that waiting for the disk hides nothing."""
     seconds = plan.seconds()
 
     def run(width: int, lab: Lab) -> Run:
-        fixture = Fixture(QUEUE_EXT, (), values={"width": width}, settings=ASYNC_COMMIT)
+        fixture = Fixture(QUEUE_EXT, (), values={"width": width})
         with (
             lab.database(fixture) as db,
             idle_waiters(db, plan.pick(100, 100, 5), "other", "wide"),

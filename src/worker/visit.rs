@@ -146,6 +146,10 @@ fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Option<Inst
 /// Runs one batch in a transaction of its own, and returns when the chore is due again.
 fn run_batch(oid: u32, chore: Chore) -> Due {
     bgworker::show_activity(chore.name());
+    // Settling holds locks that other queues need, so it does not wait for the disk. If a crash undoes
+    // it, the leftovers are back, and whatever built on it is undone too.
+    let waits = if chore == Chore::Leftovers { c"off" } else { c"local" };
+    bgworker::force_setting(c"synchronous_commit", waits);
     let started = Instant::now();
     let budget = Budget { rows: BATCH_ROWS, until: Some(started + BATCH_TIME) };
     let outcome = xact::transaction(|| {
