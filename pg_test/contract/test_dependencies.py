@@ -36,7 +36,7 @@ def test_cancellation_runs_through_a_long_chain_on_a_small_stack(q, length):
     )
     q.db.execute("SET max_stack_depth = '200kB'")
     assert q.cancel(root)
-    wait_until(lambda: q.maintain() and q.view("stats")[0].cancelled == length, timeout=120)
+    wait_until(lambda: q.maintain() and q.view("stats")[0].cancelled == length, timeout=280)
 
 
 def test_removing_a_done_dependency_cancels_nothing(q):

@@ -21,13 +21,13 @@ def test_a_commit_settles_a_bounded_number_of_dependents_and_the_worker_the_rest
 
 def test_an_edge_that_is_there_twice_is_not_split_between_two_commits(q):
     job = q.start_job()
-    dependents = q.push_many(1001, queue="dependents", depends_on=[job.id])
+    dependents = q.push_many(601, queue="dependents", depends_on=[job.id])
     with q.db.transaction():
-        assert q.cancel(dependents[999])
-        assert q.retry(dependents[999])
-    assert q.value("SELECT count(*) FROM queue_ext.edge") == 1002
+        assert q.cancel(dependents[599])
+        assert q.retry(dependents[599])
+    assert q.value("SELECT count(*) FROM queue_ext.edge") == 602
     q.ack_all(job)
-    q.await_chores(lambda: q.count("ready") == 1001)
+    q.await_chores(lambda: q.count("ready") == 601)
 
 
 @pytest.mark.parametrize("ending", ["RELEASE", "ROLLBACK TO"])

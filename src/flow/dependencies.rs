@@ -45,7 +45,7 @@ statements! {
 }
 
 /// How many edges one commit deals with, and for how many each run of jobs counts besides.
-const MOST_EDGES: usize = 1000;
+const MOST_EDGES: usize = 600;
 const EDGES_PER_STEP: usize = 4;
 
 #[derive(Clone, Copy)]
