@@ -69,7 +69,7 @@ pub fn settle() {
     }
 
     // What needs no lock, or only its own queue's, comes first.
-    let (mut held_up, is_bounded) = (Unsettled::default(), work.adopts != Some(Adoption::All));
+    let mut held_up = Unsettled::default();
     held_up.keys = std::mem::take(&mut work.unsettled.keys);
     held_up.keys.retain(|(queue, key)| !dedupe::forget_if_unused(queue, key));
     leftovers::leave(&std::mem::take(&mut held_up), When::AfterAPause);
@@ -80,7 +80,7 @@ pub fn settle() {
     };
     let mut groups = Groups::settle_bulk(&mut work.unsettled, effort);
 
-    dependencies::settle(&mut work, &mut held_up, is_bounded);
+    dependencies::settle(&mut work, &mut held_up, effort != Effort::Unbounded);
     groups.settle_few(&mut work.unsettled, &mut held_up);
     // The locks go in one order, so work that a later step made for an earlier one has to wait.
     work.unsettled.merge(txn::with(Transaction::take_work).unsettled);

@@ -9,12 +9,12 @@ use std::time::Duration;
 use crate::error::Error;
 use crate::job::queue;
 use crate::pg::array::Array;
+use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::row::Row;
 use crate::pg::row_lock::RowLocker;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::spi::statements;
-use crate::pg::{catalog, clock};
 use crate::shared::databases::LeftoverFloor;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::queue_key::QueueKey;
@@ -232,8 +232,7 @@ pub fn adopt_if_due() -> (usize, Time) {
 }
 
 fn with_floor<T>(work: impl FnOnce(&mut LeftoverFloor) -> T) -> Option<T> {
-    let oid = catalog::current_database();
-    shared::with(|memory| Some(work(&mut memory.databases.get(oid)?.leftovers)))?
+    shared::with_database(|database| work(&mut database.leftovers))
 }
 
 /// No leftover is due before this. `None` if there is none, which is cheap to find out.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::cache::Cache;
 use super::census::Censuses;
-use super::databases::{self, Databases, LeftoverFloor};
+use super::databases::{self, Database, Databases, LeftoverFloor};
 use super::group_floors::{self, GroupFloor};
 use super::hash_table::HashTable;
 use super::in_doubt::{self, InDoubt, Item};
@@ -18,6 +18,7 @@ use super::tallies::{self, Tallies};
 use super::waiters::Waiters;
 use super::walks::{self, TimerFloor};
 use crate::config;
+use crate::pg::catalog;
 use crate::pg::latch::Latch;
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::{self, Arena, Shared};
@@ -91,6 +92,12 @@ pub fn with<T>(work: impl FnOnce(&mut Memory) -> T) -> Option<T> {
     })?;
     waiters.into_iter().chain(launcher).for_each(Latch::set);
     Some(result)
+}
+
+/// The same for what is kept of the current database. Also `None` if it has no entry.
+pub fn with_database<T>(work: impl FnOnce(&mut Database) -> T) -> Option<T> {
+    let oid = catalog::current_database();
+    with(|memory| memory.databases.get(oid).map(work))?
 }
 
 impl Memory {

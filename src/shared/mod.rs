@@ -24,4 +24,4 @@ pub mod tallies;
 pub mod waiters;
 pub mod walks;
 
-pub use memory::{Memory, exists, request, with};
+pub use memory::{Memory, exists, request, with, with_database};

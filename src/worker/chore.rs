@@ -9,7 +9,6 @@ use super::budget::{Budget, Progress};
 use super::{buckets, census, leases, retention, schedules, sleepers, sweep, tallies, tidy};
 use crate::flow::{leftovers, outside};
 use crate::job::aside;
-use crate::pg::catalog;
 use crate::shared;
 use crate::txn::commit_work::Adoption;
 
@@ -83,8 +82,7 @@ fn adopt_leftovers() -> Progress {
 /// Settling all at once holds up other queues, so that is only for where the worker does not come.
 fn adopt_leftovers_by_hand() -> usize {
     const LATELY: Duration = Duration::from_secs(15);
-    let oid = catalog::current_database();
-    let visited_at = shared::with(|memory| memory.databases.get(oid)?.visited_at).flatten();
+    let visited_at = shared::with_database(|database| database.visited_at).flatten();
     let has_worker = visited_at.is_some_and(|at| at.elapsed() < LATELY);
     leftovers::adopt_at_commit(if has_worker { Adoption::Batch } else { Adoption::All })
 }

@@ -8,7 +8,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::budget::{Budget, Progress};
 use super::timers::{self, Outcome, Route};
 use crate::job::{Change, Job, LockedJob, Shelf, aside, claimed, lock, queue};
-use crate::pg::{catalog, clock};
+use crate::pg::clock;
 use crate::shared::lane::{Lane, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::registry::LanePlace;
@@ -24,7 +24,7 @@ pub(super) fn index_and_expire(budget: Budget) -> Progress {
 
 /// Goes on from where the last batch stopped, so that busy lanes cannot starve those after them.
 fn index_next_lanes(budget: Budget) -> Progress {
-    let start = with_pass(|pass| *pass).unwrap_or_default();
+    let start = shared::with_database(|database| database.walks.indexing).unwrap_or_default();
     let (installation, mut lanes) = (queue::installation(), Vec::new());
     shared::with(|memory| {
         let after = start.after.unwrap_or(LanePlace::START);
@@ -44,7 +44,8 @@ fn index_next_lanes(budget: Budget) -> Progress {
             pass.after = Some(*place);
         }
     });
-    with_pass(|stored| *stored = if is_at_end { Indexing::default() } else { pass });
+    let stored = if is_at_end { Indexing::default() } else { pass };
+    shared::with_database(|database| database.walks.indexing = stored);
     let next = match start.after {
         _ if !is_at_end || pass.has_left_some => Time::DAWN,
         // The lanes before that place may have called for this visit.
@@ -52,11 +53,6 @@ fn index_next_lanes(budget: Budget) -> Progress {
         None => Time::NEVER,
     };
     Progress { count, next }
-}
-
-fn with_pass<T>(work: impl FnOnce(&mut Indexing) -> T) -> Option<T> {
-    let oid = catalog::current_database();
-    shared::with(|memory| Some(work(&mut memory.databases.get(oid)?.walks.indexing)))?
 }
 
 fn expire_indexed(budget: Budget) -> Progress {

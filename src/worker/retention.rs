@@ -8,7 +8,7 @@ use super::budget::{Budget, Progress};
 use super::timers::{GLANCE, Outcome, Route};
 use crate::flow::dependencies;
 use crate::job::{Change, Job, Shelf, aside, settings};
-use crate::pg::{catalog, clock};
+use crate::pg::clock;
 use crate::shared;
 use crate::time::Time;
 
@@ -54,11 +54,8 @@ pub(super) fn remove_old(budget: Budget) -> Progress {
 
 /// Goes a little further each time through the list of jobs that were set aside.
 fn tidy_set_aside(budget: Budget) {
-    let oid = catalog::current_database();
     let swap_place = |place: Option<i64>| {
-        shared::with(|memory| {
-            std::mem::replace(&mut memory.databases.get(oid)?.walks.set_aside, place)
-        })
+        shared::with_database(|database| std::mem::replace(&mut database.walks.set_aside, place))
     };
     let after = swap_place(None).flatten().filter(|_| budget.rows != Budget::UNLIMITED.rows);
     swap_place(aside::list::tidy(after.unwrap_or(0), budget.rows / 4));

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::budget::Progress;
-use crate::pg::{catalog, clock};
+use crate::pg::clock;
 use crate::shared;
 use crate::shared::databases::Throttle;
 
@@ -12,8 +12,7 @@ pub const LOOKS_PER_ROW: usize = 16;
 
 /// Reads or changes this database's places and rests.
 pub fn with_throttle<T>(work: impl FnOnce(&mut Throttle) -> T) -> Option<T> {
-    let oid = catalog::current_database();
-    shared::with(|memory| Some(work(&mut memory.databases.get(oid)?.throttle)))?
+    shared::with_database(|database| work(&mut database.throttle))
 }
 
 /// Runs `work` unless it is resting, and then has it rest, given how long it took.

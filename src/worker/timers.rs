@@ -12,11 +12,11 @@ use super::budget::{Budget, Progress};
 use super::dead_head::DeadHead;
 use crate::flow::commit;
 use crate::job::{Change, Job, Shelf, aside, lock};
+use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::record::record;
 use crate::pg::row_lock::{RowId, RowLocker, Version};
 use crate::pg::spi::{Snapshot::WithDead, statements};
-use crate::pg::{catalog, clock};
 use crate::shared;
 use crate::shared::inline_text::InlineText;
 use crate::shared::lane::Key;
@@ -114,8 +114,7 @@ impl<'a> Route<'a> {
     }
 
     fn with_state<T>(&self, work: impl FnOnce(&mut Walk) -> T) -> Option<T> {
-        let oid = catalog::current_database();
-        shared::with(|memory| Some(work((self.walk)(&mut memory.databases.get(oid)?.walks))))?
+        shared::with_database(|database| work((self.walk)(&mut database.walks)))
     }
 
     /// Changes the jobs whose time has come, but for those that `change_for` leaves. With a limited
