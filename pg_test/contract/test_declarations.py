@@ -70,7 +70,9 @@ def test_the_views_and_the_library_give_every_job_the_same_state(q):
     assert {job.state for job, _ in jobs} == STATES
     for job, case in jobs:
         assert q.outcome(job.id) == (job.state, None, job.error), case
-        assert not case.can_happen() or q.purge(job.queue, job.state) == 1, case
+        # A purge looks for jobs with a lease only on the two shelves that can have them.
+        if case.lease_ends_in is None or case.shelf in "qr":
+            assert q.purge(job.queue, job.state) == 1, case
 
 
 def test_a_job_is_counted_and_claimed_exactly_if_the_views_call_it_ready(q):

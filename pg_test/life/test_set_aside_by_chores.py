@@ -101,6 +101,7 @@ def test_the_chores_get_past_more_refused_jobs_than_fit_a_batch(q):
     # Each refusal takes several savepoints, so this is slow on a busy machine.
     for count in [500, 1000, 1500]:
         eventually(q, lambda n=count: q.value("SELECT count(*) FROM queue_ext.set_aside") >= n)
+    assert q.value("SELECT count(*) FROM queue_ext.set_aside") == 1500
     assert "; at least 995 more are set aside" in chores(q)[1]
 
 
