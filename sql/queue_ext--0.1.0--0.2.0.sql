@@ -49,7 +49,6 @@ CREATE INDEX leftover_due ON queue_ext.leftover (due_at);
 CREATE INDEX leftover_dropped ON queue_ext.leftover (due_at) WHERE task = 'dropped';
 CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at) WHERE task = 'group';
 CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at) WHERE task = 'group';
-CREATE INDEX setting_keeps_done ON queue_ext.setting (queue) WHERE keep_done > '0' OR dedupe_for > '0';
 
 -- The ids of the jobs that have a lease, and perhaps some more.
 CREATE FUNCTION queue_ext.leased_jobs() RETURNS bigint[]
@@ -310,6 +309,16 @@ BEGIN
     END LOOP;
 END
 $$;
+
+-- These now become the owner by themselves: see src/pg/rights.rs.
+ALTER FUNCTION @extschema@.queue_push(jsonb, text, integer, timestamptz, interval, integer, text, bigint,
+    text, text, text, bigint[]) SECURITY INVOKER RESET search_path;
+ALTER FUNCTION @extschema@.queue_push_many(jsonb, text, integer, timestamptz, interval, integer, text,
+    bigint, text, bigint[]) SECURITY INVOKER RESET search_path;
+ALTER FUNCTION @extschema@.queue_claim(text, bigint, text, interval, interval, text[])
+    SECURITY INVOKER RESET search_path;
+ALTER FUNCTION @extschema@.queue_ack(text, jsonb, text) SECURITY INVOKER RESET search_path;
+ALTER FUNCTION @extschema@.queue_ack_many(text[], text) SECURITY INVOKER RESET search_path;
 
 -- A job whose change was refused: src/job/aside. The row holds while the job's own columns are as
 -- the last five are here.

@@ -53,6 +53,7 @@ pub extern "C-unwind" fn _PG_init() {
     config::define();
     pg::xact::listen::<callbacks::Callbacks>();
     pg::extension::watch_for_changes();
+    pg::table::watch_for_changes();
     pg::plan_hook::install(api::changing_calls::check);
     pg::statistics::install_hooks();
     pg::deadlock::name_locks_in_reports();

@@ -101,7 +101,6 @@ CREATE TABLE queue_ext.setting (
     paused             boolean  NOT NULL DEFAULT false,
     first_slot         bigint   -- while a concurrency limit is set: where its slots begin
 );
-CREATE INDEX setting_keeps_done ON queue_ext.setting (queue) WHERE keep_done > '0' OR dedupe_for > '0';
 
 -- The same, and the defaults under the empty name, which no queue can have. They are no row of the
 -- table, which TRUNCATE would remove and logical replication would send twice.

@@ -2,7 +2,8 @@
 --
 -- None is STRICT, so that a NULL gets an error. Those that change anything are COST 10000, so that
 -- in a WHERE clause they run after the other conditions, and have the support function that refuses
--- a query where they would not.
+-- a query where they would not. Those that are not SECURITY DEFINER become the owner by themselves: see
+-- src/pg/rights.rs.
 
 -- Producing
 
@@ -13,8 +14,7 @@ CREATE FUNCTION @extschema@.queue_push(
     dedupe_key text = NULL, on_duplicate text = 'keep',
     group_key text = NULL, depends_on bigint[] = NULL
 ) RETURNS bigint
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_push IS
     'Adds a job and returns its id, or the id of the job that already holds dedupe_key.';
 
@@ -24,8 +24,7 @@ CREATE FUNCTION @extschema@.queue_push_many(
     reply_to text = NULL, parent_id bigint = NULL,
     group_key text = NULL, depends_on bigint[] = NULL
 ) RETURNS SETOF bigint
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_push_many IS
     'Adds a job for each element of a JSON array and returns their ids, in order.';
 
@@ -38,24 +37,21 @@ CREATE FUNCTION @extschema@.queue_claim(
     id bigint, receipt text, payload jsonb, attempt integer, max_attempts integer, queue text,
     priority integer, group_key text, pushed_at timestamptz, lease_until timestamptz
 )
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_claim IS
     'Leases up to n jobs to a worker, each with a receipt. With wait, sleeps until there is one.';
 
 CREATE FUNCTION @extschema@.queue_ack(
     receipt text, result jsonb = NULL, if_stale text = 'ignore'
 ) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_ack IS
     'Marks a claimed job done. False, or with if_stale => ''error'' an error, if the receipt is stale.';
 
 CREATE FUNCTION @extschema@.queue_ack_many(
     receipts text[], if_stale text = 'ignore'
 ) RETURNS integer
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_ack_many IS
     'Marks claimed jobs done and returns how many of the receipts held.';
 

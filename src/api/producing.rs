@@ -15,27 +15,31 @@ const MAX_PAYLOADS: usize = 100_000;
 export!(queue_push, queue_push_many);
 
 fn queue_push(call: &Call) -> Result<i64> {
-    call.needs_to_write(c"queue_push()")?;
-    let payload = call.required("payload", args::json)?;
-    let mut job = leading_options(call)?;
-    job.dedupe_key = call.optional("dedupe_key", args::key)?;
-    let on_duplicate = match call.required("on_duplicate", args::word(&["keep", "replace"]))? {
-        "keep" => OnDuplicate::Keep,
-        _ if job.dedupe_key.is_some() => OnDuplicate::Replace,
-        _ => return Err(Error::invalid("on_duplicate => 'replace' needs a dedupe_key")),
-    };
-    trailing_options(call, &mut job)?;
-    Ok(push::one(&job, payload, on_duplicate))
+    call.as_owner(|| {
+        call.needs_to_write(c"queue_push()")?;
+        let payload = call.required("payload", args::json)?;
+        let mut job = leading_options(call)?;
+        job.dedupe_key = call.optional("dedupe_key", args::key)?;
+        let on_duplicate = match call.required("on_duplicate", args::word(&["keep", "replace"]))? {
+            "keep" => OnDuplicate::Keep,
+            _ if job.dedupe_key.is_some() => OnDuplicate::Replace,
+            _ => return Err(Error::invalid("on_duplicate => 'replace' needs a dedupe_key")),
+        };
+        trailing_options(call, &mut job)?;
+        Ok(push::one(&job, payload, on_duplicate))
+    })
 }
 
 fn queue_push_many(call: &Call) -> Result<()> {
-    call.needs_to_write(c"queue_push_many()")?;
-    let (payloads, count) = call.required("payloads", payloads)?;
-    let mut job = leading_options(call)?;
-    trailing_options(call, &mut job)?;
-    let mut rows = call.rows();
-    push::many(&job, payloads, count).iter().for_each(|id| rows.add(&[id]));
-    Ok(())
+    call.as_owner(|| {
+        call.needs_to_write(c"queue_push_many()")?;
+        let (payloads, count) = call.required("payloads", payloads)?;
+        let mut job = leading_options(call)?;
+        trailing_options(call, &mut job)?;
+        let mut rows = call.rows();
+        push::many(&job, payloads, count).iter().for_each(|id| rows.add(&[id]));
+        Ok(())
+    })
 }
 
 fn payloads(arg: Arg<Json>) -> Result<(Json, usize)> {

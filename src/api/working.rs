@@ -26,53 +26,59 @@ export!(
 );
 
 fn queue_claim(call: &Call) -> Result<()> {
-    call.needs_to_write(c"queue_claim()")?;
-    let worker = call.required("worker", args::name)?;
-    let n = call.required("n", args::count)?.min(MAX_CLAIM) as usize;
-    let mut queues = vec![call.required("queue", args::queue)?];
-    let lease = call.optional("lease", args::positive_duration)?;
-    let wait = call.optional("wait", waiting::duration)?.flatten();
-    for queue in call.optional("then_queues", args::array(args::queue))?.unwrap_or_default() {
-        if !queues.contains(&queue) {
-            queues.push(queue);
+    call.as_owner(|| {
+        call.needs_to_write(c"queue_claim()")?;
+        let worker = call.required("worker", args::name)?;
+        let n = call.required("n", args::count)?.min(MAX_CLAIM) as usize;
+        let mut queues = vec![call.required("queue", args::queue)?];
+        let lease = call.optional("lease", args::positive_duration)?;
+        let wait = call.optional("wait", waiting::duration)?.flatten();
+        for queue in call.optional("then_queues", args::array(args::queue))?.unwrap_or_default() {
+            if !queues.contains(&queue) {
+                queues.push(queue);
+            }
         }
-    }
 
-    let (mut rows, mut receipt) = (call.rows(), Vec::new());
-    let mut hand_out = |job: Claimed| {
-        job.receipt.write(&mut receipt);
-        rows.add(&[
-            &job.receipt.id,
-            &receipt.as_slice(),
-            &job.payload,
-            &job.attempt,
-            &job.max_attempts,
-            &job.queue.name,
-            &i32::from(job.priority),
-            &job.group_key,
-            &job.pushed_at,
-            &job.lease_until,
-        ]);
-    };
-    let request = Request { worker, n, queues, lease, will_wait: false };
-    match wait.filter(|_| n > 0) {
-        Some(wait) => waiting::for_jobs(request, wait, &mut hand_out),
-        None => _ = claim::claim(&request, &mut hand_out),
-    }
-    Ok(())
+        let (mut rows, mut receipt) = (call.rows(), Vec::new());
+        let mut hand_out = |job: Claimed| {
+            job.receipt.write(&mut receipt);
+            rows.add(&[
+                &job.receipt.id,
+                &receipt.as_slice(),
+                &job.payload,
+                &job.attempt,
+                &job.max_attempts,
+                &job.queue.name,
+                &i32::from(job.priority),
+                &job.group_key,
+                &job.pushed_at,
+                &job.lease_until,
+            ]);
+        };
+        let request = Request { worker, n, queues, lease, will_wait: false };
+        match wait.filter(|_| n > 0) {
+            Some(wait) => waiting::for_jobs(request, wait, &mut hand_out),
+            None => _ = claim::claim(&request, &mut hand_out),
+        }
+        Ok(())
+    })
 }
 
 fn queue_ack(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_ack()")?;
-    let receipt = call.required("receipt", args::receipt)?;
-    let result = call.optional("result", args::json)?;
-    Ok(ack_unless_stale(call, vec![receipt], result)? == 1)
+    call.as_owner(|| {
+        call.needs_to_write(c"queue_ack()")?;
+        let receipt = call.required("receipt", args::receipt)?;
+        let result = call.optional("result", args::json)?;
+        Ok(ack_unless_stale(call, vec![receipt], result)? == 1)
+    })
 }
 
 fn queue_ack_many(call: &Call) -> Result<i32> {
-    call.needs_to_write(c"queue_ack_many()")?;
-    let receipts = call.optional("receipts", args::array(args::receipt))?.unwrap_or_default();
-    Ok(ack_unless_stale(call, receipts, None)? as i32)
+    call.as_owner(|| {
+        call.needs_to_write(c"queue_ack_many()")?;
+        let receipts = call.optional("receipts", args::array(args::receipt))?.unwrap_or_default();
+        Ok(ack_unless_stale(call, receipts, None)? as i32)
+    })
 }
 
 /// Reads `if_stale`, and returns how many receipts held.

@@ -16,8 +16,8 @@ use crate::job::{Change, Job, Shelf, lock, settings, write};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
-use crate::pg::row_lock::{RowId, RowLocker, Version};
 use crate::pg::spi::{Snapshot, Snapshot::Latest, Statement, statements};
+use crate::pg::table::{OpenTable, RowId, Version};
 use crate::pg::value::Tid;
 use crate::pg::varlena::Json;
 use crate::shared::queue_key::QueueKey;
@@ -188,11 +188,11 @@ fn is_being_claimed(job: &Job) -> bool {
 /// those. False if the row is locked, and has to be looked at again.
 pub fn forget_if_unused(queue: &QueueKey, key: &Text) -> bool {
     let most_versions = if shared::exists() { MANY_VERSIONS } else { usize::MAX };
-    RowLocker::with(Table::Dedupe.relation(), |locker| {
+    OpenTable::with(Table::Dedupe, |table| {
         let (mut versions, mut current) = (0, None::<(RowId, i64)>);
         VERSIONS.scan(Snapshot::WithDead, &[&queue.name, key], |row| {
             let row_id = row.get();
-            if let Version::Free | Version::Held = locker.version(row_id) {
+            if let Version::Free | Version::Held = table.version(row_id) {
                 current = Some((row_id, row.get()));
             }
             versions += 1;
@@ -200,7 +200,7 @@ pub fn forget_if_unused(queue: &QueueKey, key: &Text) -> bool {
         });
         let unused = current.filter(|&(_, id)| versions < most_versions && Job::find(id).is_none());
         unused.is_none_or(|(row, id)| {
-            locker.try_lock(row) && DELETE.run(Latest, &[&row.tid, &id]) == 1
+            table.try_lock(row) && DELETE.run(Latest, &[&row.tid, &id]) == 1
         })
     })
 }

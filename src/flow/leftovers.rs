@@ -12,9 +12,9 @@ use crate::pg::array::Array;
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::row::Row;
-use crate::pg::row_lock::RowLocker;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::spi::statements;
+use crate::pg::table::OpenTable;
 use crate::shared::databases::LeftoverFloor;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::queue_key::QueueKey;
@@ -128,10 +128,10 @@ pub fn adopt(adoption: Adoption) -> Unsettled {
     };
     let mut take = |from: Time, to: Time, most_rows: usize| {
         let mut taken = Vec::new();
-        RowLocker::with(Table::Leftover.relation(), |locker| {
+        OpenTable::with(Table::Leftover, |table| {
             BETWEEN.scan(Latest, &[&from, &to], |row| {
                 let row_id = row.get();
-                if locker.try_lock(row_id) {
+                if table.try_lock(row_id) {
                     taken.push(row_id.tid);
                     add_row(&mut work, row);
                 }

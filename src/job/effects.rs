@@ -8,12 +8,7 @@ use std::time::Duration;
 use super::change::Change;
 use super::row::Job;
 use super::shelf::Shelf;
-use crate::pg::record::record;
-use crate::shared::lane::{Key, LaneId, Span};
-use crate::shared::queue_key::QueueKey;
 use crate::shared::spans;
-use crate::text::Text;
-use crate::time::Time;
 use crate::txn::Transaction;
 use crate::txn::commit_work::{Task, Unsettled};
 
@@ -105,10 +100,6 @@ fn for_group(work: &mut Unsettled, old: &Job, new: Option<&Job>) {
     match (old.turn, new) {
         (None, None) => {}
         (None, Some(_)) => join(work),
-        // As for the plain ack, which cannot tell whether a job that was put back has its turn.
-        (Some(_), None) if old.token.is_some() && !old.has_lease() => {
-            work.touch_group(&old.queue, key)
-        }
         (Some(holds), None) => work.group(&old.queue, key).turns_ended += u32::from(holds),
         // Only settling the group gives and takes turns, so there is no need to settle it again.
         (Some(_), Some(new)) if new.turn != old.turn => {}
@@ -124,41 +115,3 @@ fn for_group(work: &mut Unsettled, old: &Job, new: Option<&Job>) {
         _ => {}
     }
 }
-
-record! {
-    /// As much of a job as [`of_plain_ack`] needs. Each further column costs the ack 1,000 instructions.
-    pub(super) struct Acked {
-        pub id: i64,
-        queue: QueueKey,
-        due_at: Time,
-        priority: i16,
-        bucket: i16,
-        lease_until: Option<Time>,
-        group_key: Option<Text>,
-        dedupe_key: Option<Text>,
-    }
-}
-
-/// The same as [`of_lock`] and then [`of_change`], for a job that is done and removed.
-pub(super) fn of_plain_ack(txn: &mut Transaction, job: &Acked, token: i64) {
-    let lane = LaneId { priority: job.priority, bucket: job.bucket };
-    let span = Span::of(Key { at: job.due_at, id: job.id });
-    txn.locked(&job.queue, lane, span, usize::from(job.lease_until.is_none()));
-    txn.hints().queue(&job.queue).counts.done += 1;
-    if job.lease_until.is_some() {
-        txn.lease_ended(&job.queue, Some((job.id, token)));
-    }
-    txn.hints().finished(job.id..=job.id);
-    let work = &mut txn.work().unsettled;
-    work.jobs(Task::Done).add(job.id);
-    match &job.group_key {
-        Some(key) if job.lease_until.is_some() => work.group(&job.queue, key).turns_ended += 1,
-        Some(key) => work.touch_group(&job.queue, key),
-        None => {}
-    }
-    work.keys.extend(job.dedupe_key.clone().map(|key| (job.queue.clone(), key)));
-}
-
-#[cfg(test)]
-#[path = "effects_tests.rs"]
-mod tests;

@@ -10,8 +10,8 @@ use super::lane_sql::span_scan;
 use super::shelf::Shelf;
 use crate::pg::extension::Table;
 use crate::pg::record::record;
-use crate::pg::row_lock::{RowId, RowLocker, Version};
 use crate::pg::spi::Snapshot::WithDead;
+use crate::pg::table::{OpenTable, RowId, Version};
 use crate::shared::lane::{Key, LaneId, Route, Span, UnindexedLeases};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::Point;
@@ -49,10 +49,10 @@ pub fn walk(
     running: &mut UnindexedLeases,
     now: Time,
 ) -> Reached {
-    let mut examine = |entry: Entry, locker: &RowLocker| {
+    let mut examine = |entry: Entry, table: &OpenTable| {
         let key = Key { at: entry.due_at, id: entry.id };
         let lease_end = entry.lease_until.filter(|&it| it > now && entry.shelf == Shelf::Queued);
-        match (locker.version(entry.row_id), lease_end) {
+        match (table.version(entry.row_id), lease_end) {
             (Version::Free, None) => return Break(Reached { key, is_cut_short: false }),
             _ if most_passed == 0 => return Break(Reached { key, is_cut_short: true }),
             (Version::Free | Version::Held, Some(until)) => running.add(Span::of(key), until),
@@ -63,10 +63,10 @@ pub fn walk(
         Continue(())
     };
     let mut reached = Continue(());
-    _ = RowLocker::with(Table::Job.relation(), |locker| {
+    _ = OpenTable::with(Table::Job, |table| {
         route.iter().try_for_each(|span| {
             ENTRIES.scan(WithDead, lane, span, |row| {
-                reached = examine(Entry::read(row), locker);
+                reached = examine(Entry::read(row), table);
                 as_plain(&reached)
             });
             as_plain(&reached)

@@ -5,8 +5,10 @@ use super::settings::{self, GroupOrder, Settings};
 use super::shelf::Shelf;
 use super::timer_floor;
 use crate::pg::clock;
-use crate::pg::spi::{Snapshot::Latest, Statement, statements};
-use crate::pg::value::Value;
+use crate::pg::extension::Table;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::table::{Columns, OpenTable};
+use crate::pg::value::{Params, Value};
 use crate::pg::varlena::Json;
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
@@ -15,16 +17,16 @@ use crate::text::Text;
 use crate::time::Time;
 use crate::txn::{self, Transaction};
 
-const INSERT: &str = "
-    INSERT INTO queue_ext.job (
-        id, payload, bucket, due_at, run_at, pushed_at, priority, shelf, queue, attempt,
-        max_attempts, turn, group_key, dedupe_key, reply_to, parent_id, depends_on)";
+const COLUMNS: &str = "
+    id, payload, bucket, due_at, run_at, pushed_at, priority, shelf, queue, attempt, max_attempts,
+    turn, group_key, dedupe_key, reply_to, parent_id, depends_on";
+static INSERTED: Columns = Columns(|| COLUMNS.into());
 /// The values after the id, the payload and the bucket, which all jobs of one push share.
-const OPTIONS: &str = "$4, $4, $5, $6, $7, $8, 0, $9, $10, $11, $12, $13, $14, $15";
+const OPTIONS: &str = "$4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17";
 
 statements! {
-    INSERT_ONE = INSERT, "VALUES ($1, $2, $3,", OPTIONS, ")";
-    INSERT_MANY = INSERT, "SELECT id, payload, id % $3,", OPTIONS,
+    INSERT_ONE = "INSERT INTO queue_ext.job (", COLUMNS, ") VALUES ($1, $2, $3,", OPTIONS, ")";
+    INSERT_MANY = "INSERT INTO queue_ext.job (", COLUMNS, ") SELECT id, payload, id % $3,", OPTIONS,
         "FROM (SELECT unnest($1), jsonb_array_elements($2)) batch (id, payload)";
     INSERT_EDGES = "
         INSERT INTO queue_ext.edge (needs, job) SELECT needs, job FROM unnest($1) job, unnest($2) needs";
@@ -67,8 +69,7 @@ pub fn next_id() -> i64 {
 
 /// `needs` are those of the job's dependencies that it has to wait for.
 pub fn one(job: &NewJob, id: i64, payload: Json, needs: &[i64]) {
-    let settings = settings::of(&job.queue);
-    insert(&INSERT_ONE, [&id, &payload, &settings.bucket_of(id)], job, &[id], needs, &settings);
+    insert(job, &[id], Payloads::One(payload), needs);
 }
 
 /// Adds a job for each of the `count` elements of `payloads`, and returns their ids.
@@ -77,8 +78,7 @@ pub fn many(job: &NewJob, payloads: Json, count: usize, needs: &[i64]) -> Vec<i6
         return Vec::new();
     }
     let ids: Vec<i64> = (Sequence::JobId.take(count)..).take(count).collect();
-    let settings = settings::of(&job.queue);
-    insert(&INSERT_MANY, [&ids, &payloads, &settings.buckets], job, &ids, needs, &settings);
+    insert(job, &ids, Payloads::Elements(payloads), needs);
     ids
 }
 
@@ -89,44 +89,68 @@ pub(super) fn edges(jobs: &[i64], needs: &[i64]) {
     }
 }
 
-fn insert(
-    statement: &Statement,
-    [id, payload, bucket]: [&dyn Value; 3],
-    job: &NewJob,
-    ids: &[i64],
-    needs: &[i64],
-    settings: &Settings,
-) {
+#[derive(Clone, Copy)]
+enum Payloads<'a> {
+    One(Json<'a>),
+    Elements(Json<'a>),
+}
+
+fn insert(job: &NewJob, ids: &[i64], payloads: Payloads, needs: &[i64]) {
+    let settings = &settings::of(&job.queue);
     let is_asleep = job.run_at > job.pushed_at && settings.group_order == GroupOrder::Loose;
     let shelf = match Shelf::first(!needs.is_empty(), job.group_key.is_some()) {
         Shelf::Parked if is_asleep => Shelf::Sleeping,
         shelf => shelf,
     };
-    statement.run(
-        Latest,
-        &[
-            id,
-            payload,
-            bucket,
-            &job.run_at,
-            &job.pushed_at,
-            &job.priority,
-            &shelf,
-            &job.queue.name,
-            &job.max_attempts,
-            &job.group_key.as_ref().map(|_| false),
-            &job.group_key,
-            &job.dedupe_key,
-            &job.reply_to,
-            &job.parent_id,
-            &job.depends_on,
-        ],
-    );
+    let options: Options = [
+        &job.run_at,
+        &job.run_at,
+        &job.pushed_at,
+        &job.priority,
+        &shelf,
+        &job.queue.name,
+        &0,
+        &job.max_attempts,
+        &job.group_key.as_ref().map(|_| false),
+        &job.group_key,
+        &job.dedupe_key,
+        &job.reply_to,
+        &job.parent_id,
+        &job.depends_on,
+    ];
+    store(ids, payloads, options, settings);
     edges(ids, needs);
     if shelf.has_a_timer() {
         timer_floor::after_write(&job.queue, job.run_at, clock::now());
     }
     txn::with(|txn| note_effects(txn, job, ids, shelf, needs, settings));
+}
+
+type Options<'a> = [&'a dyn Value; 14];
+
+fn store(ids: &[i64], payloads: Payloads, options: Options, settings: &Settings) {
+    let row = |id: i64, payload: Json, add: &mut dyn FnMut(Params)| {
+        add(&values([&id, &payload, &settings.bucket_of(id)], options))
+    };
+    OpenTable::with(Table::Job, |table| match (table.direct(), payloads) {
+        (Some(direct), Payloads::One(payload)) => {
+            direct.insert(&INSERTED, |add| row(ids[0], payload, add))
+        }
+        (Some(direct), Payloads::Elements(array)) => direct.insert(&INSERTED, |add| {
+            let mut ids = ids.iter();
+            array.each_element(|payload| row(*ids.next().expect("an id for each"), payload, add));
+        }),
+        (None, Payloads::One(payload)) => {
+            row(ids[0], payload, &mut |row| _ = INSERT_ONE.run(Latest, row))
+        }
+        (None, Payloads::Elements(array)) => {
+            INSERT_MANY.run(Latest, &values([&ids.to_vec(), &array, &settings.buckets], options));
+        }
+    });
+}
+
+fn values<'a>(own: [&'a dyn Value; 3], options: Options<'a>) -> [&'a dyn Value; 17] {
+    std::array::from_fn(|place| *own.get(place).unwrap_or_else(|| &options[place - own.len()]))
 }
 
 /// What `effects` does for a change, but for many jobs at a time.

@@ -8,8 +8,8 @@ use super::receipt::Receipt;
 use super::row::Job;
 use crate::pg::extension::Table;
 use crate::pg::row::Row;
-use crate::pg::row_lock::RowLocker;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::table::OpenTable;
 use crate::txn;
 use crate::txn::id_set::as_run;
 
@@ -58,7 +58,7 @@ impl Drop for LockedJob {
 
 /// Locks the version of a job that was just read, unless another transaction holds or has changed it.
 pub fn try_lock(job: &Job) -> Option<LockedJob> {
-    RowLocker::with(Table::Job.relation(), |locker| locker.try_lock(job.row_id))
+    OpenTable::with(Table::Job, |table| table.try_lock(job.row_id))
         .then(|| LockedJob::new(job.clone()))
 }
 
@@ -80,7 +80,7 @@ pub fn all(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool) -> Vec<LockedJob> {
 fn wait_for(id: i64, wanted: impl Fn(&Job) -> bool) -> Option<LockedJob> {
     loop {
         let job = Job::find(id).filter(&wanted)?;
-        if RowLocker::with(Table::Job.relation(), |locker| locker.lock(job.row_id)) {
+        if OpenTable::with(Table::Job, |table| table.lock(job.row_id)) {
             return Some(LockedJob::new(job));
         }
     }
@@ -103,10 +103,10 @@ fn without_waiting(
     will_wait: bool,
 ) -> (Vec<LockedJob>, Vec<i64>) {
     let (mut locked, mut contended) = (Vec::new(), Vec::new());
-    RowLocker::with(Table::Job.relation(), |locker| {
+    OpenTable::with(Table::Job, |table| {
         let visit = |row: &Row| {
             if let Some(job) = Some(Job::read(row)).filter(&wanted) {
-                if (!will_wait || contended.is_empty()) && locker.try_lock(job.row_id) {
+                if (!will_wait || contended.is_empty()) && table.try_lock(job.row_id) {
                     locked.push(LockedJob::new(job));
                 } else {
                     contended.push(job.id);

@@ -9,7 +9,7 @@
 //! Jobs that the caller did not name are written through [`aside`], so that one cannot stop the rest.
 //!
 //! For speed, a push ([`insert`]), a claim of a waiting job (`ops/claim`) and an ack that only
-//! deletes ([`plain_ack`]) have statements of their own.
+//! deletes ([`plain_ack`]) have ways of their own.
 
 pub mod aside;
 mod change;

@@ -9,16 +9,11 @@ pub const MAX_LEN: usize = 36;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Receipt {
     pub id: i64,
-    /// Random for each claim, but for the lowest bit: see [`Receipt::ack_only_deletes`].
+    /// Random for each claim.
     pub token: i64,
 }
 
 impl Receipt {
-    /// Whether, as things stood at the claim, an ack without a result has only to delete the job.
-    pub fn ack_only_deletes(self) -> bool {
-        self.token & 1 == 0
-    }
-
     /// Accepts exactly what `write` produces.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let (head, token) = text.split_last_chunk::<TOKEN_DIGITS>()?;

@@ -4,8 +4,8 @@ use super::receipt::Receipt;
 use super::settings;
 use super::shelf::Shelf;
 use crate::pg::record::record;
-use crate::pg::row_lock::RowId;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::table::{Columns, RowId};
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
@@ -43,6 +43,8 @@ record! {
         pub reply_to: Option<Text>,
     }
 }
+
+pub(super) static COLUMNS: Columns = Columns(Job::columns);
 
 statements! {
     BY_ID = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = $1";

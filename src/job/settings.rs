@@ -4,7 +4,6 @@
 //! `queue_settings`, and an argument of `queue_configure`; `pg_test/contract/test_declarations.py`
 //! takes each setting through all of them.
 
-use crate::pg::lock::{Kind, Lock, Mode};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -13,6 +12,7 @@ use std::time::Duration;
 use super::queue::PerQueue;
 use crate::pg::catalog;
 use crate::pg::extension::{self, Table};
+use crate::pg::lock::{Kind, Lock, Mode};
 use crate::pg::record::record;
 use crate::pg::row::{FromRow, Row};
 use crate::pg::spi::{Snapshot::Latest, statements};
@@ -87,73 +87,37 @@ impl Settings {
     pub fn is_limited(&self) -> bool {
         self.first_slot.is_some() || self.rate_limit.is_some()
     }
-
-    /// Whether a job that is acked without a result may have to stay in the table.
-    pub fn keeps_done_jobs(&self) -> bool {
-        !(self.keep_done.is_zero() && self.dedupe_for.is_zero())
-    }
 }
 
 statements! {
     /// The row of the empty name holds the defaults.
     OF_QUEUE = "SELECT", Settings::columns(),
         "FROM queue_ext.setting_or_default WHERE queue IN ($1, '') ORDER BY queue DESC LIMIT 1";
-    KEEPING_DONE_JOBS = "
-        SELECT queue FROM queue_ext.setting WHERE keep_done > '0' OR dedupe_for > '0' LIMIT $1 + 1";
-}
-
-/// A plain ack is given the queues that keep done jobs. With more, the general path is cheaper.
-pub const MOST_KEEPING_QUEUES: usize = 32;
-
-struct Cache {
-    generation: u64,
-    settings: PerQueue<Rc<Settings>>,
-    keeping_done_jobs: Option<Rc<Vec<Text>>>,
-}
-
-impl Cache {
-    const fn new(generation: u64) -> Self {
-        Self { generation, settings: PerQueue::new(), keeping_done_jobs: None }
-    }
 }
 
 thread_local! {
-    static CACHE: RefCell<Cache> = const { RefCell::new(Cache::new(0)) };
+    /// With the generation of the settings that it is for.
+    static CACHE: RefCell<(u64, PerQueue<Rc<Settings>>)> = const { RefCell::new((0, PerQueue::new())) };
 }
 
-/// The entry as of every commit so far. A change during `load` empties the cache at its next use.
-fn cached<T: Clone>(
-    get: impl Fn(&Cache) -> Option<T>,
-    load: impl Fn() -> T,
-    put: impl Fn(&mut Cache, T),
-) -> T {
+/// As of every commit so far. A change while they are read empties the cache at its next use.
+pub fn of(queue: &QueueKey) -> Rc<Settings> {
     catalog::accept_invalidations();
     let generation = extension::get().generation;
     let known = CACHE.with_borrow_mut(|cache| {
-        if cache.generation != generation {
-            *cache = Cache::new(generation);
+        if cache.0 != generation {
+            *cache = (generation, PerQueue::new());
         }
-        get(cache)
+        cache.1.get(queue).cloned()
     });
     known.unwrap_or_else(|| {
-        let loaded = load();
-        CACHE.with_borrow_mut(|cache| put(cache, loaded.clone()));
-        loaded
+        let lock = Lock::new(Kind::Settings, lock_of(queue).into(), Mode::Shared);
+        lock.acquire();
+        let settings = Rc::new(OF_QUEUE.one(Latest, &[&queue.name], Settings::read));
+        lock.release();
+        CACHE.with_borrow_mut(|cache| cache.1.put(queue, settings.clone()));
+        settings
     })
-}
-
-pub fn of(queue: &QueueKey) -> Rc<Settings> {
-    cached(
-        |cache| cache.settings.get(queue).cloned(),
-        || {
-            let lock = Lock::new(Kind::Settings, lock_of(queue).into(), Mode::Shared);
-            lock.acquire();
-            let settings = OF_QUEUE.one(Latest, &[&queue.name], Settings::read);
-            lock.release();
-            Rc::new(settings)
-        },
-        |cache, settings| cache.settings.put(queue, settings),
-    )
 }
 
 /// Queues share a few locks on their settings, so that a commit which sets many limits takes few.
@@ -165,20 +129,6 @@ pub fn lock_of(queue: &QueueKey) -> u8 {
 /// connection has heard of the change, so no claim that takes no slot follows one that counts them.
 pub fn hold_back_until_commit(locks: &BTreeSet<u8>) {
     locks.iter().for_each(|&it| Lock::new(Kind::Settings, it.into(), Mode::Exclusive).acquire());
-}
-
-/// The names of the queues for which [`Settings::keeps_done_jobs`] holds: all, or one more than
-/// [`MOST_KEEPING_QUEUES`].
-pub fn queues_keeping_done_jobs() -> Rc<Vec<Text>> {
-    cached(
-        |cache| cache.keeping_done_jobs.clone(),
-        || {
-            Rc::new(
-                KEEPING_DONE_JOBS.all(Latest, &[&(MOST_KEEPING_QUEUES as i64)], |row| row.get()),
-            )
-        },
-        |cache, queues| cache.keeping_done_jobs = Some(queues),
-    )
 }
 
 /// Empties this connection's cache at its next command, and the others' at the commit.

@@ -9,7 +9,9 @@ use super::{effects, insert, reply, settings, timer_floor};
 use crate::error::Error;
 use crate::pg::array::Column;
 use crate::pg::clock;
+use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::table::{Columns, Direct, OpenTable};
 use crate::pg::value::{Tid, Value};
 use crate::pg::varlena::Json;
 use crate::text::Text;
@@ -21,6 +23,9 @@ statements! {
     UPDATE_MANY = update(|number| format!("unnest(${number})"));
     DELETE = "DELETE FROM queue_ext.job WHERE ctid = ANY ($1)";
 }
+
+static WRITABLE: Columns = Columns(|| Job::WRITABLE.join(", "));
+static WITH_RESULT: Columns = Columns(|| Job::WRITABLE.join(", ") + ", result");
 
 /// The statement that stores [`Update::values`], with `value` as the SQL for the n-th of them.
 fn update(value: fn(usize) -> String) -> String {
@@ -135,8 +140,36 @@ pub(super) fn batch<'a>(changes: &'a [(LockedJob, Change<'a>)]) {
     });
 }
 
-/// One UPDATE for the rows that stay, and one DELETE for those that go.
 fn store(steps: &[Step]) {
+    // Only SQL knows what becomes of `errors`.
+    let keeps_errors =
+        |step: &Step| step.change.failure().is_none() && step.change.payload().is_none();
+    let written = OpenTable::with(Table::Job, |table| {
+        match table.direct().filter(|_| steps.iter().all(keeps_errors)) {
+            Some(direct) => steps.iter().filter(|step| store_directly(table, direct, step)).count(),
+            None => store_by_statements(steps) as usize,
+        }
+    });
+    // A BEFORE trigger that returns NULL skips its row, and nobody may then act as if it was written.
+    if written != steps.len() {
+        Error::wrong_state("a trigger or a rule on queue_ext.job skipped the change of a job")
+            .raise();
+    }
+}
+
+fn store_directly(table: &OpenTable, direct: Direct, step: &Step) -> bool {
+    let written = table.at(step.old.row_id, |old| match (&step.new, step.change.result()) {
+        (None, _) => direct.delete(old),
+        (Some(new), None) => direct.update(old, &WRITABLE, &new.writable()),
+        (Some(new), Some(result)) => {
+            direct.update(old, &WITH_RESULT, &[&new.writable()[..], &[&result]].concat())
+        }
+    });
+    written == Some(true)
+}
+
+/// One UPDATE for the rows that stay, and one DELETE for those that go.
+fn store_by_statements(steps: &[Step]) -> u64 {
     let (mut updates, mut removed): (Vec<Update>, Vec<Tid>) = (Vec::new(), Vec::new());
     for step in steps {
         match &step.new {
@@ -154,13 +187,5 @@ fn store(steps: &[Step]) {
         }
     };
     let deleted = if removed.is_empty() { 0 } else { DELETE.run(Latest, &[&removed]) };
-    check_written(updated + deleted, steps.len());
-}
-
-/// A BEFORE trigger that returns NULL skips its row, and nobody may then act as if it was written.
-pub fn check_written(written: u64, locked: usize) {
-    if written != locked as u64 {
-        Error::wrong_state("a trigger or a rule on queue_ext.job skipped the change of a job")
-            .raise();
-    }
+    updated + deleted
 }

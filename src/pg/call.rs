@@ -40,9 +40,12 @@ pub(crate) use export;
 
 pub struct Call {
     info: pg_sys::FunctionCallInfo,
-    /// As `CREATE FUNCTION` declared them. They lie in `context`.
-    argument_types: *const [Oid],
+    /// As `CREATE FUNCTION` declared them.
+    argument_types: Vec<Oid>,
     result_type: Oid,
+    pub(super) owner: Oid,
+    pub(super) schema: Oid,
+    pub(super) caller: Oid,
     next: Cell<usize>,
     returns_rows: Cell<bool>,
     /// The memory context that the caller reads the result from.
@@ -57,22 +60,30 @@ pub unsafe fn enter(
     function: impl FnOnce(&Call) -> Result<Datum>,
 ) -> Datum {
     // SAFETY: this is the boundary to PostgreSQL, with nothing left to drop. The current memory
-    // context outlives the call, and `Call` lends it out for no longer than itself.
+    // context outlives the call, and `Call` lends it out for no longer than itself. The function's
+    // row is read before it is released, and its argument types follow its fixed columns.
     unsafe {
         pg_sys::panic::pgrx_extern_c_guard(|| {
-            let (mut types, mut count) = (std::ptr::null_mut(), 0);
-            let result_type =
-                pg_sys::get_func_signature((*(*info).flinfo).fn_oid, &mut types, &mut count);
-            let count = count.min((*info).nargs.into()) as usize;
+            let function_id = (*(*info).flinfo).fn_oid.into();
+            let row =
+                pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::PROCOID as _, function_id);
+            assert!(!row.is_null(), "the function has been dropped");
+            let declared = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_proc>(row);
+            let types = (&raw const (*declared).proargtypes.values).cast::<Oid>();
+            let count = (*declared).pronargs.min((*info).nargs) as usize;
             let call = Call {
                 info,
-                argument_types: std::ptr::slice_from_raw_parts(types, count),
-                result_type,
+                argument_types: std::slice::from_raw_parts(types, count).to_vec(),
+                result_type: (*declared).prorettype,
+                owner: (*declared).proowner,
+                schema: (*declared).pronamespace,
+                caller: pg_sys::GetUserId(),
                 next: Cell::new(0),
                 returns_rows: Cell::new(false),
                 context: Context::current(),
                 resource_owner: pg_sys::CurrentResourceOwner,
             };
+            pg_sys::ReleaseSysCache(row);
             function(&call).unwrap_or_else(|error| error.raise())
         })
     }
@@ -82,8 +93,7 @@ impl Call {
     /// The next argument, or `None` if it is NULL.
     pub fn next<'a, T: Decode<'a>>(&'a self) -> Result<Option<T>> {
         let index = self.next.replace(self.next.get() + 1);
-        // SAFETY: the types live as long as the call.
-        if unsafe { &*self.argument_types }.get(index) != Some(&T::OID) {
+        if self.argument_types.get(index) != Some(&T::OID) {
             let number = index + 1;
             let detail = format!("A function's argument {number} is missing or has another type.");
             return Err(Error::version_mismatch(detail));

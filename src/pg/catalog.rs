@@ -34,13 +34,6 @@ impl Relation {
         })
     }
 
-    /// Whether the table has a trigger, a rule, a check or a further index that could refuse an
-    /// UPDATE or a DELETE. Foreign keys are triggers.
-    pub fn may_refuse_changes(self, own_indexes: usize) -> bool {
-        // SAFETY: the relation is open while it is read.
-        self.opened(|relation| unsafe { may_refuse_changes(relation, own_indexes) })
-    }
-
     /// Whether the table has a trigger that may wait for the commit, as a foreign key's can.
     pub fn has_deferrable_triggers(self) -> bool {
         // SAFETY: the relation is open while its triggers are read.
@@ -65,31 +58,6 @@ impl Relation {
     pub fn announce_change(self) {
         // SAFETY: in a transaction.
         unsafe { pg_sys::CacheInvalidateRelcacheByRelid(self.0) }
-    }
-}
-
-/// # Safety
-/// The relation is open.
-pub(super) unsafe fn may_refuse_changes(relation: pg_sys::Relation, own_indexes: usize) -> bool {
-    // SAFETY: the caller's promise. The list of indexes is a copy, and NULL if it is empty.
-    unsafe {
-        let indexes = pg_sys::RelationGetIndexList(relation);
-        let class = &*(*relation).rd_rel;
-        let may_refuse = class.relchecks > 0
-            || class.relhasrules
-            || indexes.as_ref().is_some_and(|list| list.length as usize > own_indexes)
-            || (*relation).trigdesc.as_ref().is_some_and(|it| {
-                it.trig_update_before_row
-                    || it.trig_update_after_row
-                    || it.trig_update_before_statement
-                    || it.trig_update_after_statement
-                    || it.trig_delete_before_row
-                    || it.trig_delete_after_row
-                    || it.trig_delete_before_statement
-                    || it.trig_delete_after_statement
-            });
-        pg_sys::list_free(indexes);
-        may_refuse
     }
 }
 

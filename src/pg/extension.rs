@@ -39,9 +39,10 @@ pub enum Table {
     SetAside,
     Dedupe,
     Rate,
+    Slot,
 }
 
-const TABLES: [(Table, &CStr); 11] = [
+const TABLES: [(Table, &CStr); Table::COUNT] = [
     (Table::Job, c"job"),
     (Table::JobId, c"job_id"),
     (Table::LimitSeq, c"limit_seq"),
@@ -53,9 +54,12 @@ const TABLES: [(Table, &CStr); 11] = [
     (Table::SetAside, c"set_aside"),
     (Table::Dedupe, c"dedupe"),
     (Table::Rate, c"rate"),
+    (Table::Slot, c"slot"),
 ];
 
 impl Table {
+    pub(super) const COUNT: usize = 12;
+
     /// `None` if the installed SQL is too old to have it.
     pub fn find(self) -> Option<Relation> {
         get().relations[self as usize]
@@ -207,24 +211,29 @@ fn is_about_a_definition(code: Code) -> bool {
         && code != Code::ERRCODE_INSUFFICIENT_PRIVILEGE
 }
 
-/// Calls a function of the private schema that takes and returns nothing, whatever the caller's rights.
-pub fn call_private(name: &CStr) {
-    // SAFETY: the cache's keys are a name, a list of argument types and a schema, so the function
-    // that is found takes no argument. Its result is not read.
-    unsafe {
-        let function = pg_sys::GetSysCacheOid(
+/// The function of the private schema that has this name and takes no argument.
+pub(super) fn private_function(name: &CStr) -> Option<Oid> {
+    // SAFETY: the cache's keys are a name, a list of argument types and a schema.
+    let function = unsafe {
+        pg_sys::GetSysCacheOid(
             pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as _,
             pg_sys::Anum_pg_proc_oid as _,
             name.as_ptr().into(),
             pg_sys::buildoidvector(std::ptr::null(), 0).into(),
             pg_sys::get_namespace_oid(NAME.as_ptr(), false).into(),
             Datum::null(),
-        );
-        if function == InvalidOid {
-            Error::version_mismatch(format!("The function {name:?} is missing.")).raise();
-        }
-        pg_sys::OidFunctionCall0Coll(function, InvalidOid);
-    }
+        )
+    };
+    (function != InvalidOid).then_some(function)
+}
+
+/// Calls such a function, whatever the caller's rights.
+pub fn call_private(name: &CStr) {
+    let function = private_function(name).unwrap_or_else(|| {
+        Error::version_mismatch(format!("The function {name:?} is missing.")).raise()
+    });
+    // SAFETY: it takes no argument, and its result is not read.
+    unsafe { pg_sys::OidFunctionCall0Coll(function, InvalidOid) };
 }
 
 #[cfg(test)]

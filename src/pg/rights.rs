@@ -1,15 +1,17 @@
-//! The rights of functions that were added after 0.1.0.
+//! Running a call as the extension's owner, for the functions that are not SECURITY DEFINER.
 //!
-//! An upgrade script must not grant to users' roles, and an older dump does not name a newer
-//! function. So such a function is open to PUBLIC and is not SECURITY DEFINER. It *follows* one that
+//! The plain push, claim and ack are not, since that and a `SET` clause would be a tenth of their cost.
+//!
+//! Nor are those added after 0.1.0. An upgrade script must not grant to users' roles, and an older
+//! dump does not name a newer function. So such a function is open to PUBLIC, and *follows* one that
 //! 0.1.0 had: whoever may execute that one may call it, and it then runs as that one would.
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::{self, Datum, InvalidOid, Oid};
+use pgrx::pg_sys::{self, Datum, INT8OID, INTERVALOID, InvalidOid, Oid, TEXTARRAYOID, TEXTOID};
 
 use super::call::Call;
-use super::setting::with_setting;
+use super::setting;
 use crate::error::{Error, Result};
 
 /// A public function of 0.1.0. The argument types tell it from a user's function of the same name.
@@ -18,18 +20,35 @@ pub struct Released {
     arguments: &'static [Oid],
 }
 
-pub const QUEUE_RETRY: Released = Released { name: c"queue_retry", arguments: &[pg_sys::INT8OID] };
-pub const QUEUE_CANCEL: Released =
-    Released { name: c"queue_cancel", arguments: &[pg_sys::INT8OID] };
-pub const QUEUE_DELETE: Released =
-    Released { name: c"queue_delete", arguments: &[pg_sys::INT8OID] };
+pub const QUEUE_CLAIM: Released = Released {
+    name: c"queue_claim",
+    arguments: &[TEXTOID, INT8OID, TEXTOID, INTERVALOID, INTERVALOID, TEXTARRAYOID],
+};
+pub const QUEUE_ACK_MANY: Released =
+    Released { name: c"queue_ack_many", arguments: &[TEXTARRAYOID, TEXTOID] };
+pub const QUEUE_RETRY: Released = Released { name: c"queue_retry", arguments: &[INT8OID] };
+pub const QUEUE_CANCEL: Released = Released { name: c"queue_cancel", arguments: &[INT8OID] };
+pub const QUEUE_DELETE: Released = Released { name: c"queue_delete", arguments: &[INT8OID] };
 
 impl Call {
-    /// Refuses a caller who may not execute `released`. Otherwise does `work` as its owner, with
-    /// the search path pinned. Within a SECURITY DEFINER function, the caller is that one's owner.
+    /// For a released function, on which PostgreSQL has checked the caller's right.
+    pub fn as_owner<T>(&self, work: impl FnOnce() -> T) -> T {
+        as_user(self.owner, work)
+    }
+
+    /// Refuses a caller who may not execute `released`, and otherwise does `work` as its owner.
     pub fn following<T>(&self, released: &Released, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (function, owner) = released.find_beside(self.function())?;
-        if !may_execute(function) {
+        as_user(self.admit(released)?, work)
+    }
+
+    /// The same check alone. Within a SECURITY DEFINER function, the caller is that one's owner.
+    pub fn needs_right(&self, released: &Released) -> Result<()> {
+        self.admit(released).map(drop)
+    }
+
+    fn admit(&self, released: &Released) -> Result<Oid> {
+        let (function, owner) = released.find_in(self.schema)?;
+        if !may_execute(self.caller, function) {
             // SAFETY: the running function exists, so it has a name.
             let name = unsafe { CStr::from_ptr(pg_sys::get_func_name(self.function())) };
             return Err(Error::denied(format!(
@@ -39,13 +58,13 @@ impl Call {
             .detail(format!("It takes the right to execute {}.", released.name.to_string_lossy()))
             .hint("A superuser can give rights with queue_grant()."));
         }
-        as_user(owner, work)
+        Ok(owner)
     }
 }
 
 impl Released {
-    /// Its OID and its owner, in the schema of another function.
-    fn find_beside(&self, other: Oid) -> Result<(Oid, Oid)> {
+    /// Its OID and its owner.
+    fn find_in(&self, schema: Oid) -> Result<(Oid, Oid)> {
         // SAFETY: the cache's keys are a name, a list of argument types and a schema. The tuple is
         // read before it is released, and its fixed columns are laid out as the struct.
         unsafe {
@@ -53,7 +72,7 @@ impl Released {
                 pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as _,
                 self.name.as_ptr().into(),
                 pg_sys::buildoidvector(self.arguments.as_ptr(), self.arguments.len() as _).into(),
-                pg_sys::get_func_namespace(other).into(),
+                schema.into(),
                 Datum::null(),
             );
             if tuple.is_null() {
@@ -68,10 +87,10 @@ impl Released {
     }
 }
 
-fn may_execute(function: Oid) -> bool {
+fn may_execute(user: Oid, function: Oid) -> bool {
     // SAFETY: in a transaction. A function that is gone raises an error.
     unsafe {
-        let (user, mode) = (pg_sys::GetUserId(), pg_sys::ACL_EXECUTE as _);
+        let mode = pg_sys::ACL_EXECUTE as _;
         #[cfg(feature = "pg15")]
         let result = pg_sys::pg_proc_aclcheck(function, user, mode);
         #[cfg(not(feature = "pg15"))]
@@ -80,14 +99,14 @@ fn may_execute(function: Oid) -> bool {
     }
 }
 
-/// What PostgreSQL does around a function that is `SECURITY DEFINER SET search_path`.
+/// What PostgreSQL does around a SECURITY DEFINER function. Each statement pins the search path.
 fn as_user<T>(user: Oid, work: impl FnOnce() -> T) -> T {
     let (mut caller, mut flags) = (InvalidOid, 0);
-    // SAFETY: in a transaction. After an error, the abort puts back both the user and the setting.
+    // SAFETY: in a transaction. After an error, the abort puts back the user.
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut caller, &mut flags);
         pg_sys::SetUserIdAndSecContext(user, flags | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
-        let result = with_setting(c"search_path", c"pg_catalog, pg_temp", work);
+        let result = setting::restoring(work);
         pg_sys::SetUserIdAndSecContext(caller, flags);
         result
     }

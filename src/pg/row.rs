@@ -14,6 +14,8 @@ pub struct Row<'a> {
     values: &'a [Datum],
     nulls: &'a [bool],
     context: Context<'a>,
+    /// Which of the values to read, if not all in turn.
+    places: Option<&'a [usize]>,
     next: Cell<usize>,
 }
 
@@ -31,7 +33,11 @@ impl<'a> Row<'a> {
         nulls: &'a [bool],
         context: Context<'a>,
     ) -> Self {
-        Self { types, values, nulls, context, next: Cell::new(0) }
+        Self { types, values, nulls, context, places: None, next: Cell::new(0) }
+    }
+
+    pub(super) fn picking(self, places: &'a [usize]) -> Self {
+        Self { places: Some(places), ..self }
     }
 
     pub fn get<T: FromRow<'a>>(&self) -> T {
@@ -42,7 +48,8 @@ impl<'a> Row<'a> {
 impl<'a, T: Decode<'a>> FromRow<'a> for T {
     #[inline]
     fn from_row(row: &Row<'a>) -> Self {
-        let column = row.next.replace(row.next.get() + 1);
+        let next = row.next.replace(row.next.get() + 1);
+        let column = row.places.map_or(next, |places| places[next]);
         if row.types[column] != T::OID {
             unexpected("has another type");
         }

@@ -4,10 +4,41 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys;
 
+/// As the `SET` clauses of our functions and the background worker spell it.
+const SAFE_PATH: &CStr = c"pg_catalog, pg_temp";
+
 pub(super) fn with_setting<T>(name: &CStr, value: &CStr, work: impl FnOnce() -> T) -> T {
-    // SAFETY: this is what a function's SET clause does. After an error the abort restores it.
+    restoring(|| {
+        set(name, value);
+        work()
+    })
+}
+
+/// Puts back afterwards what this module sets during `work`, as a function's `SET` clause does.
+pub(super) fn restoring<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: this ends the level that it began, and all within. After an error the abort does.
     unsafe {
         let level = pg_sys::NewGUCNestLevel();
+        let result = work();
+        pg_sys::AtEOXact_GUC(true, level);
+        result
+    }
+}
+
+/// Before each statement, since PostgreSQL plans one again under whatever path it then finds. The
+/// path stays until the call or the savepoint ends, and a call that runs no statement is spared it.
+pub(super) fn pin_search_path() {
+    // SAFETY: a plain global, which is always a C string.
+    if unsafe { CStr::from_ptr(pg_sys::namespace_search_path) } != SAFE_PATH {
+        set(c"search_path", SAFE_PATH);
+    }
+}
+
+fn set(name: &CStr, value: &CStr) {
+    // SAFETY: both are C strings. It takes a level of its own, since a user's trigger may have set the
+    // same name at the current one.
+    unsafe {
+        pg_sys::NewGUCNestLevel();
         pg_sys::set_config_option(
             name.as_ptr(),
             value.as_ptr(),
@@ -18,8 +49,5 @@ pub(super) fn with_setting<T>(name: &CStr, value: &CStr, work: impl FnOnce() -> 
             0,
             false,
         );
-        let result = work();
-        pg_sys::AtEOXact_GUC(true, level);
-        result
     }
 }

@@ -15,6 +15,7 @@ use super::extension::{self, Table};
 use super::planner::Planner;
 use super::receiver::Receiver;
 use super::row::{Row, column_types};
+use super::setting;
 use super::value::Params;
 
 /// Which rows a statement sees.
@@ -30,7 +31,7 @@ pub enum Snapshot {
     Dirty,
     /// Every version of a row that some transaction may still see, or will: all that VACUUM has to
     /// keep. A scan can count these and stop among them, where others pass them unseen.
-    /// `RowLocker::version` tells them apart. As for `Dirty`, select a column that the index lacks.
+    /// `OpenTable::version` tells them apart. As for `Dirty`, select a column that the index lacks.
     /// A dead version's out-of-line values may be gone, so read none of those.
     WithDead,
 }
@@ -140,7 +141,7 @@ impl Statement {
                 check(status);
                 let (count, table) = (pg_sys::SPI_processed, pg_sys::SPI_tuptable);
                 if status != pg_sys::SPI_OK_SELECT as c_int {
-                    ROWS_CHANGED.fetch_add(count, Relaxed);
+                    count_changed(count);
                 }
                 if count > 0 && !table.is_null() {
                     let types = column_types((*table).tupdesc);
@@ -213,6 +214,7 @@ impl Statement {
 
     /// Runs `work` with the plan, in an SPI connection whose memory is freed afterwards.
     fn connected<T>(&self, params: Params, work: impl FnOnce(pg_sys::SPIPlanPtr) -> T) -> T {
+        setting::pin_search_path();
         let _planner = Planner::fixed(self.whole_table);
         let _running = Running(IS_RUNNING.swap(true, Relaxed));
         // SAFETY: after an error the abort closes the connection. A kept plan is never freed, and
@@ -252,7 +254,11 @@ fn special_snapshot(snapshot: Snapshot) -> pg_sys::SnapshotData {
 
 static ROWS_CHANGED: AtomicU64 = AtomicU64::new(0);
 
-/// How many rows our statements have changed in this connection, whether or not that was undone.
+pub(super) fn count_changed(rows: u64) {
+    ROWS_CHANGED.store(rows_changed() + rows, Relaxed);
+}
+
+/// How many rows the library has changed in this connection, whether or not that was undone.
 pub fn rows_changed() -> u64 {
     ROWS_CHANGED.load(Relaxed)
 }

@@ -69,15 +69,6 @@ pub fn note_locked(key: Key) {
     });
 }
 
-/// The scan passes the job at this key, and later ones are to look at it again.
-pub fn keep(key: Key, now: Time) {
-    let lane =
-        transaction::borrow(|it| it.scan.as_ref().map(|scan| (scan.queue.clone(), scan.lane)));
-    if let Some((queue, lane)) = lane {
-        shared::with(|memory| memory.registry.publish(&queue, lane, Span::of(key), now));
-    }
-}
-
 /// The scan dealt with every key below `reached`, and passed the `running` jobs of others. The lane
 /// `is_cluttered` if the scan gave up among dead entries.
 pub fn end(reached: Key, is_cluttered: bool, running: &UnindexedLeases, now: Time) {

@@ -8,9 +8,9 @@ use super::slow_walk;
 use crate::job::{Job, claimed, queue};
 use crate::pg::clock;
 use crate::pg::extension::Table;
-use crate::pg::row_lock::{RowId, RowLocker, Version};
 use crate::pg::spi::Snapshot::{Latest, WithDead};
 use crate::pg::spi::statements;
+use crate::pg::table::{OpenTable, RowId, Version};
 use crate::shared;
 use crate::shared::lane::UnindexedLeases;
 use crate::shared::queue_key::Installation;
@@ -45,7 +45,7 @@ fn count_some(installation: Installation, budget: Budget) -> Progress {
     let Some(Some(start)) = place() else { return Progress::NOTHING };
 
     let (mut looks, mut after) = (0, None);
-    RowLocker::with(Table::Job.relation(), |locker| {
+    OpenTable::with(Table::Job, |table| {
         AFTER.scan(WithDead, &[&start], |row| {
             let (id, is_unindexed, row_id): (i64, bool, RowId) = (row.get(), row.get(), row.get());
             // Not between two versions of one job.
@@ -54,7 +54,7 @@ fn count_some(installation: Installation, budget: Budget) -> Progress {
             {
                 return Break(());
             }
-            if is_unindexed && locker.version(row_id) != Version::Dead {
+            if is_unindexed && table.version(row_id) != Version::Dead {
                 tell_lane(&Job::read(row));
             }
             (looks, after) = (looks + 1, Some(id));

@@ -17,8 +17,8 @@ use crate::job::{Job, Shelf, floor};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::record::record;
-use crate::pg::row_lock::{RowId, RowLocker, Version};
 use crate::pg::spi::{Snapshot::WithDead, statements};
+use crate::pg::table::{OpenTable, RowId, Version};
 use crate::shared;
 use crate::shared::databases::SweptTo;
 use crate::shared::lane::{Key, LaneId, Span, UnindexedLeases};
@@ -142,7 +142,7 @@ fn sweep_lane_after(after: SweptTo, most_dead: usize) -> Option<Swept> {
     let mut heads: BTreeMap<QueueKey, Head> = BTreeMap::new();
     let mut found: Option<Swept> = None;
     let SweptTo { hash, lane: LaneId { priority, bucket }, key } = after;
-    RowLocker::with(Table::Job.relation(), |locker| {
+    OpenTable::with(Table::Job, |table| {
         AFTER.scan(WithDead, &[&hash, &priority, &bucket, &key.at, &key.id], |row| {
             let (hash, Entry { priority, bucket, due_at, id, row_id }) =
                 (row.get(), Entry::read(row));
@@ -151,7 +151,7 @@ fn sweep_lane_after(after: SweptTo, most_dead: usize) -> Option<Swept> {
             if (swept.place.hash, swept.place.lane) != (place.hash, place.lane) {
                 return Break(());
             }
-            let (version, queue) = (locker.version(row_id), row.get::<QueueKey>());
+            let (version, queue) = (table.version(row_id), row.get::<QueueKey>());
             if let Version::Free | Version::Held = version {
                 let head = heads.entry(queue).or_default();
                 head.add(&Job::read(row), version);

@@ -15,8 +15,8 @@ use crate::job::{Change, Job, Shelf, aside, lock};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::record::record;
-use crate::pg::row_lock::{RowId, RowLocker, Version};
 use crate::pg::spi::{Snapshot::WithDead, statements};
+use crate::pg::table::{OpenTable, RowId, Version};
 use crate::shared;
 use crate::shared::inline_text::InlineText;
 use crate::shared::lane::Key;
@@ -217,7 +217,7 @@ impl<'a> Route<'a> {
         let (start, mut has_more) = (after.clone(), false);
         let (mut left, mut skipped, mut ahead) = (0, 0, 0);
         let mut head = DeadHead::new(shelf);
-        RowLocker::with(Table::Job.relation(), |locker| {
+        OpenTable::with(Table::Job, |table| {
             AFTER.scan(WithDead, &[&shelf, &start.queue, &start.at, &start.id], |row| {
                 let Found { queue, due_at, id, row_id } = Found::read(row);
                 let (key, is_first) = (Key { at: due_at, id }, queue.name != after.queue);
@@ -228,7 +228,7 @@ impl<'a> Route<'a> {
                     has_more = skipped == ROWS_PER_SEEK;
                     return if has_more { Break(()) } else { Continue(()) };
                 }
-                let version = locker.version(row_id);
+                let version = table.version(row_id);
                 let resumed_at = (!is_first).then_some(Key { at: start.at, id: start.id });
                 if let Some(floor) = head.pass(&queue, key, version == Version::Dead, resumed_at) {
                     *after = Entry { queue: queue.name, at: floor.at, id: floor.id };

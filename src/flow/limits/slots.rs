@@ -19,8 +19,10 @@ use crate::job::queue::PerQueue;
 use crate::job::receipt::Receipt;
 use crate::job::sequence::Sequence;
 use crate::job::settings::Settings;
+use crate::pg::extension::Table;
 use crate::pg::spi::Snapshot::{self, Dirty, Latest};
 use crate::pg::spi::statements;
+use crate::pg::table::{Columns, OpenTable};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::tallies::{Count, MadeFor};
 use crate::text::Text;
@@ -34,16 +36,13 @@ statements! {
     ALL_RUNNING = "
         SELECT 0::bigint, id, token, worker FROM queue_ext.job
         WHERE lease_until IS NOT NULL AND", lane_sql::in_queue();
-    INSERT = "
-        INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
-        SELECT $1, unnest($2), unnest($3), unnest($4), unnest($5)";
-    INSERT_ONE = "
-        INSERT INTO queue_ext.slot (queue, seq, job, token, worker)
-        VALUES ($1, $2, $3, $4, $5)";
+    INSERT = "INSERT INTO queue_ext.slot (", COLUMNS.0(), ") VALUES ($1, $2, $3, $4, $5)";
     DELETE = "
         DELETE FROM queue_ext.slot WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM queue_ext.slot WHERE queue = $1 AND seq = ANY ($2) FOR UPDATE SKIP LOCKED))";
 }
+
+static COLUMNS: Columns = Columns(|| "queue, seq, job, token, worker".into());
 
 /// Spent slots are sought out at the latest when there are this many more than twice the live ones.
 const SLACK: usize = 32;
@@ -206,7 +205,7 @@ impl Slots {
         let own = txn::with(|txn| txn.uncommitted());
         let is_complete = !own.changed_settings && !own.ended_a_lease;
         if let Some(first_slot) = self.missing_marker.filter(|_| is_complete) {
-            INSERT_ONE.run(Latest, &[queue, &first_slot, &0i64, &0i64, &""]);
+            self.insert(first_slot, vec![(Receipt { id: 0, token: 0 }, Text::default())]);
             txn::with(|txn| txn.note_uncommitted().wrote_slot_marker = true);
             BEFORE_SEQ.each(Latest, &[queue, &first_slot], |row| spent.push(row.get()));
         }
@@ -215,15 +214,25 @@ impl Slots {
         }
         let adopted =
             self.held.iter().filter(|slot| slot.seq == 0).map(|slot| (slot.receipt, &slot.worker));
-        let ((jobs, tokens), workers): ((Vec<i64>, Vec<i64>), Vec<Text>) = adopted
+        let claims: Vec<(Receipt, Text)> = adopted
             .chain(receipts.iter().map(|&receipt| (receipt, &self.worker)))
-            .map(|(receipt, worker)| ((receipt.id, receipt.token), worker.clone()))
-            .unzip();
-        let seqs: Vec<i64> = (Sequence::Limit.take(jobs.len())..).take(jobs.len()).collect();
-        match jobs.len() {
-            1 => INSERT_ONE.run(Latest, &[queue, &seqs[0], &jobs[0], &tokens[0], &workers[0]]),
-            _ => INSERT.run(Latest, &[queue, &seqs, &jobs, &tokens, &workers]),
-        };
+            .map(|(receipt, worker)| (receipt, worker.clone()))
+            .collect();
+        self.insert(Sequence::Limit.take(claims.len()), claims);
+    }
+
+    /// Stores a slot for each receipt and its worker, with numbers from `first_seq` on.
+    fn insert(&self, first_seq: i64, claims: Vec<(Receipt, Text)>) {
+        let (queue, slots) = (&self.queue.name, (first_seq..).zip(claims));
+        OpenTable::with(Table::Slot, |table| match table.direct() {
+            Some(direct) => direct.insert(&COLUMNS, |add| {
+                slots
+                    .for_each(|(seq, (it, worker))| add(&[queue, &seq, &it.id, &it.token, &worker]))
+            }),
+            None => slots.for_each(|(seq, (it, worker))| {
+                INSERT.run(Latest, &[queue, &seq, &it.id, &it.token, &worker]);
+            }),
+        });
     }
 
     fn adopt(&mut self, first_slot: i64) {

@@ -14,6 +14,7 @@ use super::write::{self, LARGEST_BATCH};
 use crate::error::Error;
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::table::OpenTable;
 use crate::pg::{clock, xact};
 use crate::text::{self, Text};
 use crate::time::Time;
@@ -34,8 +35,6 @@ statements! {
         END $$";
 }
 
-/// How many indexes `sql/install/10_tables.sql` gives the job table.
-pub const OWN_INDEXES: usize = 6;
 const MOST_CAUSE_CHARACTERS: usize = 1000;
 
 /// The ids of the jobs that did not get their change.
@@ -100,7 +99,7 @@ fn can_fail(batch: &[(LockedJob, Change)]) -> bool {
     let builds_json = |(job, change): &(LockedJob, Change)| {
         change.failure().is_some() || (job.reply_to.is_some() && change.ending().is_some())
     };
-    batch.iter().any(builds_json) || Table::Job.relation().may_refuse_changes(OWN_INDEXES)
+    batch.iter().any(builds_json) || !OpenTable::with(Table::Job, OpenTable::is_as_installed)
 }
 
 fn write_or_split(batch: &mut [(LockedJob, Change)], refused: &mut Refused) {
@@ -146,20 +145,4 @@ fn mark_dead(job: &Job, error: Text) -> bool {
         write(Job::find(job.id).expect("the job is locked"));
     };
     attempt(|| write(job.clone())).is_ok() || attempt(with_errors_quoted).is_ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_number_of_own_indexes_is_right() {
-        let script = include_str!("../../../sql/install/10_tables.sql");
-        let is_index = |line: &&str| line.contains(" INDEX ") && line.contains("queue_ext.job ");
-        assert_eq!(
-            script.lines().filter(is_index).count() + 1,
-            OWN_INDEXES,
-            "with the primary key"
-        );
-    }
 }

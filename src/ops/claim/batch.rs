@@ -1,9 +1,9 @@
 //! One queue's share of a claim.
 //!
-//! A waiting job is leased here and not through `job::write`, with an UPDATE that changes no
-//! indexed column. A job takes the general path if its lease has lapsed, or if the table has a user's
-//! trigger or constraint. That may refuse it, so it and the jobs after it are handed out only once
-//! they are written.
+//! A waiting job is leased here and not through `job::write`: as the scan finds it, with an update
+//! that changes no indexed column. A job takes the general path if its lease has lapsed, or if the
+//! table has a user's trigger, index or constraint. That may refuse it, so it and the jobs after it
+//! are handed out only once they are written.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -15,12 +15,11 @@ use crate::flow::groups;
 use crate::flow::limits::Admission;
 use crate::job::lane_sql::span_scan;
 use crate::job::receipt::Receipt;
-use crate::job::{Change, Failure, Job, Shelf, aside, lock, write};
+use crate::job::{Change, Failure, Shelf, aside, lock};
 use crate::pg::extension::Table;
 use crate::pg::record::record;
-use crate::pg::row_lock::{RowId, RowLocker};
 use crate::pg::spi::{Snapshot, statements};
-use crate::pg::value::{Tid, Value};
+use crate::pg::table::{Columns, OpenTable, RowId, Tuple};
 use crate::pg::varlena::{Json, LazyText};
 use crate::pg::{self, clock};
 use crate::shared::group_floors::GroupFloor;
@@ -34,35 +33,27 @@ use crate::txn::{self, scan};
 record! {
     /// A job that a scan comes across.
     struct Candidate<'a> {
-        due_at: Time,
-        id: i64,
-        row_id: RowId = "tableoid, ctid",
         shelf: Shelf,
         lease_until: Option<Time>,
         attempt: i32,
         max_attempts: Option<i32>,
         group_key: Option<LazyText<'a>>,
-        sends_reply: bool = "reply_to IS NOT NULL",
         pushed_at: Time,
         payload: Json<'a>,
     }
 }
 
-/// The tokens are those of `Batch::receipt_for`.
-const LEASE: &str = "
-    UPDATE queue_ext.job
-    SET attempt = attempt + 1, lease_until = $2, worker = $3,
-        token = CASE WHEN reply_to IS NULL THEN $4 ELSE $5 END";
+static CANDIDATE: Columns = Columns(Candidate::columns);
+static LEASE: Columns = Columns(|| "attempt, lease_until, worker, token".into());
 
 span_scan! {
-    /// Read until enough jobs are locked; `RowLocker::try_lock` is its SKIP LOCKED.
-    SCAN = Candidate::columns()
+    /// Read until enough jobs are locked; `Tuple::try_lock` is its SKIP LOCKED. Each further column
+    /// would add to the cost of starting it, so the rest is read from the row itself.
+    SCAN = "due_at, id, tableoid, ctid"
 }
 
 statements! {
     LEASED = "SELECT priority,", Candidate::columns(), "FROM queue_ext.job WHERE id = $1";
-    LEASE_ONE = LEASE, "WHERE ctid = $1";
-    LEASE_MANY = LEASE, "WHERE ctid = ANY ($1)";
 }
 
 pub struct Taken {
@@ -88,12 +79,10 @@ pub fn take(
         request,
         admission,
         hand_out,
-        token: (pg::random() as i64 & !1) | i64::from(admission.settings.keeps_done_jobs()),
+        token: pg::random() as i64,
         taken: Taken { receipts: Vec::new(), must_commit: false, due: Time::NEVER, lease_until },
-        waiting: Vec::new(),
-        locked_in_lane: Spans::NONE,
+        leased_in_lane: Default::default(),
         general: BTreeMap::new(),
-        may_be_refused: false,
         handed_out: 0,
         groups_fallen_due: BTreeMap::new(),
     };
@@ -112,14 +101,10 @@ struct Batch<'a> {
     hand_out: &'a mut dyn FnMut(Claimed),
     token: i64,
     taken: Taken,
-    /// Waiting jobs that are locked, and still to be leased.
-    waiting: Vec<Tid>,
-    /// Where those of the lane that is being scanned are.
-    locked_in_lane: Spans<Key, 3>,
+    /// How many waiting jobs have been leased in the lane that is being scanned, and where they are.
+    leased_in_lane: (i64, Spans<Key, 3>),
     /// The locked jobs for the general path, by id, each with its new token or else to be marked dead.
     general: BTreeMap<i64, Option<i64>>,
-    /// Whether even a waiting job's lease can be refused.
-    may_be_refused: bool,
     /// How many of the receipts taken have gone to the caller.
     handed_out: usize,
     /// The loose groups in which a delayed job has fallen due, and needs a turn.
@@ -129,14 +114,17 @@ struct Batch<'a> {
 impl Reader for Batch<'_> {
     fn read(&mut self, span: Span, scan: &mut LaneScan) -> ControlFlow<Key> {
         let mut flow = Continue(());
-        RowLocker::with(Table::Job.relation(), |locker| {
-            self.may_be_refused = locker.may_refuse_changes(aside::OWN_INDEXES);
+        OpenTable::with(Table::Job, |table| {
             SCAN.scan_at_once(Snapshot::Transaction, (scan.queue, scan.lane), span, |row| {
-                let job = Candidate::read(row);
-                flow = self.examine(&job, locker, scan);
+                let (key, row_id): (Key, RowId) = (Key { at: row.get(), id: row.get() }, row.get());
+                let examine = |tuple: &Tuple| {
+                    tuple.read(&CANDIDATE, |row| {
+                        self.examine(key, &Candidate::read(row), (table, tuple), scan)
+                    })
+                };
+                flow = table.at(row_id, examine).expect("the scan has the row pinned");
                 // The span's last job need not be followed by a look at the next entry.
-                let is_last = span.last == Key { at: job.due_at, id: job.id };
-                if flow.is_break() || is_last { Break(()) } else { Continue(()) }
+                if flow.is_break() || key == span.last { Break(()) } else { Continue(()) }
             });
         });
         flow
@@ -156,7 +144,6 @@ impl Batch<'_> {
         loop {
             self.scan_lanes();
             let lost_jobs = self.write_general();
-            self.lease_waiting();
             self.hand_out_the_rest();
             if !lost_jobs {
                 break;
@@ -184,33 +171,37 @@ impl Batch<'_> {
         if reached.at > now {
             self.taken.due = self.taken.due.min(reached.at);
         }
-        let locked = std::mem::take(&mut self.locked_in_lane);
-        txn::with(|txn| {
-            locked.iter().for_each(|it| txn.running(queue, lane, it, self.taken.lease_until))
-        });
+        let (count, leased) = std::mem::take(&mut self.leased_in_lane);
+        if count > 0 {
+            txn::with(|txn| {
+                leased.iter().for_each(|it| txn.running(queue, lane, it, self.taken.lease_until));
+                txn.hints().queue(queue).counts.claimed += count;
+            });
+        }
     }
 
     /// Takes the job or passes it over, or breaks with the first key that was not dealt with.
     fn examine(
         &mut self,
+        key: Key,
         job: &Candidate,
-        locker: &RowLocker,
+        (table, tuple): (&OpenTable, &Tuple),
         found: &mut LaneScan,
     ) -> ControlFlow<Key> {
-        let (now, key) = (self.admission.now, Key { at: job.due_at, id: job.id });
+        let (now, id) = (self.admission.now, key.id);
         if key.at > now {
             return Break(key);
         }
         let max_attempts = job.max_attempts.unwrap_or(self.admission.settings.max_attempts);
         let is_last_attempt = job.lease_until.is_some() && job.attempt >= max_attempts;
-        let is_plain = job.lease_until.is_none() && !self.may_be_refused;
-        if !is_plain {
+        let direct = table.direct().filter(|_| job.lease_until.is_none());
+        if direct.is_none() {
             let until = job.lease_until.unwrap_or(now);
             let until = if is_last_attempt { until + self.request.grace() } else { until };
             let retry_at = match job.lease_until {
                 _ if until > now => None,
-                Some(_) => aside::list::retry_at(job.id),
-                None => aside::list::claim_again_at(job.id),
+                Some(_) => aside::list::retry_at(id),
+                None => aside::list::claim_again_at(id),
             };
             let until = retry_at.unwrap_or(until);
             if until > now {
@@ -225,32 +216,32 @@ impl Batch<'_> {
         if job.shelf == Shelf::Sleeping {
             if let Some(key) = job.group_key {
                 let group = self.groups_fallen_due.entry(key.bytes().into()).or_default();
-                group.waiting.add(spans::Span::of(job.id));
+                group.waiting.add(spans::Span::of(id));
             }
             return Continue(());
         }
-        if !locker.try_lock(job.row_id) {
-            // A late plain ack may hold it, which would not publish it after an error.
-            if job.attempt > 0 && Job::find(job.id).is_some_and(|job| job.token.is_some()) {
-                scan::keep(key, now);
-            }
+        if !tuple.try_lock() {
             return Continue(());
         }
         scan::note_locked(key);
 
         if is_last_attempt {
-            self.general.insert(job.id, None);
+            self.general.insert(id, None);
             self.taken.must_commit = true;
             return Continue(());
         }
-        let receipt = self.receipt_for(job);
-        if is_plain {
-            self.waiting.push(job.row_id.tid);
-            self.locked_in_lane.add(Span::of(key));
+        let receipt = Receipt { id, token: self.token };
+        if let Some(direct) = direct {
+            let (until, worker) = (&self.taken.lease_until, &self.request.worker);
+            let is_leased =
+                direct.update(tuple, &LEASE, &[&(job.attempt + 1), until, worker, &self.token]);
+            assert!(is_leased, "the job is locked");
+            self.leased_in_lane.0 += 1;
+            self.leased_in_lane.1.add(Span::of(key));
         } else {
-            self.general.insert(job.id, Some(receipt.token));
+            self.general.insert(id, Some(receipt.token));
         }
-        if is_plain && self.handed_out == self.taken.receipts.len() {
+        if direct.is_some() && self.handed_out == self.taken.receipts.len() {
             self.hand_out(job, receipt, job.attempt + 1, found.lane.priority);
         }
         self.taken.receipts.push(receipt);
@@ -283,11 +274,6 @@ impl Batch<'_> {
         }
     }
 
-    /// The token's lowest bit is set if the job's ack has more to do than delete it.
-    fn receipt_for(&self, job: &Candidate) -> Receipt {
-        Receipt { id: job.id, token: self.token | i64::from(job.sends_reply) }
-    }
-
     /// Returns whether a job that was to be handed out could not be written.
     fn write_general(&mut self) -> bool {
         let tokens = std::mem::take(&mut self.general);
@@ -312,27 +298,5 @@ impl Batch<'_> {
         let room = self.room();
         self.taken.receipts.retain(|receipt| !lost.contains(&receipt.id));
         self.room() > room
-    }
-
-    fn lease_waiting(&mut self) {
-        let tids = std::mem::take(&mut self.waiting);
-        if !tids.is_empty() {
-            let (statement, rows): (_, &dyn Value) = match &tids[..] {
-                [tid] => (&LEASE_ONE, tid),
-                _ => (&LEASE_MANY, &tids),
-            };
-            let leased = statement.run(
-                Snapshot::Latest,
-                &[
-                    rows,
-                    &self.taken.lease_until,
-                    &self.request.worker,
-                    &self.token,
-                    &(self.token | 1),
-                ],
-            );
-            write::check_written(leased, tids.len());
-            txn::with(|txn| txn.hints().queue(self.queue).counts.claimed += tids.len() as i64);
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Claiming jobs: scan the queue's lanes in order, lock what is due, and lease it in one UPDATE.
+//! Claiming jobs: scan the queue's lanes in order, and lock and lease what is due.
 
 mod batch;
 mod lane_scan;

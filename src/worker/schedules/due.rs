@@ -14,8 +14,8 @@ use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::record::record;
 use crate::pg::row::Row;
-use crate::pg::row_lock::{RowId, RowLocker};
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::table::{OpenTable, RowId};
 use crate::text::Text;
 use crate::time::Time;
 use crate::worker::budget::Progress;
@@ -45,7 +45,7 @@ impl Due {
     }
 
     pub fn try_lock(&self) -> bool {
-        RowLocker::with(Table::Schedule.relation(), |locker| locker.try_lock(self.row_id))
+        OpenTable::with(Table::Schedule, |table| table.try_lock(self.row_id))
     }
 
     /// Counts the job, if it pushed one. The row must be locked.
