@@ -33,8 +33,7 @@ type Verdict = std::result::Result<String, String>;
 export!(queue_health);
 
 fn queue_health(call: &Call) -> Result<()> {
-    let oid = catalog::current_database();
-    let database = shared::with(|memory| memory.databases.get(oid).copied()).flatten();
+    let database = shared::with_database(|database| *database);
     let mut rows = call.rows();
     for (name, verdict) in [
         ("preload", preload()),
@@ -93,8 +92,8 @@ fn hold() -> Option<Verdict> {
 }
 
 fn worker(database: Option<Database>) -> Verdict {
-    let Some((ran_at, no_slot_at)) = shared::with(|memory| {
-        (memory.databases.launcher_ran_at, memory.databases.no_worker_slot_at)
+    let Some((ran_at, no_slot_at)) = shared::with_server(|server| {
+        (server.databases.launcher_ran_at, server.databases.no_worker_slot_at)
     }) else {
         return Err("it needs queue_ext in shared_preload_libraries: until then, call queue_maintain() regularly".into());
     };
@@ -177,7 +176,7 @@ fn old_transaction() -> Verdict {
 }
 
 fn shared_memory() -> Verdict {
-    match shared::with(|memory| memory.registry.overflowed_at) {
+    match shared::each_partition(|it| it.registry.overflowed_at).into_iter().max() {
         None => Ok("it is not used without preload".into()),
         Some(Some(at)) if at.elapsed() < TOO_SMALL_FOR => Err(format!(
             "a queue found no room for its floors {} s ago, and is slower: \

@@ -24,19 +24,18 @@ export!(
 fn queue_ext_counters(call: &Call) -> Result<()> {
     prepared::resolve();
     let (installation, mut rows) = (queue::installation(), call.rows());
-    let queues: Vec<_> =
-        shared::with(|memory| memory.registry.queues_in(installation).copied().collect())
-            .unwrap_or_default();
-    for queue in queues {
-        let counts = queue.counts;
+    let queues = shared::each_partition(|partition| {
+        Vec::from_iter(partition.registry.queues_in(installation).map(|it| (it.name, it.counts, it.since)))
+    });
+    for (name, counts, since) in queues.into_iter().flatten() {
         rows.add(&[
-            &queue.name.as_bytes(),
+            &name.as_bytes(),
             &counts.pushed,
             &counts.claimed,
             &counts.done,
             &counts.retried,
             &counts.dead,
-            &queue.since,
+            &since,
         ]);
     }
     Ok(())

@@ -237,7 +237,7 @@ fn with_floor<T>(work: impl FnOnce(&mut LeftoverFloor) -> T) -> Option<T> {
 
 /// No leftover is due before this. `None` if there is none, which is cheap to find out.
 fn floor() -> Option<Time> {
-    let floor = with_floor(|floor| floor.time).unwrap_or(Time::DAWN);
+    let floor = shared::glance().map_or(Time::DAWN, |glance| glance.leftover_floor);
     let is_none =
         floor == Time::NEVER || (floor == Time::DAWN && Table::Leftover.relation().has_no_pages());
     (!is_none).then_some(floor)

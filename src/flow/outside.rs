@@ -261,8 +261,7 @@ fn end_hold() {
 
 fn catch_up() {
     numbers_in_use().into_iter().for_each(|(sequence, used)| sequence.skip_past(used));
-    let installation = queue::installation();
-    shared::with(|memory| memory.forget_floors(installation));
+    shared::forget_floors(queue::installation());
 }
 
 fn numbers_in_use() -> [(Sequence, i64); 2] {

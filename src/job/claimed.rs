@@ -97,15 +97,9 @@ fn known_spans() -> Option<Vec<(QueueKey, LaneId, Span)>> {
     prepared::resolve();
     let installation = queue::installation();
     let mut spans = txn::with(|txn| txn.own_leases())?;
-    shared::with(|memory| {
-        memory.registry.censuses.is_complete(installation).then(|| {
-            memory.registry.visit_leases(installation, LanePlace::START, |queue, place, lane| {
-                spans.extend(
-                    lane.leases().spans.iter().map(|span| (queue.clone(), place.lane, span)),
-                );
-                Continue(())
-            });
-        })
-    })??;
-    Some(spans)
+    let is_complete = shared::visit_leases(installation, LanePlace::START, |queue, place, lane| {
+        spans.extend(lane.leases().spans.iter().map(|span| (queue.clone(), place.lane, span)));
+        Continue(())
+    });
+    is_complete.then_some(spans)
 }

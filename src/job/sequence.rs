@@ -32,9 +32,9 @@ impl Sequence {
         let (relation, count) = (self.relation(), count as i64);
         // This also takes the relation's lock, so that nobody waits for it inside `exclusively`.
         let (last, sequence) = (self.last_value(relation), id_of(relation));
-        let reserved = shared::with(|memory| {
+        let reserved = shared::with_reserves(|reserves| {
             let reserve =
-                memory.reserves.get(sequence, last).filter(|it| it.last - it.next >= count - 1)?;
+                reserves.get(sequence, last).filter(|it| it.last - it.next >= count - 1)?;
             reserve.next += count;
             Some(reserve.next - count)
         });
@@ -42,12 +42,12 @@ impl Sequence {
             sequence::exclusively(relation, || {
                 let last = self.last_value(relation);
                 // Closed, so that nobody else draws on what is left of it meanwhile.
-                let first = 1 + shared::with(|memory| memory.reserves.close(sequence, last))
+                let first = 1 + shared::with_reserves(|reserves| reserves.close(sequence, last))
                     .unwrap_or(last);
                 let next = first + count;
                 let last = last.max(next - 1 + if shared::exists() { SPARE } else { 0 });
                 sequence::set_last_value(relation, last);
-                shared::with(|memory| memory.reserves.put(Reserve { sequence, next, last }));
+                shared::with_reserves(|reserves| reserves.put(Reserve { sequence, next, last }));
                 first
             })
         })
@@ -57,7 +57,7 @@ impl Sequence {
     pub fn last_taken(self) -> i64 {
         let relation = self.relation();
         let (last, sequence) = (self.last_value(relation), id_of(relation));
-        shared::with(|memory| memory.reserves.last_taken(sequence, last)).unwrap_or(last)
+        shared::with_reserves(|reserves| reserves.last_taken(sequence, last)).unwrap_or(last)
     }
 
     /// Makes sure that no number up to `used` is given from now on.
@@ -66,7 +66,7 @@ impl Sequence {
             let relation = self.relation();
             sequence::exclusively(relation, || {
                 let (last, sequence) = (self.last_value(relation), id_of(relation));
-                let taken = shared::with(|memory| memory.reserves.close(sequence, last));
+                let taken = shared::with_reserves(|reserves| reserves.close(sequence, last));
                 sequence::set_last_value(relation, used.max(last).max(taken.unwrap_or(last)));
             });
         }

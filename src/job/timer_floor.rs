@@ -39,15 +39,14 @@ impl Start {
     /// Call before the scan.
     pub fn now() -> Self {
         let installation = queue::installation();
-        let epoch = shared::with(|memory| memory.timer_floors.epoch(installation));
+        let epoch = shared::with_timer_floors(|floors| floors.epoch(installation));
         Self { at: clock::now(), instant: Instant::now(), epoch }
     }
 
     /// `None` without preload, and if the floors have been voided since the scan began.
     pub fn floor(self, shelf: Shelf, queue: &QueueKey) -> Option<Floor> {
         let subject = Subject::new(queue, &[shelf.stored()]);
-        let (stamp, floor) = shared::with(|memory| {
-            let floors = &memory.timer_floors;
+        let (stamp, floor) = shared::with_timer_floors(|floors| {
             (Some(floors.epoch(queue.installation)) == self.epoch).then(|| floors.get(subject))
         })??;
         let keeps_time = |floor: &TimerFloor| {
@@ -63,13 +62,13 @@ impl Floor {
     pub fn raise(&self, key: Key) {
         let Start { at: found_at, instant: found, .. } = self.start;
         let floor = TimerFloor { key: key.min(Key::last_at(found_at - MARGIN)), found_at, found };
-        shared::with(|memory| memory.timer_floors.set(self.stamp, floor));
+        shared::with_timer_floors(|floors| floors.set(self.stamp, floor));
     }
 }
 
 /// For the write path, once it has made entries, the earliest of them at `due_at`.
 pub(super) fn after_write(queue: &QueueKey, due_at: Time, now: Time) {
     if due_at + MARGIN / 2 < now {
-        shared::with(|memory| memory.timer_floors.forget(queue.installation));
+        shared::with_timer_floors(|floors| floors.forget(queue.installation));
     }
 }

@@ -7,7 +7,7 @@
 //!
 //! Two rules are left to the callers, as they are in C. What reads a catalog, takes a lock or runs
 //! a statement is called in a transaction, and so not from `_PG_init` or once a commit or an abort
-//! has happened. And nothing here is called while the shared memory's lock is held.
+//! has happened. And nothing here is called while a lock on shared memory is held.
 
 #![allow(unsafe_code)]
 
@@ -24,6 +24,7 @@ pub mod guc;
 pub mod hashed_index;
 pub mod latch;
 pub mod lock;
+pub mod locked;
 pub mod plan;
 pub mod plan_hook;
 mod plan_nodes;

@@ -1,25 +1,28 @@
-//! One value in shared memory, under one lock.
+//! Values in shared memory, each under a lock of its own.
 
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::ops::{Deref, DerefMut};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pgrx::{pg_guard, pg_sys};
 
+use super::locked::{Locked, Slot, Summarize};
 use super::shareable::Shareable;
 
 const NAME: &CStr = c"queue_ext";
 const CACHE_LINE: usize = 128;
 
-/// Hands out the arrays of the shared value. Building it twice, first with an arena that only
-/// measures, keeps its size and its layout from drifting apart.
+/// Hands out shared arrays and locks. Building everything twice, first with an arena that only
+/// measures, keeps the size and the layout from drifting apart.
 pub struct Arena {
     /// Null while measuring.
     start: *mut u8,
     size: usize,
     used: usize,
+    locks: usize,
 }
 
 impl Arena {
@@ -34,6 +37,10 @@ impl Arena {
     }
 
     pub fn array<T: Shareable + Copy>(&mut self, len: usize, value: T) -> SharedArray<T> {
+        self.array_with(len, || value)
+    }
+
+    pub fn array_with<T: Shareable>(&mut self, len: usize, value: impl Fn() -> T) -> SharedArray<T> {
         let array = self.reserve::<T>(len);
         if self.start.is_null() {
             return SharedArray(&mut []);
@@ -41,8 +48,21 @@ impl Arena {
         // SAFETY: `reserve` checked this range, which is aligned, handed out once, and
         // mapped at the same address in every process for as long as any can use it.
         unsafe {
-            (0..len).for_each(|i| array.add(i).write(value));
+            (0..len).for_each(|i| array.add(i).write(value()));
             SharedArray(std::slice::from_raw_parts_mut(array, len))
+        }
+    }
+
+    pub fn locked<T: Shareable + Summarize>(&mut self, value: T) -> Locked<T> {
+        let (slot, number) = (self.reserve::<Slot<T>>(1), self.locks);
+        self.locks += 1;
+        if self.start.is_null() {
+            return Locked::UNUSABLE;
+        }
+        // SAFETY: the place is as an array's, and a lock was requested for each call while measuring.
+        unsafe {
+            let locks = pg_sys::GetNamedLWLockTranche(NAME.as_ptr());
+            Locked::new(slot, &raw mut (*locks.add(number)).lock, value)
         }
     }
 }
@@ -54,10 +74,23 @@ pub struct SharedArray<T: 'static>(&'static mut [T]);
 unsafe impl<T: Shareable> Shareable for SharedArray<T> {}
 
 #[cfg(test)]
-impl<T: Clone> SharedArray<T> {
+impl<T> SharedArray<T> {
     /// Unit tests have one process, and no server.
-    pub fn for_test(len: usize, value: T) -> Self {
-        Self(vec![value; len].leak())
+    pub fn for_test(len: usize, value: T) -> Self
+    where
+        T: Clone,
+    {
+        Self::for_test_with(len, || value.clone())
+    }
+
+    pub fn for_test_with(len: usize, value: impl Fn() -> T) -> Self {
+        Self(Vec::from_iter(std::iter::repeat_with(value).take(len)).leak())
+    }
+}
+
+impl<T> SharedArray<T> {
+    pub fn into_boxes(self) -> impl Iterator<Item = SharedBox<T>> {
+        self.0.iter_mut().map(SharedBox)
     }
 }
 
@@ -75,10 +108,28 @@ impl<T> DerefMut for SharedArray<T> {
     }
 }
 
-pub struct Shared<T> {
-    value: AtomicPtr<T>,
-    lock: AtomicPtr<pg_sys::LWLock>,
+/// One element of such an array, which can pass from one owner to another. Dropping it loses it.
+pub struct SharedBox<T: 'static>(&'static mut T);
+
+// SAFETY: it points into shared memory.
+unsafe impl<T: Shareable> Shareable for SharedBox<T> {}
+
+impl<T> Deref for SharedBox<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0
+    }
 }
+
+impl<T> DerefMut for SharedBox<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0
+    }
+}
+
+/// The way to all that is in shared memory. Each process inherits it from the postmaster.
+pub struct Shared<T>(AtomicPtr<T>);
 
 type Layout = &'static dyn Fn(&mut Arena);
 type Hook = Option<unsafe extern "C-unwind" fn()>;
@@ -111,27 +162,18 @@ pub fn max_backends() -> usize {
     unsafe { pg_sys::MaxBackends as usize }
 }
 
-impl<T: Shareable> Shared<T> {
+impl<T> Shared<T> {
     pub const fn new() -> Self {
-        Self { value: AtomicPtr::new(null_mut()), lock: AtomicPtr::new(null_mut()) }
+        Self(AtomicPtr::new(null_mut()))
     }
 
     /// Has the postmaster build the value at its start, and again after a crash. Call once, while
-    /// preloading. `build` must ask for the same arrays each time.
+    /// preloading. `build` must ask for the same each time.
     pub fn request(&'static self, build: fn(&mut Arena) -> T) {
         let layout = Box::leak(Box::new(move |arena: &mut Arena| {
-            let place = arena.reserve::<T>(1);
             let value = build(arena);
             if !arena.start.is_null() {
-                // SAFETY: the place is reserved for a T, and the tranche was requested with it.
-                unsafe {
-                    place.write(value);
-                    self.lock.store(
-                        &raw mut (*pg_sys::GetNamedLWLockTranche(NAME.as_ptr())).lock,
-                        Relaxed,
-                    );
-                }
-                self.value.store(place, Relaxed);
+                self.0.store(Box::leak(Box::new(value)), Relaxed);
             }
         }));
         // SAFETY: plain globals, and the library is never unloaded.
@@ -146,33 +188,17 @@ impl<T: Shareable> Shared<T> {
         }
     }
 
-    pub fn exists(&self) -> bool {
-        !self.value.load(Relaxed).is_null()
-    }
-
-    /// Runs `work` under the lock, or returns `None` without preload. `work` must be short, and
-    /// must call neither PostgreSQL nor this function.
-    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        if !self.exists() {
-            return None;
-        }
-        let lock = self.lock.load(Relaxed);
-        // SAFETY: the exclusive lock makes the reference the only one. After a panic the abort
-        // releases the lock.
-        unsafe {
-            assert!(!pg_sys::LWLockHeldByMe(lock), "the shared memory's lock is already held");
-            pg_sys::LWLockAcquire(lock, pg_sys::LWLockMode::LW_EXCLUSIVE);
-            let result = work(&mut *self.value.load(Relaxed));
-            pg_sys::LWLockRelease(lock);
-            Some(result)
-        }
+    /// `None` without preload.
+    pub fn get(&self) -> Option<&T> {
+        // SAFETY: it is null, or was leaked.
+        unsafe { self.0.load(Relaxed).as_ref() }
     }
 }
 
-fn measure() -> usize {
-    let mut arena = Arena { start: null_mut(), size: usize::MAX, used: 0 };
+fn measure() -> Arena {
+    let mut arena = Arena { start: null_mut(), size: usize::MAX, used: 0, locks: 0 };
     (request().layout)(&mut arena);
-    arena.used
+    arena
 }
 
 /// # Safety
@@ -189,8 +215,9 @@ extern "C-unwind" fn request_memory() {
     // SAFETY: this hook is where both requests belong.
     unsafe {
         call_earlier(request().earlier_request_hook);
-        pg_sys::RequestAddinShmemSpace(measure());
-        pg_sys::RequestNamedLWLockTranche(NAME.as_ptr(), 1);
+        let Arena { used, locks, .. } = measure();
+        pg_sys::RequestAddinShmemSpace(used);
+        pg_sys::RequestNamedLWLockTranche(NAME.as_ptr(), locks as _);
     }
 }
 
@@ -200,9 +227,9 @@ extern "C-unwind" fn build_memory() {
     // SAFETY: where processes are forked, only the postmaster runs this hook, and alone.
     unsafe {
         call_earlier(request().earlier_startup_hook);
-        let size = measure();
+        let size = measure().used;
         let start = pg_sys::ShmemInitStruct(NAME.as_ptr(), size, &mut found).cast();
         assert!(!found, "queue_ext needs a server that forks its processes");
-        (request().layout)(&mut Arena { start, size, used: 0 });
+        (request().layout)(&mut Arena { start, size, used: 0, locks: 0 });
     }
 }

@@ -1,6 +1,7 @@
 //! Hints that can be worked out again, each under the hash of what it is about.
 
 use super::queue_key::{Installation, QueueKey, hash};
+use crate::pg::locked::Summarize;
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::SharedArray;
 
@@ -35,7 +36,7 @@ fn epoch_of(installation: Installation) -> u8 {
 /// A hint counts only while its installation is still in the epoch in which it was sought.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
-    subject: Subject,
+    pub subject: Subject,
     epoch: u32,
 }
 
@@ -47,6 +48,8 @@ pub struct Cache<T: 'static> {
 shareable!(Subject { hash, installation });
 shareable!(Stamp { subject, epoch });
 shareable!(Cache<T> { slots, epochs });
+
+impl<T> Summarize for Cache<T> {}
 
 impl<T: Copy> Cache<T> {
     pub fn new(slots: SharedArray<Option<(Stamp, T)>>) -> Self {

@@ -1,4 +1,4 @@
-//! For which databases the lanes know of every unindexed lease.
+//! For which databases the lanes of one partition know of every unindexed lease.
 //!
 //! Commits tell the lanes of each new one. Those from before a restart or a restore are found by one
 //! pass of the worker over the job table, its *census*. When a lane is lost, the census is void.

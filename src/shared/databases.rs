@@ -20,7 +20,7 @@ pub struct Database {
     pub due: Option<Instant>,
     /// The earliest time of a job or a schedule that asked for it. A step forward of the wall clock
     /// brings this, and the visit with it, nearer.
-    called_for: Time,
+    pub(super) called_for: Time,
     pub visited_at: Option<Instant>,
     /// The name of the chore that failed last, and its error, until a visit gets that chore done.
     pub failure: Option<(InlineText, InlineText)>,

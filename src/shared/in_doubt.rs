@@ -55,12 +55,19 @@ impl InDoubt {
         xids
     }
 
-    /// Removes a transaction's entries, and returns them.
-    pub fn take(&mut self, xid: Xid) -> Vec<(QueueKey, Item)> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn items(&self, xid: Xid) -> Vec<(QueueKey, Item)> {
         let key = |entry: &Entry| QueueKey::new(entry.installation, entry.queue.as_bytes().into());
-        let entries = self.0.iter().filter(|entry| entry.xid == xid);
-        let taken = entries.map(|entry| (key(entry), entry.item)).collect();
+        self.0.iter().filter(|it| it.xid == xid).map(|entry| (key(entry), entry.item)).collect()
+    }
+
+    /// False if there was nothing to remove.
+    pub fn remove(&mut self, xid: Xid) -> bool {
+        let was_there = self.0.iter().any(|entry| entry.xid == xid);
         self.0.remove_where(|entry| entry.xid == xid);
-        taken
+        was_there
     }
 }

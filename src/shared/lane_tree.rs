@@ -1,19 +1,17 @@
-//! The lanes of all queues, in one array. Each queue's form a search tree, in claim order.
+//! A queue's lanes, as a search tree in claim order.
 //!
-//! Every node sums up its subtree, so that no step under the shared memory's lock has to go through
-//! all of a queue's lanes. The tree is a treap: each node has a random rank, higher than its children's.
+//! Every node sums up its subtree, so that no step under a lock has to go through all of a queue's
+//! lanes. The tree is a treap: each node has a random rank, higher than its children's.
 
 use std::cmp::Ordering;
+use std::mem::{replace, take};
 use std::ops::ControlFlow::{self, Continue};
 
 use super::lane::{Lane, LaneId};
 use super::queue_key::hash;
 use crate::pg::shareable::shareable;
-use crate::pg::shmem::SharedArray;
+use crate::pg::shmem::SharedBox;
 use crate::time::Time;
-
-/// A tree, by the position of its root.
-pub type Tree = Option<u32>;
 
 /// Of a lane, or of all the lanes in a tree.
 #[derive(Clone, Copy)]
@@ -36,160 +34,154 @@ impl Summary {
     }
 }
 
-#[derive(Clone, Copy)]
 pub struct Node {
     id: LaneId,
     rank: u32,
-    /// The lanes before and after it. A free node's first leads to the next free one.
+    /// The lanes before and after it.
     children: [Tree; 2],
     summary: Summary,
     lane: Lane,
 }
 
-impl Node {
-    pub const UNUSED: Self = Self {
-        id: LaneId::BEFORE_ALL,
-        rank: 0,
-        children: [None; 2],
-        summary: Summary::NONE,
-        lane: Lane::EMPTY,
-    };
-}
+#[derive(Default)]
+pub struct Tree(Option<SharedBox<Node>>);
 
-pub struct LaneTrees {
-    nodes: SharedArray<Node>,
-    free: Tree,
-    ever_used: u32,
-    ever_added: u64,
+/// Nodes that are in no tree. Each one's first child is the next.
+#[derive(Default)]
+pub struct Stack {
+    top: Tree,
+    len: usize,
 }
 
 shareable!(Summary { due, has_leases });
 shareable!(Node { id, rank, children, summary, lane });
-shareable!(LaneTrees { nodes, free, ever_used, ever_added });
+shareable!(Tree(root));
+shareable!(Stack { top, len });
 
-impl LaneTrees {
-    pub fn new(nodes: SharedArray<Node>) -> Self {
-        Self { nodes, free: None, ever_used: 0, ever_added: 0 }
+impl Node {
+    pub fn unused(rank: u32) -> Self {
+        let children = Default::default();
+        Self { id: LaneId::BEFORE_ALL, rank, children, summary: Summary::NONE, lane: Lane::EMPTY }
     }
 
-    pub fn has_room(&self) -> bool {
-        self.free.is_some() || (self.ever_used as usize) < self.nodes.len()
+    fn sum_up(&mut self) {
+        let [before, after] = &self.children;
+        self.summary = Summary::of(&self.lane).and(before.summary()).and(after.summary());
+    }
+}
+
+impl Stack {
+    pub fn len(&self) -> usize {
+        self.len
     }
 
-    pub fn summary(&self, tree: Tree) -> Summary {
-        tree.map_or(Summary::NONE, |root| self.node(root).summary)
+    pub fn push(&mut self, mut node: SharedBox<Node>) {
+        node.children[0] = take(&mut self.top);
+        (self.top, self.len) = (Tree(Some(node)), self.len + 1);
     }
 
-    pub fn get(&self, mut tree: Tree, id: LaneId) -> Option<&Lane> {
-        loop {
-            let node = self.node(tree?);
-            if node.id == id {
-                return Some(&node.lane);
-            }
-            tree = node.children[usize::from(id > node.id)];
+    pub fn pop(&mut self) -> Option<SharedBox<Node>> {
+        let mut node = self.top.0.take()?;
+        (self.top, self.len) = (take(&mut node.children[0]), self.len - 1);
+        Some(node)
+    }
+}
+
+impl Tree {
+    pub fn summary(&self) -> Summary {
+        self.0.as_ref().map_or(Summary::NONE, |root| root.summary)
+    }
+
+    pub fn get(&self, id: LaneId) -> Option<&Lane> {
+        let mut node = self.0.as_ref()?;
+        while node.id != id {
+            node = node.children[usize::from(id > node.id)].0.as_ref()?;
         }
+        Some(&node.lane)
     }
 
     /// Visits in order the lanes beyond `after` that are `wanted`. A tree must be wanted if one of
     /// its lanes is.
     pub fn visit(
         &self,
-        tree: Tree,
         after: LaneId,
         wanted: &impl Fn(Summary) -> bool,
         visit: &mut impl FnMut(LaneId, &Lane) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        let Some(node) = tree.map(|root| self.node(root)).filter(|it| wanted(it.summary)) else {
+        let Some(node) = self.0.as_ref().filter(|it| wanted(it.summary)) else {
             return Continue(());
         };
         if node.id > after {
-            self.visit(node.children[0], after, wanted, visit)?;
+            node.children[0].visit(after, wanted, visit)?;
             if wanted(Summary::of(&node.lane)) {
                 visit(node.id, &node.lane)?;
             }
         }
-        self.visit(node.children[1], after, wanted, visit)
+        node.children[1].visit(after, wanted, visit)
     }
 
-    /// Adds a lane that the tree lacks. There must be room.
-    pub fn add(&mut self, tree: Tree, id: LaneId) -> Tree {
-        let position = self.free.unwrap_or(self.ever_used);
-        match self.free {
-            Some(free) => self.free = self.node(free).children[0],
-            None => self.ever_used += 1,
-        }
-        self.ever_added += 1;
-        self.nodes[position as usize] =
-            Node { id, rank: hash(&self.ever_added) as u32, ..Node::UNUSED };
-        let [before, after] = self.split(tree, id);
-        let before = self.join(before, Some(position));
-        self.join(before, after)
+    /// Adds an empty lane that the tree lacks, in a node that was in no tree.
+    pub fn add(&mut self, id: LaneId, mut node: SharedBox<Node>) {
+        *node = Node { id, ..Node::unused(hash(&(node.rank, id.priority, id.bucket)) as u32) };
+        let [before, after] = take(self).split(id);
+        *self = before.join(Self(Some(node))).join(after);
     }
 
-    /// Changes a lane if the tree has it, and removes it if that leaves it empty.
-    pub fn change(&mut self, tree: Tree, id: LaneId, change: impl FnOnce(&mut Lane)) -> Tree {
-        let root = tree?;
-        let node = &mut self.nodes[root as usize];
-        let mut children = node.children;
+    /// Changes a lane if the tree has it, and moves its node to `freed` if that leaves it empty.
+    pub fn change(&mut self, id: LaneId, change: impl FnOnce(&mut Lane), freed: &mut Stack) {
+        let Some(node) = &mut self.0 else { return };
         match id.cmp(&node.id) {
-            Ordering::Less => children[0] = self.change(children[0], id, change),
-            Ordering::Greater => children[1] = self.change(children[1], id, change),
+            Ordering::Less => node.children[0].change(id, change, freed),
+            Ordering::Greater => node.children[1].change(id, change, freed),
             Ordering::Equal => {
                 change(&mut node.lane);
                 if node.lane.is_empty() {
-                    self.release(root);
-                    return self.join(children[0], children[1]);
+                    let [before, after] = take(&mut node.children);
+                    replace(self, before.join(after)).clear(freed);
+                    return;
                 }
             }
         }
-        self.with_children(root, children)
+        node.sum_up();
     }
 
-    pub fn remove_all(&mut self, tree: Tree) {
-        if let Some(root) = tree {
-            self.node(root).children.into_iter().for_each(|child| self.remove_all(child));
-            self.release(root);
+    pub fn clear(&mut self, freed: &mut Stack) {
+        if let Some(mut node) = self.0.take() {
+            node.children.iter_mut().for_each(|child| child.clear(freed));
+            freed.push(node);
         }
     }
 
-    fn node(&self, position: u32) -> &Node {
-        &self.nodes[position as usize]
-    }
-
-    fn release(&mut self, position: u32) {
-        self.nodes[position as usize].children[0] = self.free.replace(position);
-    }
-
-    fn with_children(&mut self, root: u32, children: [Tree; 2]) -> Tree {
-        let below = self.summary(children[0]).and(self.summary(children[1]));
-        let node = &mut self.nodes[root as usize];
-        (node.children, node.summary) = (children, Summary::of(&node.lane).and(below));
-        Some(root)
+    fn of(mut node: SharedBox<Node>, children: [Self; 2]) -> Self {
+        node.children = children;
+        node.sum_up();
+        Self(Some(node))
     }
 
     /// The lanes before `id`, and those after it.
-    fn split(&mut self, tree: Tree, id: LaneId) -> [Tree; 2] {
-        let Some(root) = tree else { return [None; 2] };
-        let [left, right] = self.node(root).children;
-        if id < self.node(root).id {
-            let [before, after] = self.split(left, id);
-            [before, self.with_children(root, [after, right])]
+    fn split(self, id: LaneId) -> [Self; 2] {
+        let Some(mut root) = self.0 else { return Default::default() };
+        let [left, right] = take(&mut root.children);
+        if id < root.id {
+            let [before, after] = left.split(id);
+            [before, Self::of(root, [after, right])]
         } else {
-            let [before, after] = self.split(right, id);
-            [self.with_children(root, [left, before]), after]
+            let [before, after] = right.split(id);
+            [Self::of(root, [left, before]), after]
         }
     }
 
-    fn join(&mut self, before: Tree, after: Tree) -> Tree {
-        let (Some(first), Some(second)) = (before, after) else { return before.or(after) };
-        if self.node(first).rank > self.node(second).rank {
-            let [left, right] = self.node(first).children;
-            let right = self.join(right, after);
-            self.with_children(first, [left, right])
-        } else {
-            let [left, right] = self.node(second).children;
-            let left = self.join(before, left);
-            self.with_children(second, [left, right])
+    fn join(self, after: Self) -> Self {
+        match (self.0, after.0) {
+            (Some(mut first), Some(second)) if first.rank > second.rank => {
+                let [left, right] = take(&mut first.children);
+                Self::of(first, [left, right.join(Self(Some(second)))])
+            }
+            (Some(first), Some(mut second)) => {
+                let [left, right] = take(&mut second.children);
+                Self::of(second, [Self(Some(first)).join(left), right])
+            }
+            (first, second) => Self(first.or(second)),
         }
     }
 }
@@ -201,25 +193,32 @@ mod tests {
 
     use super::super::lane::{Key, Span};
     use super::*;
+    use crate::pg::shmem::SharedArray;
     use crate::test_random::Random;
 
     fn lane(priority: usize) -> LaneId {
         LaneId { priority: priority as i16, bucket: 0 }
     }
 
-    fn put(trees: &mut LaneTrees, tree: Tree, id: LaneId, at: Time) -> Tree {
-        let tree = trees.add(tree, id);
-        trees.change(tree, id, |lane| lane.publish(Span::of(Key { at, id: 1 }), at))
+    fn nodes(count: usize) -> Stack {
+        let mut free = Stack::default();
+        SharedArray::for_test_with(count, || Node::unused(0)).into_boxes().for_each(|it| free.push(it));
+        free
+    }
+
+    fn put(tree: &mut Tree, free: &mut Stack, id: LaneId, at: Time) {
+        tree.add(id, free.pop().unwrap());
+        tree.change(id, |lane| lane.publish(Span::of(Key { at, id: 1 }), at), free);
     }
 
     /// Also returns how many nodes it looked at.
-    fn due(trees: &LaneTrees, tree: Tree, after: LaneId, now: Time) -> (Vec<LaneId>, usize) {
+    fn due(tree: &Tree, after: LaneId, now: Time) -> (Vec<LaneId>, usize) {
         let (mut found, looks) = (Vec::new(), Cell::new(0));
         let is_due = |summary: Summary| {
             looks.set(looks.get() + 1);
             summary.due <= now
         };
-        _ = trees.visit(tree, after, &is_due, &mut |id, _| {
+        _ = tree.visit(after, &is_due, &mut |id, _| {
             found.push(id);
             Continue(())
         });
@@ -228,29 +227,30 @@ mod tests {
 
     #[test]
     fn holds_what_a_plain_map_holds() {
-        let mut trees = LaneTrees::new(SharedArray::for_test(50, Node::UNUSED));
-        let (mut random, mut tree, mut plain) = (Random(1), None, BTreeMap::new());
+        let mut free = nodes(50);
+        let (mut random, mut tree, mut plain) = (Random(1), Tree::default(), BTreeMap::new());
         for _ in 0..20_000 {
             let (id, time) = (lane(random.below(50)), Time(random.below(100) as i64));
             if plain.remove(&id).is_some() {
-                tree = trees.change(tree, id, |lane| *lane = Lane::EMPTY);
+                tree.change(id, |lane| *lane = Lane::EMPTY, &mut free);
             } else {
-                tree = put(&mut trees, tree, id, time);
+                put(&mut tree, &mut free, id, time);
                 plain.insert(id, time);
             }
             let after = lane(random.below(50));
             let wanted = plain.iter().filter(|&(&id, &at)| id > after && at <= time);
-            assert!(wanted.map(|(id, _)| id).eq(&due(&trees, tree, after, time).0));
-            assert_eq!(trees.get(tree, id).is_some(), plain.contains_key(&id));
+            assert!(wanted.map(|(id, _)| id).eq(&due(&tree, after, time).0));
+            assert_eq!(tree.get(id).is_some(), plain.contains_key(&id));
+            assert_eq!(free.len() + plain.len(), 50);
         }
     }
 
     #[test]
     fn one_lane_is_found_among_very_many_in_a_few_steps() {
-        let mut trees = LaneTrees::new(SharedArray::for_test(25_000, Node::UNUSED));
+        let (mut tree, mut free) = (Tree::default(), nodes(25_000));
         let time = |priority| Time(i64::from(priority != 20_000));
-        let tree = (0..25_000).fold(None, |tree, it| put(&mut trees, tree, lane(it), time(it)));
-        let (found, looks) = due(&trees, tree, LaneId::BEFORE_ALL, Time(0));
+        (0..25_000).for_each(|it| put(&mut tree, &mut free, lane(it), time(it)));
+        let (found, looks) = due(&tree, LaneId::BEFORE_ALL, Time(0));
         assert_eq!(found, [lane(20_000)]);
         assert!(looks < 200, "{looks}");
     }

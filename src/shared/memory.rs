@@ -1,187 +1,219 @@
-//! The one value in shared memory, and the changes that touch several of its parts.
+//! The parts of shared memory, their sizes, and the way to each. Each function here does nothing,
+//! and returns `None`, without preload.
+//!
+//! No lock is taken under another, but the lane pool's under a partition's.
 
+use std::cell::Cell;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use super::cache::Cache;
+use super::cache::{Cache, Subject};
 use super::census::Censuses;
-use super::databases::{self, Database, Databases, LeftoverFloor};
-use super::group_floors::{self, GroupFloor};
+use super::databases::{self, Database, Databases};
 use super::hash_table::HashTable;
-use super::in_doubt::{self, InDoubt, Item};
-use super::lane::{Key, LaneId, Span, UnindexedLeases};
-use super::lane_tree::{LaneTrees, Node};
-use super::queue_key::{Installation, QueueKey};
+use super::in_doubt::{self, InDoubt};
+use super::lane_pool::{self, LanePool};
+use super::lane_tree::{Node, Stack};
+use super::partition::Partition;
+use super::queue_key::QueueKey;
 use super::registry::Registry;
 use super::reserves::{self, Reserves};
-use super::slot_floors::{self, SlotFloor};
+use super::result_waiters::{self, ResultWaiters};
+use super::server::{Glance, Server};
 use super::tallies::{self, Tallies};
 use super::waiters::Waiters;
 use super::walks::{self, TimerFloor};
+use super::{group_floors, slot_floors};
 use crate::config;
 use crate::pg::catalog;
 use crate::pg::latch::Latch;
-use crate::pg::shareable::shareable;
+use crate::pg::locked::Locked;
 use crate::pg::shmem::{self, Arena, Shared};
-use crate::pg::xact::Xid;
 use crate::time::Time;
 
-/// The background worker indexes the lease of a job that still runs after about this long.
-const INDEX_LEASES_AFTER: Duration = Duration::from_secs(2);
+const MOST_PARTITIONS: usize = 32;
+/// With fewer, some partitions would be full long before the others.
+const LEAST_QUEUES_IN_A_PARTITION: usize = 128;
+/// When less than this part of the lanes is free, idle queues give up theirs, at most so often.
+const FEW_LANES: (usize, Duration) = (64, Duration::from_secs(1));
 
-/// A lapsed job is left to claims for this long, so that they seldom find the worker holding it.
-const HEAD_START: Duration = Duration::from_millis(250);
-
-pub struct Memory {
-    pub registry: Registry,
-    pub databases: Databases,
-    pub group_floors: Cache<GroupFloor>,
-    pub timer_floors: Cache<TimerFloor>,
-    pub slot_floors: Cache<SlotFloor>,
-    pub tallies: Tallies,
-    pub in_doubt: InDoubt,
-    pub reserves: Reserves,
-    pub waiters: Waiters<Latch>,
+struct Memory {
+    partitions: Vec<Locked<Partition>>,
+    free_lanes: Locked<Stack>,
+    server: Locked<Server>,
+    tallies: Locked<Tallies>,
+    timer_floors: Locked<Cache<TimerFloor>>,
+    reserves: Locked<Reserves>,
+    result_waiters: Locked<ResultWaiters>,
 }
-
-shareable!(Memory {
-    registry,
-    databases,
-    group_floors,
-    timer_floors,
-    slot_floors,
-    tallies,
-    in_doubt,
-    reserves,
-    waiters
-});
 
 static MEMORY: Shared<Memory> = Shared::new();
 
+thread_local! {
+    static GLANCE: Cell<Option<Glance>> = const { Cell::new(None) };
+    static RECLAIMED_AT: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
 pub fn request() {
-    MEMORY.request(|arena: &mut Arena| Memory {
-        registry: Registry::new(
-            arena.array(config::max_queues(), None),
-            LaneTrees::new(arena.array(config::max_lanes(), Node::UNUSED)),
-            Censuses::new(arena.array(databases::MAX_DATABASES, None)),
-        ),
+    MEMORY.request(build);
+}
+
+fn build(arena: &mut Arena) -> Memory {
+    let count = (config::max_queues() / LEAST_QUEUES_IN_A_PARTITION).clamp(1, MOST_PARTITIONS);
+    let nodes = arena.array_with(config::max_lanes(), || Node::unused(0));
+    let free_lanes = arena.locked(lane_pool::stack_of(nodes));
+    let partition = |_| {
+        let partition = Partition {
+            registry: Registry::new(
+                arena.array_with(config::max_queues().div_ceil(count), || None),
+                LanePool::new(free_lanes, (config::max_lanes() / FEW_LANES.0 / count).min(8)),
+                Censuses::new(arena.array(databases::MAX_DATABASES, None)),
+            ),
+            waiters: Waiters::new(arena.array(shmem::max_backends(), None)),
+            group_floors: Cache::new(arena.array(group_floors::SLOTS / count, None)),
+            slot_floors: Cache::new(arena.array(slot_floors::SLOTS / count, None)),
+            worker_due: None,
+        };
+        arena.locked(partition)
+    };
+    let partitions = (0..count).map(partition).collect();
+    let server = Server {
         databases: Databases::new(arena.array(databases::MAX_DATABASES, None)),
-        group_floors: Cache::new(arena.array(group_floors::SLOTS, None)),
-        timer_floors: Cache::new(arena.array(walks::FLOORS, None)),
-        slot_floors: Cache::new(arena.array(slot_floors::SLOTS, None)),
-        tallies: Tallies::new(
-            arena.array(tallies::MOST_TALLIES, None),
-            HashTable::new(arena.array(tallies::SLOTS, None)),
-        ),
         in_doubt: InDoubt::new(arena.array(in_doubt::SLOTS, None)),
-        reserves: Reserves::new(arena.array(reserves::SLOTS, None)),
-        waiters: Waiters::new(arena.array(shmem::max_backends(), None)),
-    });
+        version: 0,
+    };
+    let tallies = Tallies::new(
+        arena.array(tallies::MOST_TALLIES, None),
+        HashTable::new(arena.array(tallies::SLOTS, None)),
+    );
+    let timer_floors = Cache::new(arena.array(walks::FLOORS, None));
+    let reserves = Reserves::new(arena.array(reserves::SLOTS, None));
+    let result_waiters = ResultWaiters::new(arena.array(shmem::max_backends(), None));
+    Memory {
+        partitions,
+        free_lanes,
+        server: arena.locked(server),
+        tallies: arena.locked(tallies),
+        timer_floors: arena.locked(timer_floors),
+        reserves: arena.locked(reserves),
+        result_waiters: arena.locked(result_waiters),
+    }
 }
 
 /// Whether the library was preloaded.
 pub fn exists() -> bool {
-    MEMORY.exists()
+    MEMORY.get().is_some()
 }
 
-/// Runs `work` under the lock, then wakes the processes that it chose. `None` without preload.
-pub fn with<T>(work: impl FnOnce(&mut Memory) -> T) -> Option<T> {
-    let now = exists().then(Instant::now)?;
-    let (result, waiters, launcher) = MEMORY.with(|memory| {
-        memory.registry.clock = now;
-        (work(memory), memory.waiters.take_to_wake(), memory.databases.take_launcher_to_wake())
-    })?;
-    waiters.into_iter().chain(launcher).for_each(Latch::set);
+/// Their numbers.
+pub fn partitions() -> std::ops::Range<usize> {
+    0..MEMORY.get().map_or(0, |memory| memory.partitions.len())
+}
+
+/// The number of the partition for a queue's or a subject's hash.
+pub fn partition_of(hash: u64) -> usize {
+    // The low bits choose the place within it.
+    (hash >> 48) as usize % partitions().len().max(1)
+}
+
+/// Runs `work` under the partition's lock, and then wakes the processes that it chose.
+pub fn with_partition<T>(number: usize, work: impl FnOnce(&mut Partition) -> T) -> Option<T> {
+    let (partition, now) = (MEMORY.get()?.partitions[number], Instant::now());
+    let (result, latches, worker_due) = partition.with(|partition| {
+        under_a_partitions_lock(|| {
+            partition.registry.clock = now;
+            (work(partition), partition.waiters.take_to_wake(), partition.worker_due.take())
+        })
+    });
+    latches.into_iter().for_each(Latch::set);
+    worker_due.inspect(|&(database, due)| call_worker(database, due));
     Some(result)
 }
 
-/// The same for what is kept of the current database. Also `None` if it has no entry.
-pub fn with_database<T>(work: impl FnOnce(&mut Database) -> T) -> Option<T> {
-    let oid = catalog::current_database();
-    with(|memory| memory.databases.get(oid).map(work))?
+/// The benchmark counts the calls of this function, and their instructions, by its name.
+#[inline(never)]
+fn under_a_partitions_lock<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
-impl Memory {
-    /// For when jobs may lie anywhere: claims and commits find the floors anew in the indexes.
-    pub fn forget_floors(&mut self, installation: Installation) {
-        self.forget_queues(installation, |_| true);
-        self.group_floors.forget(installation);
-        self.timer_floors.forget(installation);
-        self.slot_floors.forget(installation);
-        if let Some(database) = self.databases.get(installation.database) {
-            database.leftovers = LeftoverFloor::UNKNOWN;
-        }
+pub fn with_queue<T>(queue: &QueueKey, work: impl FnOnce(&mut Partition) -> T) -> Option<T> {
+    if MEMORY.get()?.free_lanes.summary() < (config::max_lanes() / FEW_LANES.0) as u64
+        && RECLAIMED_AT.get().is_none_or(|at| at.elapsed() > FEW_LANES.1)
+    {
+        RECLAIMED_AT.set(Some(Instant::now()));
+        each_partition(|partition| partition.registry.reclaim());
     }
+    with_partition(partition_of(queue.hash()), work)
+}
 
-    /// The same for what is known of the queues with certain hashes, but for their groups.
-    pub fn forget_queues(&mut self, installation: Installation, is_affected: impl Fn(u64) -> bool) {
-        self.registry.forget(installation, is_affected);
-        self.tallies.remove_where(|it| it == installation);
+pub fn with_subject<T>(subject: Subject, work: impl FnOnce(&mut Partition) -> T) -> Option<T> {
+    with_partition(partition_of(subject.number()), work)
+}
+
+/// One after the other, and so not at one moment.
+pub fn each_partition<T>(mut work: impl FnMut(&mut Partition) -> T) -> Vec<T> {
+    partitions().filter_map(|number| with_partition(number, &mut work)).collect()
+}
+
+pub fn with_server<T>(work: impl FnOnce(&mut Server) -> T) -> Option<T> {
+    let (result, launcher) = MEMORY.get()?.server.with(|server| {
+        server.version += 1;
+        (work(server), server.databases.take_launcher_to_wake())
+    });
+    launcher.inspect(|launcher| launcher.set());
+    Some(result)
+}
+
+/// What is kept of the current database. Also `None` if it has no entry.
+pub fn with_database<T>(work: impl FnOnce(&mut Database) -> T) -> Option<T> {
+    let oid = catalog::current_database();
+    with_server(|server| server.databases.get(oid).map(work))?
+}
+
+/// As good as a look under the lock at this moment.
+pub fn glance() -> Option<Glance> {
+    let server = MEMORY.get()?.server;
+    GLANCE.get().filter(|glance| glance.version == server.summary()).or_else(|| {
+        let oid = catalog::current_database();
+        GLANCE.set(Some(server.with(|server| server.glance(oid))));
+        GLANCE.get()
+    })
+}
+
+/// Asks for a visit of the background worker to a database, no later than `due`.
+pub fn call_worker(oid: u32, due: Time) {
+    if oid != catalog::current_database() || glance().is_some_and(|it| due < it.called_for) {
+        with_server(|server| server.databases.call_worker(oid, due));
     }
+}
 
-    /// Publishes those of a lane's `first` keys in the index that it does not know of. If there are
-    /// any, it may have missed more, from `rest` on.
-    pub fn publish_found(
-        &mut self,
-        queue: &QueueKey,
-        id: LaneId,
-        first: &[Key],
-        rest: Option<Key>,
-        now: Time,
-    ) {
-        if self.registry.is_listed(queue) {
-            let mut missed = 0;
-            self.registry.tell(queue, id, now, |lane| {
-                missed = first.iter().chain(&rest).filter(|&&key| !lane.covers(key)).count();
-                if missed > 0 {
-                    let spans = first.iter().copied().map(Span::of).chain(rest.map(Span::from));
-                    spans.for_each(|span| lane.publish(span, now));
-                }
-            });
-            if missed > 0 {
-                self.wake_for_jobs(queue, missed, now);
-            }
-        }
-    }
+pub fn with_tallies<T>(work: impl FnOnce(&mut Tallies) -> T) -> Option<T> {
+    Some(MEMORY.get()?.tallies.with(work))
+}
 
-    /// Wakes as many waiters as there may be new jobs, or one to set its alarm for a later job.
-    pub fn wake_for_jobs(&mut self, queue: &QueueKey, jobs: usize, now: Time) {
-        if !self.waiters.is_empty() {
-            let due = self.registry.due(queue).unwrap_or(now);
-            self.waiters.wake_for_jobs(queue.hash(), due, jobs, now);
-        }
-    }
+/// The same for the queue with this hash. If it is sure to have no tally, `None` and no lock.
+pub fn with_tally<T>(queue: u64, work: impl FnOnce(&mut Tallies) -> T) -> Option<T> {
+    let tallies = MEMORY.get()?.tallies;
+    (tallies.summary() & tallies::bit_of(queue) != 0).then(|| tallies.with(work))
+}
 
-    /// Has the lane remember running jobs, and the background worker come to index their leases.
-    pub fn add_leases(
-        &mut self,
-        queue: &QueueKey,
-        lane: LaneId,
-        leases: &UnindexedLeases,
-        now: Time,
-    ) {
-        if !leases.is_empty() {
-            self.registry.tell(queue, lane, now, |lane| lane.add_leases(leases));
-            let due = (leases.until + HEAD_START).min(now + INDEX_LEASES_AFTER);
-            self.databases.call_worker(queue.installation.database, due);
-        }
-    }
+pub fn with_timer_floors<T>(work: impl FnOnce(&mut Cache<TimerFloor>) -> T) -> Option<T> {
+    Some(MEMORY.get()?.timer_floors.with(work))
+}
 
-    /// Has the queue's tally, if it has one, counted again by this time.
-    pub fn recount_at(&mut self, queue: &QueueKey, time: Time) {
-        if self.tallies.recount_at(queue, time) {
-            self.databases.call_worker(queue.installation.database, time);
-        }
-    }
+pub fn with_reserves<T>(work: impl FnOnce(&mut Reserves) -> T) -> Option<T> {
+    Some(MEMORY.get()?.reserves.with(work))
+}
 
-    pub fn remove_databases(&mut self, is_gone: impl Fn(u32) -> bool) {
-        self.registry.censuses.remove_where(&is_gone);
-        self.tallies.remove_where(|installation| is_gone(installation.database));
-        self.databases.remove_where(|database| is_gone(database.oid));
-    }
+pub fn with_result_waiters<T>(work: impl FnOnce(&mut ResultWaiters) -> T) -> Option<T> {
+    Some(MEMORY.get()?.result_waiters.with(work))
+}
 
-    pub fn add_in_doubt(&mut self, xid: Xid, queue: &QueueKey, item: Item) {
-        if !self.in_doubt.add(xid, queue, item) {
-            self.registry.censuses.void(queue.installation);
-        }
+/// Some of these jobs have finished.
+pub fn wake_for_results(ids: &RangeInclusive<i64>) {
+    let waiters = MEMORY.get().map(|memory| memory.result_waiters);
+    let is_awaited = |bits: u64| bits != 0 && bits & result_waiters::bits_of(ids.clone()) != 0;
+    if let Some(waiters) = waiters.filter(|it| is_awaited(it.summary())) {
+        waiters.with(|waiters| waiters.take_for(ids)).into_iter().for_each(Latch::set);
     }
 }

@@ -1,8 +1,9 @@
 //! Shared memory: floors, waiters, counters and the background worker's deadlines.
 //!
 //! Everything here is a hint. The tables are the truth, and without preload none of this exists.
-//! The structures are plain data, tested without a server; one lock guards them all.
+//! The structures are plain data, tested without a server. `memory` says which lock guards which.
 
+mod across;
 pub mod cache;
 mod census;
 pub mod counts;
@@ -12,16 +13,22 @@ mod hash_table;
 pub mod in_doubt;
 pub mod inline_text;
 pub mod lane;
+mod lane_pool;
 mod lane_tree;
 mod list;
 mod memory;
+mod partition;
 pub mod queue_key;
 pub mod registry;
 pub mod reserves;
+mod result_waiters;
+mod server;
 pub mod slot_floors;
 pub mod spans;
 pub mod tallies;
 pub mod waiters;
 pub mod walks;
 
-pub use memory::{Memory, exists, request, with, with_database};
+pub use across::*;
+pub use memory::*;
+pub use partition::Partition;

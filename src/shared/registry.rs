@@ -1,4 +1,4 @@
-//! The queues of the whole server, each with its lanes and counters, in an array of fixed size.
+//! The queues of one partition, each with its lanes and counters, in an array of fixed size.
 //!
 //! A queue is *listed* once claims have read all its lanes from the index into the registry. From
 //! then on, a lane that is not in the registry is empty. Until then, and again after the queue was
@@ -11,10 +11,11 @@ use super::census::Censuses;
 use super::counts::Counts;
 use super::inline_text::InlineText;
 use super::lane::{Key, Lane, LaneId, Span};
-use super::lane_tree::{LaneTrees, Summary, Tree};
+use super::lane_pool::LanePool;
+use super::lane_tree::{Node, Summary, Tree};
 use super::queue_key::{Installation, QueueKey};
 use crate::pg::shareable::shareable;
-use crate::pg::shmem::SharedArray;
+use crate::pg::shmem::{SharedArray, SharedBox};
 use crate::time::Time;
 
 /// A queue lies within this many slots of where its hash points.
@@ -23,7 +24,6 @@ const WINDOW: usize = 32;
 /// found no room does without floors for as long.
 const IDLE_AFTER: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy)]
 pub struct QueueSlot {
     hash: u64,
     installation: Installation,
@@ -52,17 +52,22 @@ impl QueueSlot {
 /// Where a lane is among those of all queues.
 #[derive(Clone, Copy, PartialEq)]
 pub struct LanePlace {
+    pub(super) partition: usize,
     slot: usize,
     pub lane: LaneId,
 }
 
 impl LanePlace {
-    pub const START: Self = Self { slot: 0, lane: LaneId::BEFORE_ALL };
+    pub const START: Self = Self::start_of(0);
+
+    pub(super) const fn start_of(partition: usize) -> Self {
+        Self { partition, slot: 0, lane: LaneId::BEFORE_ALL }
+    }
 }
 
 pub struct Registry {
     queues: SharedArray<Option<QueueSlot>>,
-    lanes: LaneTrees,
+    pool: LanePool,
     pub censuses: Censuses,
     /// The source of tickets and generations.
     last_number: u64,
@@ -86,30 +91,29 @@ shareable!(QueueSlot {
     since,
     name
 });
-shareable!(LanePlace { slot, lane });
-shareable!(Registry { queues, lanes, censuses, last_number, reclaimed_at, overflowed_at, clock });
+shareable!(LanePlace { partition, slot, lane });
+shareable!(Registry { queues, pool, censuses, last_number, reclaimed_at, overflowed_at, clock });
 
 impl Registry {
     pub fn new(
         queues: SharedArray<Option<QueueSlot>>,
-        lanes: LaneTrees,
+        pool: LanePool,
         censuses: Censuses,
     ) -> Self {
         let (reclaimed_at, overflowed_at, clock) = (None, None, Instant::now());
-        Self { queues, lanes, censuses, last_number: 0, reclaimed_at, overflowed_at, clock }
+        Self { queues, pool, censuses, last_number: 0, reclaimed_at, overflowed_at, clock }
     }
 
     /// Changes a lane, and adds it if need be. If there is no room, the queue is no longer listed.
     pub fn tell(&mut self, queue: &QueueKey, id: LaneId, now: Time, tell: impl FnOnce(&mut Lane)) {
         let index = self.find_or_add(queue, now);
-        let mut tree = self.slot(index).lanes;
-        if self.lanes.get(tree, id).is_none() {
-            if !self.make_room_for(index) {
+        if self.slot(index).lanes.get(id).is_none() {
+            let Some(node) = self.room_for(index) else {
                 return self.censuses.void(queue.installation);
-            }
-            tree = self.lanes.add(tree, id);
+            };
+            self.slot(index).lanes.add(id, node);
         }
-        self.slot(index).lanes = self.lanes.change(tree, id, tell);
+        self.change_at(index, id, tell);
     }
 
     pub fn publish(&mut self, queue: &QueueKey, id: LaneId, span: Span, now: Time) {
@@ -124,8 +128,7 @@ impl Registry {
         change: impl FnOnce(&mut Lane) -> T,
     ) -> Option<T> {
         let (index, mut result) = (self.find(queue)?, None);
-        let tree = self.slot(index).lanes;
-        self.slot(index).lanes = self.lanes.change(tree, id, |lane| result = Some(change(lane)));
+        self.change_at(index, id, |lane| result = Some(change(lane)));
         result
     }
 
@@ -171,8 +174,8 @@ impl Registry {
     pub fn due_lanes(&mut self, queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
         let index = self.find_listed(queue)?;
         self.slot(index).used_at = self.clock;
-        let (tree, mut due) = (self.slot(index).lanes, Vec::<LaneId>::new());
-        _ = self.lanes.visit(tree, after, &|lanes| lanes.due <= now, &mut |id, _| {
+        let mut due = Vec::<LaneId>::new();
+        _ = self.slot(index).lanes.visit(after, &|lanes| lanes.due <= now, &mut |id, _| {
             if due.first().is_some_and(|first| first.priority != id.priority) {
                 return Break(());
             }
@@ -184,15 +187,15 @@ impl Registry {
 
     /// The first time at which there may be something to claim. `None` if the queue is not listed.
     pub fn due(&self, queue: &QueueKey) -> Option<Time> {
-        Some(self.lanes.summary(self.queues[self.find_listed(queue)?].as_ref()?.lanes).due)
+        Some(self.queues[self.find_listed(queue)?].as_ref()?.lanes.summary().due)
     }
 
     /// The same among the times later than `after`.
     pub fn next_due(&self, queue: &QueueKey, after: Time) -> Option<Time> {
-        let tree = self.queues[self.find_listed(queue)?].as_ref()?.lanes;
+        let tree = &self.queues[self.find_listed(queue)?].as_ref()?.lanes;
         let next = std::cell::Cell::new(Time::NEVER);
         let is_sooner = |lanes: Summary| lanes.due < next.get();
-        _ = self.lanes.visit(tree, LaneId::BEFORE_ALL, &is_sooner, &mut |_, lane| {
+        _ = tree.visit(LaneId::BEFORE_ALL, &is_sooner, &mut |_, lane| {
             let later = lane.due_times().into_iter().filter(|&time| time > after);
             next.set(later.fold(next.get(), Time::min));
             Continue(())
@@ -206,21 +209,21 @@ impl Registry {
         installation: Installation,
         after: LanePlace,
         mut visit: impl FnMut(&QueueKey, LanePlace, &Lane) -> ControlFlow<()>,
-    ) {
+    ) -> ControlFlow<()> {
         let has_leases = |lanes: Summary| lanes.has_leases;
         let is_wanted = |it: &&QueueSlot| {
-            it.installation == installation && has_leases(self.lanes.summary(it.lanes))
+            it.installation == installation && has_leases(it.lanes.summary())
         };
-        _ = (after.slot..self.queues.len()).try_for_each(|slot| {
+        (after.slot..self.queues.len()).try_for_each(|slot| {
             let Some(found) = self.queues[slot].as_ref().filter(is_wanted) else {
                 return Continue(());
             };
             let queue = found.key();
             let start = if slot == after.slot { after.lane } else { LaneId::BEFORE_ALL };
-            self.lanes.visit(found.lanes, start, &has_leases, &mut |id, lane| {
-                visit(&queue, LanePlace { slot, lane: id }, lane)
+            found.lanes.visit(start, &has_leases, &mut |id, lane| {
+                visit(&queue, LanePlace { slot, lane: id, ..after }, lane)
             })
-        });
+        })
     }
 
     /// Throws away the floors of the queues with certain hashes, when it is not known which keys
@@ -234,7 +237,15 @@ impl Registry {
         self.queues.iter().flatten().filter(move |slot| slot.installation == installation)
     }
 
-    /// A number that was never used before.
+    /// Has the queues that are idle give up their lanes, at most once for each hold of the lock.
+    pub fn reclaim(&mut self) {
+        let clock = self.clock;
+        if self.reclaimed_at.replace(clock) != Some(clock) {
+            self.drop_lanes_where(|slot| slot.used_at + IDLE_AFTER <= clock);
+        }
+    }
+
+    /// A number that this partition has never used before.
     pub fn next_number(&mut self) -> u64 {
         self.last_number += 1;
         self.last_number
@@ -252,6 +263,11 @@ impl Registry {
 
     fn slot(&mut self, index: usize) -> &mut QueueSlot {
         self.queues[index].as_mut().expect("the slot is in use")
+    }
+
+    fn change_at(&mut self, index: usize, id: LaneId, change: impl FnOnce(&mut Lane)) {
+        let lanes = &mut self.queues[index].as_mut().expect("the slot is in use").lanes;
+        self.pool.freeing(|freed| lanes.change(id, change, freed));
     }
 
     fn window(&self, queue: &QueueKey) -> impl Iterator<Item = usize> + use<> {
@@ -296,7 +312,7 @@ impl Registry {
         self.queues[index] = Some(QueueSlot {
             hash: queue.hash(),
             installation: queue.installation,
-            lanes: None,
+            lanes: Tree::default(),
             listed_through: LaneId::BEFORE_ALL,
             generation: self.next_number(),
             found_no_room_at: None,
@@ -308,23 +324,21 @@ impl Registry {
         index
     }
 
-    /// Whether the queue can have another lane. If not, it loses all that it has.
-    fn make_room_for(&mut self, index: usize) -> bool {
+    /// A node for another lane of the queue. If there is none, the queue loses all that it has.
+    fn room_for(&mut self, index: usize) -> Option<SharedBox<Node>> {
         if self.is_shut_out(index) {
-            return false;
+            return None;
         }
-        // At most once for each hold of the lock.
-        if !self.lanes.has_room() && self.reclaimed_at.replace(self.clock) != Some(self.clock) {
-            let clock = self.clock;
-            self.drop_lanes_where(|slot| slot.used_at + IDLE_AFTER <= clock);
-        }
-        let has_room = self.lanes.has_room();
-        if !has_room {
+        let node = self.pool.take().or_else(|| {
+            self.reclaim();
+            self.pool.take()
+        });
+        if node.is_none() {
             self.drop_lanes(index);
             self.overflowed_at = Some(self.clock);
             self.slot(index).found_no_room_at = Some(self.clock);
         }
-        has_room
+        node
     }
 
     fn drop_lanes_where(&mut self, is_unwanted: impl Fn(&QueueSlot) -> bool) {
@@ -339,11 +353,11 @@ impl Registry {
         let generation = self.next_number();
         let slot = self.slot(index);
         (slot.listed_through, slot.generation) = (LaneId::BEFORE_ALL, generation);
-        let (tree, installation) = (slot.lanes.take(), slot.installation);
-        if self.lanes.summary(tree).has_leases {
+        let (mut tree, installation) = (std::mem::take(&mut slot.lanes), slot.installation);
+        if tree.summary().has_leases {
             self.censuses.void(installation);
         }
-        self.lanes.remove_all(tree);
+        self.pool.freeing(|freed| tree.clear(freed));
     }
 }
 

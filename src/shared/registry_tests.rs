@@ -1,14 +1,15 @@
-use super::super::lane_tree::Node;
+use super::super::lane_pool::stack_of;
 use super::super::spans::Point;
 use super::*;
+use crate::pg::locked::Locked;
 
 const NOW: Time = Time(0);
 const KEY: Key = Key { at: NOW, id: 1 };
 
 fn registry(queues: usize, lanes: usize) -> Registry {
     Registry::new(
-        SharedArray::for_test(queues, None),
-        LaneTrees::new(SharedArray::for_test(lanes, Node::UNUSED)),
+        SharedArray::for_test_with(queues, || None),
+        LanePool::new(Locked::for_test(stack_of(SharedArray::for_test_with(lanes, || Node::unused(0)))), 0),
         Censuses::new(SharedArray::for_test(1, None)),
     )
 }

@@ -1,7 +1,7 @@
 //! Numbers that a sequence has given already, and that no process has used yet. They spare most
 //! pushes a write to the sequence. Losing them only leaves a gap.
 
-use super::queue_key::hash;
+use crate::pg::locked::Summarize;
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::SharedArray;
 
@@ -23,6 +23,8 @@ pub struct Reserves(SharedArray<Option<Reserve>>);
 
 shareable!(Reserve { sequence, next, last });
 shareable!(Reserves(slots));
+
+impl Summarize for Reserves {}
 
 impl Reserves {
     pub fn new(slots: SharedArray<Option<Reserve>>) -> Self {
@@ -56,6 +58,7 @@ impl Reserves {
     }
 
     fn slot(&mut self, sequence: SequenceId) -> &mut Option<Reserve> {
-        &mut self.0[hash(&sequence) as usize % SLOTS]
+        let (database, file) = sequence;
+        &mut self.0[(database as usize * 613 + file as usize) % SLOTS]
     }
 }

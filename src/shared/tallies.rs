@@ -11,6 +11,7 @@ use super::hash_table::HashTable;
 use super::inline_text::InlineText;
 use super::list::List;
 use super::queue_key::{Installation, QueueKey};
+use crate::pg::locked::Summarize;
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::SharedArray;
 use crate::time::Time;
@@ -87,6 +88,18 @@ shareable!(Tallies { list, table, last_number });
 /// Two workers with one hash would only be counted too high.
 pub fn worker_number(name: &[u8]) -> i64 {
     super::queue_key::hash(&name) as i64 | 1
+}
+
+/// The bit of the summary that stands for a queue, by its hash.
+pub fn bit_of(queue: u64) -> u64 {
+    1 << (queue % 64)
+}
+
+/// A commit that finds its queue's bit clear has nothing to tell: a later filling sees its work.
+impl Summarize for Tallies {
+    fn summary(&self) -> u64 {
+        self.list.iter().fold(0, |bits, tally| bits | bit_of(tally.hash))
+    }
 }
 
 impl Tally {

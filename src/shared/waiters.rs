@@ -1,10 +1,10 @@
-//! The calls that are waiting, and whom to wake for what.
+//! The claims that are waiting for the queues of one partition, and whom to wake for what.
 //!
 //! One job wakes one waiter. For a job that is due later, one waiter sets its alarm and the others
 //! sleep on. A waiter that leaves may have been the one woken, or the one with the alarm, so it
-//! wakes the next if the queue still has a job.
+//! wakes the next if the queue still has a job. That also makes up for a waiter that two partitions
+//! have each woken for a job.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::list::List;
@@ -14,7 +14,7 @@ use crate::time::Time;
 
 /// A waiter looks for itself at least this often, so nobody need be woken for a later time.
 pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-const MAX_QUEUES: usize = 64;
+const MAX_QUEUES: usize = 16;
 const FILTER_BITS: usize = 32 * MAX_QUEUES;
 
 #[derive(Clone, Copy)]
@@ -26,8 +26,6 @@ pub enum Interest {
     /// Jobs of more queues than fit above, as a Bloom filter. That may match others by mistake, so
     /// this waiter too is woken besides the others.
     ManyQueues([u32; MAX_QUEUES]),
-    /// The end of this job.
-    Job(i64),
 }
 
 /// The words and the bits in them that stand for a queue in the Bloom filter.
@@ -59,7 +57,6 @@ impl Interest {
             Self::ManyQueues(words) => {
                 bits_of(queue).iter().all(|&(word, bit)| words[word] & bit != 0).then_some(false)
             }
-            Self::Job(_) => None,
         }
     }
 }
@@ -87,7 +84,7 @@ pub struct Waiters<L: 'static> {
     has_any_to_wake: bool,
 }
 
-shareable!(enum Interest: Queues { hashes, len, is_at_own_limit } | ManyQueues(words) | Job(id));
+shareable!(enum Interest: Queues { hashes, len, is_at_own_limit } | ManyQueues(words));
 shareable!(enum Status: Waiting | ToWake | Woken);
 shareable!(Waiter<L> { latch, interest, status, alarm });
 shareable!(Waiters<L> { list, has_any_to_wake });
@@ -144,11 +141,6 @@ impl<L: Copy + PartialEq> Waiters<L> {
         });
     }
 
-    /// Some of these jobs have finished.
-    pub fn wake_for_results(&mut self, ids: &RangeInclusive<i64>) {
-        self.wake_where(|interest| matches!(interest, Interest::Job(id) if ids.contains(id)));
-    }
-
     fn wake_where(&mut self, mut wanted: impl FnMut(&Interest) -> bool) {
         let mut found = false;
         for waiter in self.with_status(Status::Waiting).filter(|waiter| wanted(&waiter.interest)) {
@@ -201,7 +193,7 @@ mod tests {
     #[test]
     fn a_waiter_of_many_queues_is_woken_for_its_own_and_seldom_for_others() {
         let hashes: Vec<u64> = (0..2000).map(|it| super::super::queue_key::hash(&it)).collect();
-        for (count, most_mistakes) in [(9, 0), (64, 0), (65, 5), (200, 40)] {
+        for (count, most_mistakes) in [(9, 0), (16, 0), (17, 5), (50, 40)] {
             let interest = Interest::in_queues(&hashes[..count], false);
             let matches =
                 |queues: &[u64]| queues.iter().filter_map(|&it| interest.serves(it)).count();

@@ -10,19 +10,17 @@ use super::transaction::{self, Pending, Uncommitted};
 use super::{scan, wait};
 use crate::pg::clock::now;
 use crate::pg::xact::Xid;
-use crate::shared;
 
 pub fn commit() {
     if let Some(pending) = take_all() {
-        let now = now();
-        shared::with(|memory| pending.hints.on_commit(memory, now));
+        pending.hints.on_commit(now());
     }
 }
 
 /// Returns what this connection saw, and no longer will.
 pub fn prepare(xid: Xid) -> Uncommitted {
     take_all().map_or_else(Uncommitted::default, |pending| {
-        shared::with(|memory| pending.hints.on_prepare(memory, xid));
+        pending.hints.on_prepare(xid);
         pending.uncommitted
     })
 }
@@ -65,7 +63,7 @@ pub fn roll_back(level: u32) -> Uncommitted {
             transaction.own_keys = OwnKeys::UNKNOWN;
         }
     });
-    shared::with(|memory| pending.hints.on_abort(memory, now));
+    pending.hints.on_abort(now);
     pending.uncommitted
 }
 

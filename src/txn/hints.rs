@@ -1,15 +1,16 @@
 //! The hints that a transaction or savepoint has pending, and how its end passes them on to shared
 //! memory. `shared/lane.rs` has the rules that they serve.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::savepoints::Merge;
 use super::slot_hints::SlotHints;
-use crate::config;
+use super::small_map::SmallMap;
+use crate::{config, shared};
 use crate::pg::catalog;
 use crate::pg::xact::Xid;
-use crate::shared::Memory;
+use crate::shared::Partition;
 use crate::shared::cache::Stamp;
 use crate::shared::counts::Counts;
 use crate::shared::group_floors::GroupFloor;
@@ -25,8 +26,8 @@ pub(super) const MOST_LANES: usize = 16_384;
 
 #[derive(Debug, Default)]
 pub struct Hints {
-    queues: BTreeMap<QueueKey, QueueHints>,
-    lanes: BTreeMap<(QueueKey, LaneId), LaneHints>,
+    queues: SmallMap<QueueKey, QueueHints>,
+    lane_count: usize,
     overflow: Option<Box<Overflow>>,
     pub slots: SlotHints,
     /// Covers the ids of the jobs that finished, for those who wait in `queue_result`.
@@ -39,6 +40,7 @@ pub struct Hints {
 
 #[derive(Debug, Default)]
 pub struct QueueHints {
+    lanes: SmallMap<LaneId, LaneHints>,
     pub counts: Counts,
     /// How many waiting claims may find a job after the commit, and how many after an abort.
     pub(super) to_wake: usize,
@@ -80,25 +82,27 @@ impl Overflow {
         overflow
     }
 
-    fn forget_floors(&self, memory: &mut Memory) {
-        memory.forget_queues(self.installation, |hash| self.queues.contains(&(hash as u16)));
+    fn forget_floors(&self) {
+        shared::forget_queues(self.installation, |hash| self.queues.contains(&(hash as u16)));
     }
 }
 
 impl Hints {
     pub fn queue(&mut self, queue: &QueueKey) -> &mut QueueHints {
-        if self.queues.len() >= MOST_QUEUES && !self.queues.contains_key(queue) {
-            return &mut Overflow::of(&mut self.overflow, queue).discarded.0;
-        }
-        self.queues.entry(queue.clone()).or_default()
+        let is_room = self.queues.len() < MOST_QUEUES;
+        let hints = self.queues.get_or_add(queue, is_room);
+        hints.unwrap_or_else(|| &mut Overflow::of(&mut self.overflow, queue).discarded.0)
     }
 
     pub fn lane(&mut self, queue: &QueueKey, lane: LaneId) -> &mut LaneHints {
-        let place = (queue.clone(), lane);
-        if self.lanes.len() >= MOST_LANES && !self.lanes.contains_key(&place) {
-            return &mut Overflow::of(&mut self.overflow, queue).discarded.1;
-        }
-        self.lanes.entry(place).or_default()
+        let is_room = self.queues.len() < MOST_QUEUES;
+        let hints = self.queues.get_or_add(queue, is_room).and_then(|QueueHints { lanes, .. }| {
+            let before = lanes.len();
+            lanes.get_or_add(&lane, self.lane_count < MOST_LANES)?;
+            self.lane_count += lanes.len() - before;
+            lanes.get_or_add(&lane, false)
+        });
+        hints.unwrap_or_else(|| &mut Overflow::of(&mut self.overflow, queue).discarded.1)
     }
 
     pub fn finished(&mut self, ids: RangeInclusive<i64>) {
@@ -124,82 +128,93 @@ impl Hints {
     }
 
     pub(super) fn lanes(&self) -> impl Iterator<Item = (&QueueKey, LaneId, &LaneHints)> {
-        self.lanes.iter().map(|((queue, lane), hints)| (queue, *lane, hints))
+        let queues = self.queues.iter();
+        queues.flat_map(|(queue, it)| it.lanes.iter().map(move |(lane, hints)| (queue, *lane, hints)))
     }
 
-    pub(super) fn on_commit(&self, memory: &mut Memory, now: Time) {
-        for (queue, lane, hints) in self.lanes() {
-            hints.claimable.iter().for_each(|it| memory.registry.publish(queue, lane, it, now));
-            memory.add_leases(queue, lane, &hints.running, now);
-            if hints.ends_indexing {
-                memory.registry.change(queue, lane, Lane::end_indexing);
-            }
+    /// Waiters are woken last, so that they find all the rest.
+    pub(super) fn on_commit(&self, now: Time) {
+        self.overflow.iter().for_each(|overflow| overflow.forget_floors());
+        self.slots.on_commit();
+        for &(group, floor) in &self.group_floors {
+            shared::with_subject(group.subject, |it| it.group_floors.set(group, floor));
         }
-        self.overflow.iter().for_each(|overflow| overflow.forget_floors(memory));
-        self.slots.on_commit(memory);
-        for (queue, hints) in &self.queues {
+        self.stale_floors.inspect(|&installation| shared::forget_floors(installation));
+        for (queue, hints) in self.queues.iter() {
             let recount_at = self.slots.leaves_out(queue).then_some(now).or(hints.lease_cut_to);
-            recount_at.inspect(|&time| memory.recount_at(queue, time));
-            if config::track_counters() {
-                memory.registry.count(queue, hints.counts, now);
-            }
-            memory.wake_for_jobs(queue, hints.to_wake, now);
-            if hints.wakes_all {
-                memory.waiters.wake_for_jobs(queue.hash(), now, usize::MAX, now);
-            }
+            recount_at.inspect(|&time| shared::recount_at(queue, time));
+            shared::with_queue(queue, |partition| hints.on_commit(partition, queue, now));
         }
-        self.finished.iter().for_each(|ids| memory.waiters.wake_for_results(ids));
-        self.worker_due
-            .inspect(|&due| memory.databases.call_worker(catalog::current_database(), due));
-        self.group_floors.iter().for_each(|&(group, floor)| memory.group_floors.set(group, floor));
-        self.stale_floors.inspect(|&installation| memory.forget_floors(installation));
+        self.finished.iter().for_each(shared::wake_for_results);
+        self.worker_due.inspect(|&due| shared::call_worker(catalog::current_database(), due));
     }
 
-    pub(super) fn on_abort(&self, memory: &mut Memory, now: Time) {
-        for (queue, lane, hints) in self.lanes() {
-            hints.locked.iter().for_each(|span| memory.registry.publish(queue, lane, span, now));
-        }
-        self.overflow.iter().for_each(|overflow| overflow.forget_floors(memory));
-        self.slots.on_abort(memory);
-        for (queue, hints) in &self.queues {
-            self.slots.leaves_out(queue).then(|| memory.recount_at(queue, now));
-            memory.wake_for_jobs(queue, hints.to_wake_on_abort, now);
+    pub(super) fn on_abort(&self, now: Time) {
+        self.overflow.iter().for_each(|overflow| overflow.forget_floors());
+        self.slots.on_abort();
+        for (queue, hints) in self.queues.iter() {
+            self.slots.leaves_out(queue).then(|| shared::recount_at(queue, now));
+            shared::with_queue(queue, |partition| {
+                for (&lane, hints) in hints.lanes.iter() {
+                    hints.locked.iter().for_each(|it| partition.registry.publish(queue, lane, it, now));
+                }
+                partition.wake_for_jobs(queue, hints.to_wake_on_abort, now);
+            });
         }
     }
 
     /// Either end is still possible, so every key waits to be published: see `prepared`.
-    pub(super) fn on_prepare(&self, memory: &mut Memory, xid: Xid) {
+    pub(super) fn on_prepare(&self, xid: Xid) {
         for (queue, lane, hints) in self.lanes() {
             let mut keys = hints.claimable;
             keys.add_all(&hints.locked);
-            keys.iter().for_each(|span| memory.add_in_doubt(xid, queue, Item::Keys(lane, span)));
+            keys.iter().for_each(|span| shared::add_in_doubt(xid, queue, Item::Keys(lane, span)));
             let leases = |span: Span| Item::Leases(lane, span, hints.running.until);
-            hints.running.spans.iter().for_each(|it| memory.add_in_doubt(xid, queue, leases(it)));
+            hints.running.spans.iter().for_each(|it| shared::add_in_doubt(xid, queue, leases(it)));
         }
-        self.overflow.iter().for_each(|overflow| overflow.forget_floors(memory));
-        for (queue, hints) in &self.queues {
-            memory.add_in_doubt(xid, queue, Item::Counts(hints.counts));
+        self.overflow.iter().for_each(|overflow| overflow.forget_floors());
+        for (queue, hints) in self.queues.iter() {
+            shared::add_in_doubt(xid, queue, Item::Counts(hints.counts));
         }
-        memory.databases.wake_launcher();
+        shared::with_server(|server| server.databases.wake_launcher());
+    }
+}
+
+impl QueueHints {
+    fn on_commit(&self, partition: &mut Partition, queue: &QueueKey, now: Time) {
+        for (&lane, hints) in self.lanes.iter() {
+            hints.claimable.iter().for_each(|it| partition.registry.publish(queue, lane, it, now));
+            partition.add_leases(queue, lane, &hints.running, now);
+            if hints.ends_indexing {
+                partition.registry.change(queue, lane, Lane::end_indexing);
+            }
+        }
+        if config::track_counters() {
+            partition.registry.count(queue, self.counts, now);
+        }
+        partition.wake_for_jobs(queue, self.to_wake, now);
+        if self.wakes_all {
+            partition.waiters.wake_for_jobs(queue.hash(), now, usize::MAX, now);
+        }
     }
 }
 
 impl Merge for Hints {
     fn merge(&mut self, inner: Self) {
-        for (queue, inner) in inner.queues {
+        for (queue, inner) in inner.queues.into_entries() {
             let hints = self.queue(&queue);
             hints.counts += inner.counts;
             hints.to_wake += inner.to_wake;
             hints.to_wake_on_abort += inner.to_wake_on_abort;
             hints.wakes_all |= inner.wakes_all;
             hints.lease_cut_to = hints.lease_cut_to.into_iter().chain(inner.lease_cut_to).min();
-        }
-        for ((queue, lane), inner) in inner.lanes {
+            for (lane, inner) in inner.lanes.into_entries() {
             let hints = self.lane(&queue, lane);
             hints.claimable.add_all(&inner.claimable);
             hints.locked.add_all(&inner.locked);
             hints.running.add_all(&inner.running);
             hints.ends_indexing |= inner.ends_indexing;
+}
         }
         match (&mut self.overflow, inner.overflow) {
             (Some(overflow), Some(inner)) => overflow.queues.extend(inner.queues),

@@ -15,6 +15,7 @@ pub mod prepared;
 mod savepoints;
 pub mod scan;
 mod slot_hints;
+mod small_map;
 mod transaction;
 pub mod wait;
 

@@ -10,28 +10,39 @@ use crate::shared::lane::UnindexedLeases;
 /// Passes on the hints of the prepared transactions that have ended. Returns whether others are
 /// still in doubt.
 pub fn resolve() -> bool {
-    let mut xids = shared::with(|memory| memory.in_doubt.transactions()).unwrap_or_default();
+    if !shared::glance().is_some_and(|glance| glance.has_any_in_doubt) {
+        return false;
+    }
+    let mut xids = shared::with_server(|server| server.in_doubt.transactions()).unwrap_or_default();
     xids.retain(|&xid| xid.committed().map(|committed| pass_on(xid, committed)).is_none());
     !xids.is_empty()
 }
 
+/// The entries stay until the lanes know, so whoever comes meanwhile tells them too, and does not
+/// scan too soon. Only the one who removes them adds the counts.
 fn pass_on(xid: Xid, committed: bool) {
-    let now = now();
-    shared::with(|memory| {
-        for (queue, item) in memory.in_doubt.take(xid) {
-            match item {
-                Item::Keys(lane, span) => memory.registry.publish(&queue, lane, span, now),
+    let (items, now) = (shared::with_server(|it| it.in_doubt.items(xid)).unwrap_or_default(), now());
+    for (queue, item) in &items {
+        shared::recount_at(queue, now);
+        shared::with_queue(queue, |partition| {
+            match *item {
+                Item::Keys(lane, span) => partition.registry.publish(queue, lane, span, now),
                 Item::Leases(lane, span, until) => {
                     let mut leases = UnindexedLeases::NONE;
                     leases.add(span, until);
-                    memory.add_leases(&queue, lane, &leases, now);
+                    partition.add_leases(queue, lane, &leases, now);
                 }
-                Item::Counts(counts) if committed => memory.registry.count(&queue, counts, now),
                 Item::Counts(_) => {}
             }
-            memory.recount_at(&queue, now);
-            memory.wake_for_jobs(&queue, 1, now);
-            memory.databases.call_worker(queue.installation.database, now);
+            partition.wake_for_jobs(queue, 1, now);
+        });
+        shared::call_worker(queue.installation.database, now);
+    }
+    if shared::with_server(|server| server.in_doubt.remove(xid)) == Some(true) && committed {
+        for (queue, item) in &items {
+            if let Item::Counts(counts) = *item {
+                shared::with_queue(queue, |partition| partition.registry.count(queue, counts, now));
+            }
         }
-    });
+    }
 }

@@ -2,7 +2,7 @@
 //! what it tells the lane afterwards.
 
 use super::transaction::{self, Scan};
-use crate::shared;
+use crate::shared::{self, Partition};
 use crate::shared::lane::{Key, Lane, LaneId, Route, Span, UnindexedLeases};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::{Point, Spans};
@@ -11,15 +11,21 @@ use crate::time::Time;
 /// The lanes of the first priority beyond `after` that may have a job due, for this transaction.
 /// `None` if the queue's lanes are not known.
 pub fn due_lanes(queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
-    let mut lanes = shared::with(|memory| memory.registry.due_lanes(queue, after, now))??;
-    let first = lanes.first().map_or(LaneId::AFTER_ALL, |lane| lane.end_of_priority());
+    shared::with_queue(queue, |partition| due_in(partition, queue, after, now))?
+}
+
+fn due_in(partition: &mut Partition, queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
+    let mut lanes = partition.registry.due_lanes(queue, after, now)?;
+    let (known, first) = (lanes.len(), lanes.first().map_or(LaneId::AFTER_ALL, |it| it.end_of_priority()));
     transaction::borrow(|transaction| {
         transaction.own_keys.add_due(queue, after..first, now, &mut lanes)
     })?;
-    lanes.sort_unstable();
-    lanes.dedup();
-    let first = lanes.first().map(|lane| lane.priority);
-    lanes.retain(|lane| Some(lane.priority) == first);
+    if lanes.len() > known {
+        lanes.sort_unstable();
+        lanes.dedup();
+        let first = lanes[0].priority;
+        lanes.retain(|lane| lane.priority == first);
+    }
     Some(lanes)
 }
 
@@ -32,31 +38,48 @@ pub struct Start {
     pub is_cluttered: bool,
 }
 
+impl Start {
+    const BLIND: Self = Self { route: None, has_ticket: false, is_cluttered: false };
+}
+
 /// Call before taking the scan's snapshot. One that may be older than this call gets no ticket.
 pub fn begin(queue: &QueueKey, lane: LaneId, wants_ticket: bool, now: Time) -> Start {
+    shared::with_queue(queue, |partition| begin_in(partition, queue, lane, wants_ticket, now))
+        .unwrap_or(Start::BLIND)
+}
+
+/// [`due_lanes`], put in order by `arrange`, and [`begin`] for the first, in one hold of the lock.
+pub fn begin_first(
+    (queue, after): (&QueueKey, LaneId),
+    arrange: impl FnOnce(&mut [LaneId]),
+    wants_ticket: bool,
+    now: Time,
+) -> Option<(Vec<LaneId>, Option<Start>)> {
+    shared::with_queue(queue, |partition| {
+        let mut lanes = due_in(partition, queue, after, now)?;
+        arrange(&mut lanes);
+        let start = lanes.first().map(|&lane| begin_in(partition, queue, lane, wants_ticket, now));
+        Some((lanes, start))
+    })?
+}
+
+fn begin_in(partition: &mut Partition, queue: &QueueKey, lane: LaneId, wants_ticket: bool, now: Time) -> Start {
+    let (registry, mut start) = (&mut partition.registry, Start::BLIND);
+    let number = registry.next_number();
     let own = transaction::borrow(|transaction| transaction.own_keys.of(queue, lane));
-    let Some(found) = shared::with(|memory| {
-        let (own, ticket) = (own?, memory.registry.next_number());
-        let begin = |lane: &mut Lane| {
-            let route = lane.begin(wants_ticket.then_some(ticket), now);
-            (route, lane.has_ticket(ticket).then_some(ticket), lane.is_cluttered)
-        };
-        memory.registry.is_listed(queue).then(|| {
-            (own, memory.registry.change(queue, lane, begin).unwrap_or((Route::NONE, None, false)))
-        })
-    }) else {
-        return Start { route: None, has_ticket: false, is_cluttered: false };
-    };
-    let (route, ticket, is_cluttered) = match found {
-        Some((own, (mut route, ticket, is_cluttered))) => {
-            own.iter().for_each(|span| route.add_at(span, now));
-            (Some(route), ticket, is_cluttered)
-        }
-        None => (None, None, false),
-    };
+    if let Some(own) = own.filter(|_| registry.is_listed(queue)) {
+        let mut route = Route::NONE;
+        registry.change(queue, lane, |lane| {
+            route = lane.begin(wants_ticket.then_some(number), now);
+            (start.has_ticket, start.is_cluttered) = (lane.has_ticket(number), lane.is_cluttered);
+        });
+        own.iter().for_each(|span| route.add_at(span, now));
+        start.route = Some(route);
+    }
+    let ticket = start.has_ticket.then_some(number);
     let scan = Scan { queue: queue.clone(), lane, ticket, locked: Spans::NONE, jobs_locked: 0 };
     transaction::borrow(|transaction| transaction.scan = Some(scan));
-    Start { route, has_ticket: ticket.is_some(), is_cluttered }
+    start
 }
 
 /// The scan has locked the job at this key.
@@ -84,11 +107,11 @@ pub fn end(reached: Key, is_cluttered: bool, running: &UnindexedLeases, now: Tim
         transaction.own_keys.remove_below(&queue, lane, reached);
     });
     if ticket.is_some() || !running.is_empty() {
-        shared::with(|memory| {
-            memory.add_leases(&queue, lane, running, now);
+        shared::with_queue(&queue, |partition| {
+            partition.add_leases(&queue, lane, running, now);
             if let Some(ticket) = ticket {
                 let end = |lane: &mut Lane| lane.end(ticket, reached, is_cluttered, now);
-                memory.registry.change(&queue, lane, end);
+                partition.registry.change(&queue, lane, end);
             }
         });
     }

@@ -2,11 +2,11 @@
 //! `shared/tallies.rs` has the rules.
 
 use super::savepoints::Merge;
-use crate::shared::Memory;
+use crate::shared;
 use crate::shared::cache::Stamp;
 use crate::shared::queue_key::QueueKey;
 use crate::shared::slot_floors::SlotFloor;
-use crate::shared::tallies::Claim;
+use crate::shared::tallies::{Claim, bit_of};
 
 /// Beyond so many, the tally is counted again instead.
 const MOST_CLAIMS: usize = 20_000;
@@ -24,8 +24,10 @@ pub struct SlotHints {
     floors: Vec<(Stamp, SlotFloor)>,
 }
 
-fn bit_of(queue: u64) -> u64 {
-    1 << (queue % 64)
+fn end_in_tallies(claims: &[(u64, Claim)]) {
+    for run in claims.chunk_by(|a, b| a.0 == b.0) {
+        shared::with_tally(run[0].0, |tallies| run.iter().for_each(|&(queue, claim)| tallies.end(queue, claim)));
+    }
 }
 
 impl SlotHints {
@@ -64,13 +66,15 @@ impl SlotHints {
         }
     }
 
-    pub(super) fn on_commit(&self, memory: &mut Memory) {
-        self.ended.iter().for_each(|&(queue, claim)| memory.tallies.end(queue, claim));
-        self.floors.iter().for_each(|&(stamp, floor)| memory.slot_floors.set(stamp, floor));
+    pub(super) fn on_commit(&self) {
+        end_in_tallies(&self.ended);
+        for &(stamp, floor) in &self.floors {
+            shared::with_subject(stamp.subject, |partition| partition.slot_floors.set(stamp, floor));
+        }
     }
 
-    pub(super) fn on_abort(&self, memory: &mut Memory) {
-        self.taken.iter().for_each(|&(queue, claim)| memory.tallies.end(queue, claim));
+    pub(super) fn on_abort(&self) {
+        end_in_tallies(&self.taken);
     }
 }
 

@@ -1,5 +1,6 @@
 //! A call's wait for a job or a result.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::transaction;
@@ -29,28 +30,38 @@ impl Wait {
     }
 
     pub fn listen_for_jobs(&self, queues: &[QueueKey], is_at_own_limit: bool) {
-        let hashes: Vec<u64> = queues.iter().map(QueueKey::hash).collect();
-        listen(Interest::in_queues(&hashes, is_at_own_limit), queues);
+        transaction::borrow(|transaction| transaction.waiting_in = Some(queues.to_vec()));
+        let latch = Latch::mine();
+        for (number, hashes) in by_partition(queues.iter().map(|it| (it, it.hash()))) {
+            let interest = Interest::in_queues(&hashes, is_at_own_limit);
+            shared::with_partition(number, |partition| partition.waiters.listen(latch, interest));
+        }
     }
 
     pub fn listen_for_result(&self, job: i64) {
-        listen(Interest::Job(job), &[]);
+        transaction::borrow(|transaction| transaction.waiting_in = Some(Vec::new()));
+        shared::with_result_waiters(|waiters| waiters.listen(Latch::mine(), job));
     }
 
     /// Sleeps until a wake-up, the deadline, or one of these times at which a queue is due.
     /// The sleep is measured by the monotonic clock, and is short, so that a job which a step of the
     /// wall clock makes due is soon found.
     pub fn sleep(&self, due_times: &[(&QueueKey, Time)]) {
-        let now = now();
-        let due_times: Vec<(u64, Time)> =
-            due_times.iter().map(|(queue, due)| (queue.hash(), *due)).collect();
+        let (now, latch) = (now(), Latch::mine());
         let latest =
             now + self.deadline.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP);
-        let alarm =
-            shared::with(|memory| memory.waiters.set_alarm(Latch::mine(), &due_times, latest))
-                .unwrap_or_else(|| {
-                    due_times.iter().map(|&(_, due)| due).chain([latest, now + POLL]).min()
-                });
+        // `None`, which is the least, if it was woken while it looked.
+        let alarm = if !shared::exists() {
+            due_times.iter().map(|&(_, due)| due).chain([latest, now + POLL]).min()
+        } else if due_times.is_empty() {
+            shared::with_result_waiters(|it| it.is_waiting(latch).then_some(latest)).flatten()
+        } else {
+            let parts = by_partition(due_times.iter().map(|&(it, due)| (it, (it.hash(), due))));
+            let alarms = parts.into_iter().filter_map(|(number, due_times)| {
+                shared::with_partition(number, |it| it.waiters.set_alarm(latch, &due_times, latest))
+            });
+            alarms.min().flatten()
+        };
         latch::sleep(alarm.unwrap_or(now).since(now), self.event);
     }
 }
@@ -61,19 +72,26 @@ impl Drop for Wait {
     }
 }
 
-fn listen(interest: Interest, queues: &[QueueKey]) {
-    transaction::borrow(|transaction| transaction.waiting_in = Some(queues.to_vec()));
-    shared::with(|memory| memory.waiters.listen(Latch::mine(), interest));
+/// The values for each partition that has one of the queues.
+fn by_partition<'a, T>(values: impl Iterator<Item = (&'a QueueKey, T)>) -> BTreeMap<usize, Vec<T>> {
+    let mut parts: BTreeMap<usize, Vec<T>> = BTreeMap::new();
+    values.for_each(|(queue, it)| parts.entry(shared::partition_of(queue.hash())).or_default().push(it));
+    parts
 }
 
 /// Stops listening. This call may have been woken for a job that is still there, so the next
 /// waiter of each queue is woken in its place.
 pub fn leave() {
     if let Some(queues) = transaction::borrow(|transaction| transaction.waiting_in.take()) {
-        let now = now();
-        shared::with(|memory| {
-            memory.waiters.leave(Latch::mine());
-            queues.iter().for_each(|queue| memory.wake_for_jobs(queue, 1, now));
-        });
+        let (now, latch) = (now(), Latch::mine());
+        if queues.is_empty() {
+            shared::with_result_waiters(|waiters| waiters.leave(latch));
+        }
+        for (number, queues) in by_partition(queues.iter().map(|it| (it, it))) {
+            shared::with_partition(number, |partition| {
+                partition.waiters.leave(latch);
+                queues.iter().for_each(|queue| partition.wake_for_jobs(queue, 1, now));
+            });
+        }
     }
 }

@@ -34,12 +34,16 @@ pub fn go_on(budget: Budget) -> Progress {
 }
 
 fn count_some(installation: Installation, budget: Budget) -> Progress {
-    let place = || shared::with(|memory| Some(memory.registry.censuses.get(installation)?.after))?;
+    // Each partition has its own note of the one pass. If any has lost it, the pass begins again.
+    let place = || {
+        let places = shared::each_partition(|it| Some(it.registry.censuses.get(installation)?.after));
+        places.first().copied().filter(|first| places.iter().all(|place| place == first))?
+    };
     if place().is_none() {
-        shared::with(|memory| memory.registry.censuses.begin(installation));
+        shared::each_partition(|it| it.registry.censuses.begin(installation));
         // Nobody may be there to tell the lanes of its claims when it ends.
         if PREPARED.run(Latest, &[]) > 0 {
-            shared::with(|memory| memory.registry.censuses.void(installation));
+            shared::each_partition(|it| it.registry.censuses.void(installation));
         }
     }
     let Some(Some(start)) = place() else { return Progress::NOTHING };
@@ -62,12 +66,12 @@ fn count_some(installation: Installation, budget: Budget) -> Progress {
         });
     });
     let after = after.filter(|_| budget.is_spent(looks / slow_walk::LOOKS_PER_ROW));
-    shared::with(|memory| memory.registry.censuses.get(installation).map(|it| it.after = after));
+    shared::each_partition(|it| it.registry.censuses.get(installation).map(|census| census.after = after));
     Progress { count: 0, next: if after.is_some() { Time::DAWN } else { Time::NEVER } }
 }
 
 fn tell_lane(job: &Job) {
     let (mut leases, now) = (UnindexedLeases::NONE, clock::now());
     leases.add(job.span(), job.lease_until.unwrap_or(Time::NEVER));
-    shared::with(|memory| memory.add_leases(&job.queue, job.lane(), &leases, now));
+    shared::with_queue(&job.queue, |it| it.add_leases(&job.queue, job.lane(), &leases, now));
 }

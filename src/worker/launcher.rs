@@ -49,7 +49,7 @@ struct Launcher {
 }
 
 fn with_databases<T>(work: impl FnOnce(&mut Databases) -> T) -> T {
-    shared::with(|memory| work(&mut memory.databases)).expect("the launcher runs only with preload")
+    shared::with_server(|server| work(&mut server.databases)).expect("the launcher runs only with preload")
 }
 
 impl Launcher {
@@ -60,7 +60,7 @@ impl Launcher {
         };
         let (time, now, latch) = (clock::now(), Instant::now(), Latch::mine());
         self.started_at.retain(|_, at| *at + SHORTEST_PAUSE > now);
-        shared::with(|memory| memory.remove_databases(|oid| !existing.contains(&oid)));
+        shared::remove_databases(|oid| !existing.contains(&oid));
         with_databases(|databases| {
             (databases.launcher, databases.launcher_ran_at) = (Some(latch), Some(now));
             databases.follow_wall_clock(time, now);

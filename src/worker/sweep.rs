@@ -175,9 +175,9 @@ fn sweep_lane_after(after: SweptTo, most_dead: usize) -> Option<Swept> {
 
     let (lane, now) = (found.as_ref()?.place.lane, clock::now());
     for (queue, head) in heads {
-        shared::with(|memory| {
-            memory.add_leases(&queue, lane, &head.running, now);
-            memory.publish_found(&queue, lane, &head.waiting, head.rest, now);
+        shared::with_queue(&queue, |partition| {
+            partition.add_leases(&queue, lane, &head.running, now);
+            partition.publish_found(&queue, lane, &head.waiting, head.rest, now);
         });
         if head.is_misplaced {
             buckets::ask_for_resize_once(&queue);

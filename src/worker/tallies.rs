@@ -21,7 +21,7 @@ const SLACK: usize = 256;
 
 pub fn recount_due(budget: Budget) -> Progress {
     let installation = queue::installation();
-    let all = || shared::with(|memory| memory.tallies.all_in(installation)).unwrap_or_default();
+    let all = || shared::with_tallies(|tallies| tallies.all_in(installation)).unwrap_or_default();
     let mut rows = 0;
     for (queue, tally) in all() {
         if due(&tally) <= clock::now() && !budget.is_spent(rows) {
@@ -29,7 +29,7 @@ pub fn recount_due(budget: Budget) -> Progress {
             // Set first, so that a queue whose lock cannot be had does not keep the others waiting.
             let rest = |rest: Duration| {
                 let now = Instant::now();
-                shared::with(|memory| memory.tallies.rest(&queue, now, now + rest))
+                shared::with_tallies(|tallies| tallies.rest(&queue, now, now + rest))
             };
             rest(EVERY / 4);
             limits::recount(&queue);

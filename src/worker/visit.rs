@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::flow::outside;
 use crate::pg::bgworker::{self, export_worker};
 use crate::pg::{clock, database, extension, xact};
-use crate::shared;
+use crate::shared::{self, with_database};
 use crate::shared::databases::Database;
 use crate::shared::inline_text::InlineText;
 use crate::time::Time;
@@ -54,9 +54,9 @@ impl Due {
 
     fn call_worker(self, oid: u32) {
         let rest = self.rests_until.filter(|&until| until > self.work_at.instant());
-        shared::with(|memory| match rest {
-            Some(until) => _ = memory.databases.call_worker_at(oid, until),
-            None => memory.databases.call_worker(oid, self.work_at),
+        shared::with_server(|server| match rest {
+            Some(until) => _ = server.databases.call_worker_at(oid, until),
+            None => server.databases.call_worker(oid, self.work_at),
         });
     }
 }
@@ -76,7 +76,7 @@ fn queue_ext_visit(oid: u32) {
 
     let mut due = Chore::ALL.map(|chore| Due {
         work_at: Time::DAWN,
-        rests_until: with_database(oid, |database| *rests_until(chore, database)?).flatten(),
+        rests_until: with_database(|database| *rests_until(chore, database)?).flatten(),
     });
     let end = Instant::now() + VISIT;
     'visit: while due.iter().any(|due| due.has_come()) && Instant::now() < end {
@@ -85,12 +85,12 @@ fn queue_ext_visit(oid: u32) {
                 if database::is_wanted() {
                     break 'visit;
                 }
-                *due = run_batch(oid, chore);
+                *due = run_batch(chore);
             }
         }
     }
     let now = Instant::now();
-    with_database(oid, |database| database.visited_at = Some(now));
+    with_database(|database| database.visited_at = Some(now));
     for (chore, due) in Chore::ALL.into_iter().zip(due) {
         // These can wait for the next round.
         if !matches!(chore, Chore::Sweep | Chore::Tidy) || due.has_come() {
@@ -106,17 +106,17 @@ fn may_work_in(oid: u32) -> bool {
     });
     match found {
         Ok(Some((version, Ok(())))) => {
-            with_database(oid, |database| database.has_logged_mismatch &= version.is_ne());
+            with_database(|database| database.has_logged_mismatch &= version.is_ne());
             let reviewed =
                 xact::transaction(|| bgworker::with_timeout(LONGEST_BATCH, outside::review_hold));
-            return reviewed.map_err(|error| log(oid, error, "queue_ext does no chores")).is_ok();
+            return reviewed.map_err(|error| log(error, "queue_ext does no chores")).is_ok();
         }
-        Ok(Some((_, Err(error)))) | Err(error) => log(oid, error, "queue_ext does no chores"),
+        Ok(Some((_, Err(error)))) | Err(error) => log(error, "queue_ext does no chores"),
         Ok(None) => {
             // Unless a CREATE EXTENSION has called for another visit meanwhile.
             let now = Some(Instant::now());
-            shared::with(|memory| {
-                memory.databases.remove_where(|database| database.oid == oid && database.due > now)
+            shared::with_server(|server| {
+                server.databases.remove_where(|database| database.oid == oid && database.due > now)
             });
         }
     }
@@ -124,15 +124,11 @@ fn may_work_in(oid: u32) -> bool {
 }
 
 /// A mismatch of versions lasts until someone acts on it, so it is logged only once until they match.
-fn log(oid: u32, error: Error, failed: &str) {
+fn log(error: Error, failed: &str) {
     let mark = |database: &mut Database| std::mem::replace(&mut database.has_logged_mismatch, true);
-    if !(error.is_version_mismatch() && with_database(oid, mark) == Some(true)) {
+    if !(error.is_version_mismatch() && with_database(mark) == Some(true)) {
         error.warn(failed);
     }
-}
-
-fn with_database<T>(oid: u32, work: impl FnOnce(&mut Database) -> T) -> Option<T> {
-    shared::with(|memory| memory.databases.get(oid).map(work))?
 }
 
 /// For a chore that can take long and is in no hurry. The others look after their own rests.
@@ -144,7 +140,7 @@ fn rests_until(chore: Chore, database: &mut Database) -> Option<&mut Option<Inst
 }
 
 /// Runs one batch in a transaction of its own, and returns when the chore is due again.
-fn run_batch(oid: u32, chore: Chore) -> Due {
+fn run_batch(chore: Chore) -> Due {
     bgworker::show_activity(chore.name());
     // Settling holds locks that other queues need, so it does not wait for the disk. If a crash undoes
     // it, the leftovers are back, and whatever built on it is undone too.
@@ -167,7 +163,7 @@ fn run_batch(oid: u32, chore: Chore) -> Due {
     let work_at = outcome.map(|progress| progress.next).unwrap_or_else(|error| {
         // Only an update can mend a mismatch, and that calls for a visit itself.
         let again = if error.is_version_mismatch() { Time::NEVER } else { Time::DAWN };
-        log(oid, error, &format!("queue_ext's chore {:?} failed", chore.name()));
+        log(error, &format!("queue_ext's chore {:?} failed", chore.name()));
         again
     });
     let retry_after = if failure.is_some() { RETRY_AFTER } else { Duration::ZERO };
@@ -177,7 +173,7 @@ fn run_batch(oid: u32, chore: Chore) -> Due {
         Chore::Retention if has_more => took,
         _ => took * REST_FACTOR,
     };
-    let rests = with_database(oid, |database| {
+    let rests = with_database(|database| {
         match failure {
             None => _ = database.failure.take_if(|(failed, _)| failed.as_bytes() == name),
             Some(error) => database.failure = Some((InlineText::new(name), error)),

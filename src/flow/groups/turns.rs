@@ -40,7 +40,7 @@ pub(super) fn floor(
     subject: Subject,
     mut news: GroupNews,
 ) -> (Option<Stamp>, GroupFloor) {
-    let (stamp, known) = shared::with(|memory| memory.group_floors.get(subject)).unzip();
+    let (stamp, known) = shared::with_subject(subject, |it| it.group_floors.get(subject)).unzip();
     let Some(mut floor) = known.flatten() else { return (stamp, GroupFloor::UNKNOWN) };
     leftovers::add_group(queue, key, &mut news);
     floor.add(&news.ids);
@@ -53,7 +53,7 @@ pub(super) fn floor(
 
 /// A guess, made without the group's lock, at whether settling it will read few of its holders.
 pub(super) fn are_few_or_counted(subject: Subject, news: &GroupNews) -> bool {
-    let known = shared::with(|memory| memory.group_floors.get(subject).1).flatten();
+    let known = shared::with_subject(subject, |it| it.group_floors.get(subject).1).flatten();
     known.is_some_and(|floor| floor.holders.is_none_or(|it| it.uses_left > 0 && !news.is_vague))
 }
 

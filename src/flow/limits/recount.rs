@@ -16,8 +16,8 @@ pub fn recount(queue: &QueueKey) {
     claim_lock.acquire();
     let settings = settings::of(queue);
     let slots = settings.first_slot.and_then(|first_slot| {
-        shared::with(|memory| {
-            memory.tallies.begin_filling(queue, (first_slot, settings.written_by))
+        shared::with_tallies(|tallies| {
+            tallies.begin_filling(queue, (first_slot, settings.written_by))
         });
         Slots::read_for_tally(queue, &settings, first_slot)
     });
@@ -25,9 +25,9 @@ pub fn recount(queue: &QueueKey) {
         .map(|slot| ((slot.receipt.id, slot.receipt.token), worker_number(&slot.worker)))
         .collect();
     let until = slots.as_ref().map_or(Time::NEVER, |slots| slots.next_lease_end(Time::DAWN));
-    shared::with(|memory| match held.len() > MANY_SLOTS / 2 {
-        true => memory.tallies.end_filling(queue, &held, until),
-        false => memory.tallies.remove(queue),
+    shared::with_tallies(|tallies| match held.len() > MANY_SLOTS / 2 {
+        true => tallies.end_filling(queue, &held, until),
+        false => tallies.remove(queue),
     });
     claim_lock.release();
     slots.inspect(Slots::delete_spent);

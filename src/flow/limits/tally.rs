@@ -14,20 +14,15 @@ pub(super) const MANY_SLOTS: usize = 64;
 /// `None` if the queue has no tally that this transaction can go by.
 pub(super) fn count(queue: &QueueKey, made_for: MadeFor, worker: &Text) -> Option<Count> {
     let (ended, is_all) = txn::with(|txn| txn.ended_claims(queue));
-    let count = shared::with(|memory| {
-        memory.tallies.count(queue, made_for, worker_number(worker), &ended)
+    let count = shared::with_tally(queue.hash(), |tallies| {
+        tallies.count(queue, made_for, worker_number(worker), &ended)
     })??;
     Some(Count { recount_at: if is_all { count.recount_at } else { Time::DAWN }, ..count })
 }
 
 pub(super) fn ask_if_many(queue: &QueueKey, slots: usize) {
-    if slots > MANY_SLOTS {
-        let now = clock::now();
-        shared::with(|memory| {
-            if memory.tallies.ask_for(queue) {
-                memory.databases.call_worker(queue.installation.database, now);
-            }
-        });
+    if slots > MANY_SLOTS && shared::with_tallies(|tallies| tallies.ask_for(queue)) == Some(true) {
+        shared::call_worker(queue.installation.database, clock::now());
     }
 }
 
@@ -39,7 +34,7 @@ pub(super) fn take(
     until: Time,
 ) {
     let claims: Vec<Claim> = receipts.iter().map(|it| (it.id, it.token)).collect();
-    shared::with(|memory| {
-        memory.tallies.take(queue, made_for, worker_number(worker), &claims, until)
+    shared::with_tally(queue.hash(), |tallies| {
+        tallies.take(queue, made_for, worker_number(worker), &claims, until)
     });
 }

@@ -154,20 +154,20 @@ impl Batch<'_> {
     fn scan_lanes(&mut self) {
         let mut after = LaneId::BEFORE_ALL;
         while self.room() > 0 {
-            let lanes = lanes::next_priority(self.queue, after, self.admission.now);
+            let (lanes, mut begun) = lanes::next_priority(self.queue, after, self.admission.now);
             let Some(lane) = lanes.first() else { break };
             after = lane.end_of_priority();
             for lane in lanes {
                 if self.room() > 0 {
-                    self.scan_lane(lane);
+                    self.scan_lane(lane, begun.take());
                 }
             }
         }
     }
 
-    fn scan_lane(&mut self, lane: LaneId) {
+    fn scan_lane(&mut self, lane: LaneId, begun: Option<scan::Start>) {
         let (queue, now) = (self.queue, self.admission.now);
-        let reached = LaneScan::begin(queue, lane, now).run(self, self.request.will_wait);
+        let reached = LaneScan::begin(queue, lane, begun, now).run(self, self.request.will_wait);
         if reached.at > now {
             self.taken.due = self.taken.due.min(reached.at);
         }

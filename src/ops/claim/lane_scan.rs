@@ -30,9 +30,9 @@ pub trait Reader {
 }
 
 impl<'a> LaneScan<'a> {
-    pub fn begin(queue: &'a QueueKey, lane: LaneId, now: Time) -> Self {
+    pub fn begin(queue: &'a QueueKey, lane: LaneId, begun: Option<Start>, now: Time) -> Self {
         let is_fresh = xact::is_read_committed();
-        let mut start = scan::begin(queue, lane, is_fresh, now);
+        let mut start = begun.unwrap_or_else(|| scan::begin(queue, lane, is_fresh, now));
         // An old snapshot cannot raise the floor, and a timeout would lose a long scan's progress.
         if start.is_cluttered || (start.route.is_some() && !is_fresh) {
             scan::end(Key::START, start.is_cluttered, &UnindexedLeases::NONE, now);

@@ -4,14 +4,14 @@ use std::cell::Cell;
 use std::iter::successors;
 
 use crate::job::lane_sql;
-use crate::pg;
+use crate::pg::{self, xact};
 use crate::pg::spi::Snapshot::{self, Latest, WithDead};
 use crate::pg::spi::statements;
 use crate::shared;
 use crate::shared::lane::{Key, LaneId};
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
-use crate::txn::scan;
+use crate::txn::scan::{self, Start};
 
 statements! {
     NEXT_LANE = "
@@ -29,22 +29,23 @@ thread_local! {
 }
 
 /// The buckets of the first priority beyond `after` that may have a job due, starting with another
-/// each time. Empty when there are no more.
-pub fn next_priority(queue: &QueueKey, after: LaneId, now: Time) -> Vec<LaneId> {
-    let mut lanes = scan::due_lanes(queue, after, now)
-        .or_else(|| {
-            list_in_shared_memory(queue, now).and_then(|()| scan::due_lanes(queue, after, now))
-        })
-        .unwrap_or_else(|| {
-            let mut lanes = heads(queue, after, Latest).map(|(lane, _)| lane).peekable();
-            let priority = lanes.peek().map(|lane| lane.priority);
-            lanes.take_while(|lane| Some(lane.priority) == priority).collect()
-        });
+/// each time. Empty when there are no more. The scan of the first may have begun.
+pub fn next_priority(queue: &QueueKey, after: LaneId, now: Time) -> (Vec<LaneId>, Option<Start>) {
+    let is_fresh = xact::is_read_committed();
+    let known = || scan::begin_first((queue, after), rotate, is_fresh, now);
+    known().or_else(|| list_in_shared_memory(queue, now).and_then(|()| known())).unwrap_or_else(|| {
+        let mut lanes = heads(queue, after, Latest).map(|(lane, _)| lane).peekable();
+        let priority = lanes.peek().map(|lane| lane.priority);
+        let mut lanes: Vec<_> = lanes.take_while(|lane| Some(lane.priority) == priority).collect();
+        rotate(&mut lanes);
+        (lanes, None)
+    })
+}
+
+fn rotate(lanes: &mut [LaneId]) {
     if lanes.len() > 1 {
-        let first = ROTATION.replace(ROTATION.get() + 1) % lanes.len();
-        lanes.rotate_left(first);
+        lanes.rotate_left(ROTATION.replace(ROTATION.get() + 1) % lanes.len());
     }
-    lanes
 }
 
 /// Each lane beyond `after` with its first key, from the index.
@@ -70,14 +71,14 @@ fn list_in_shared_memory(queue: &QueueKey, now: Time) -> Option<()> {
     let mut began = None;
     loop {
         let (generation, after) =
-            shared::with(|memory| memory.registry.begin_listing(queue, now))??;
+            shared::with_queue(queue, |partition| partition.registry.begin_listing(queue, now))??;
         if after == LaneId::AFTER_ALL || *began.get_or_insert(generation) != generation {
             return Some(());
         }
         let heads: Vec<_> = heads(queue, after, WithDead).take(LANES_IN_A_STEP).collect();
         let through = heads.get(LANES_IN_A_STEP - 1).map_or(LaneId::AFTER_ALL, |&(lane, _)| lane);
-        shared::with(|memory| {
-            memory.registry.end_listing(queue, generation, (&heads, through), now)
+        shared::with_queue(queue, |partition| {
+            partition.registry.end_listing(queue, generation, (&heads, through), now)
         });
     }
 }

@@ -37,7 +37,7 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
 
         if request.will_wait {
             let known =
-                shared::with(|memory| memory.registry.next_due(queue, admission.now)).flatten();
+                shared::with_queue(queue, |partition| partition.registry.next_due(queue, admission.now)).flatten();
             due = admission.due.unwrap_or(known.map_or(due, |known| known.min(due)));
         }
         outcome.claimed += receipts.len();
