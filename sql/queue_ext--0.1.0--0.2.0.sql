@@ -310,6 +310,18 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION @extschema@.queue_next(
+    worker text, n bigint = 1, queue text = 'default', ack text[] = NULL, lease interval = NULL,
+    wait interval = NULL, then_queues text[] = NULL, if_stale text = 'ignore'
+) RETURNS TABLE (
+    id bigint, receipt text, payload jsonb, attempt integer, max_attempts integer, queue text,
+    priority integer, group_key text, pushed_at timestamptz, lease_until timestamptz,
+    headers jsonb, checkpoints jsonb
+)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_next(text, bigint, text, text[], interval, interval, text[], text) IS
+    'Acks the jobs that a worker has done and claims its next ones, in one call.';
+
 -- These now become the owner by themselves: see src/pg/rights.rs.
 ALTER FUNCTION @extschema@.queue_push(jsonb, text, integer, timestamptz, interval, integer, text, bigint,
     text, text, text, bigint[]) SECURITY INVOKER RESET search_path;
@@ -360,7 +372,7 @@ BEGIN
         CROSS JOIN pg_catalog.aclexplode(o.acl) a
         WHERE a.grantee <> o.owner AND o.name = ANY ('{
             setting_or_default, arrival, issued, rows_arrive, set_aside,
-            queue_retry_many, queue_cancel_many, queue_delete_many, changing_call,
+            queue_retry_many, queue_cancel_many, queue_delete_many, queue_next, changing_call,
             leased_jobs, by_queue, by_queue_support, stored_queues
         }'::name[])
     LOOP
@@ -371,6 +383,7 @@ $$;
 
 -- These check their callers for themselves: see src/pg/rights.rs.
 GRANT EXECUTE ON FUNCTION
+    @extschema@.queue_next(text, bigint, text, text[], interval, interval, text[], text),
     @extschema@.queue_retry_many(bigint[], interval),
     @extschema@.queue_cancel_many(bigint[]),
     @extschema@.queue_delete_many(bigint[])

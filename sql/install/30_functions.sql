@@ -41,6 +41,18 @@ CREATE FUNCTION @extschema@.queue_claim(
 COMMENT ON FUNCTION @extschema@.queue_claim IS
     'Leases up to n jobs to a worker, each with a receipt. With wait, sleeps until there is one.';
 
+CREATE FUNCTION @extschema@.queue_next(
+    worker text, n bigint = 1, queue text = 'default', ack text[] = NULL, lease interval = NULL,
+    wait interval = NULL, then_queues text[] = NULL, if_stale text = 'ignore'
+) RETURNS TABLE (
+    id bigint, receipt text, payload jsonb, attempt integer, max_attempts integer, queue text,
+    priority integer, group_key text, pushed_at timestamptz, lease_until timestamptz,
+    headers jsonb, checkpoints jsonb
+)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_next(text, bigint, text, text[], interval, interval, text[], text) IS
+    'Acks the jobs that a worker has done and claims its next ones, in one call.';
+
 CREATE FUNCTION @extschema@.queue_ack(
     receipt text, result jsonb = NULL, if_stale text = 'ignore'
 ) RETURNS boolean

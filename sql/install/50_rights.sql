@@ -109,6 +109,7 @@ $$;
 -- Each function added since 0.1.0 checks for itself that its caller may execute one of the
 -- functions above: see src/pg/rights.rs.
 GRANT EXECUTE ON FUNCTION
+    @extschema@.queue_next(text, bigint, text, text[], interval, interval, text[], text),
     @extschema@.queue_retry_many(bigint[], interval),
     @extschema@.queue_cancel_many(bigint[]),
     @extschema@.queue_delete_many(bigint[])

@@ -3,6 +3,7 @@
 
 mod args;
 pub mod changing_calls;
+mod claiming;
 mod health;
 mod operating;
 mod private;

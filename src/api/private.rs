@@ -25,7 +25,9 @@ fn queue_ext_counters(call: &Call) -> Result<()> {
     prepared::resolve();
     let (installation, mut rows) = (queue::installation(), call.rows());
     let queues = shared::each_partition(|partition| {
-        Vec::from_iter(partition.registry.queues_in(installation).map(|it| (it.name, it.counts, it.since)))
+        Vec::from_iter(
+            partition.registry.queues_in(installation).map(|it| (it.name, it.counts, it.since)),
+        )
     });
     for (name, counts, since) in queues.into_iter().flatten() {
         rows.add(&[

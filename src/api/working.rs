@@ -1,20 +1,17 @@
-//! What a worker calls.
+//! What a worker calls about the jobs that it has claimed.
 
 use super::{args, waiting};
 use crate::error::{Error, Result};
 use crate::job::receipt::Receipt;
 use crate::ops::ack;
-use crate::ops::claim::{self, Claimed, Request};
 use crate::ops::inspect::{self, Outcome};
 use crate::ops::report::{self, Retry};
 use crate::pg::call::{Call, export};
 use crate::pg::varlena::{Json, LazyText};
 
-const MAX_CLAIM: i64 = 10_000;
 const MAX_ERROR_BYTES: u16 = 8192;
 
 export!(
-    queue_claim,
     queue_ack,
     queue_ack_many,
     queue_fail,
@@ -24,45 +21,6 @@ export!(
     queue_result,
     queue_depth,
 );
-
-fn queue_claim(call: &Call) -> Result<()> {
-    call.as_owner(|| {
-        call.needs_to_write(c"queue_claim()")?;
-        let worker = call.required("worker", args::name)?;
-        let n = call.required("n", args::count)?.min(MAX_CLAIM) as usize;
-        let mut queues = vec![call.required("queue", args::queue)?];
-        let lease = call.optional("lease", args::positive_duration)?;
-        let wait = call.optional("wait", waiting::duration)?.flatten();
-        for queue in call.optional("then_queues", args::array(args::queue))?.unwrap_or_default() {
-            if !queues.contains(&queue) {
-                queues.push(queue);
-            }
-        }
-
-        let (mut rows, mut receipt) = (call.rows(), Vec::new());
-        let mut hand_out = |job: Claimed| {
-            job.receipt.write(&mut receipt);
-            rows.add(&[
-                &job.receipt.id,
-                &receipt.as_slice(),
-                &job.payload,
-                &job.attempt,
-                &job.max_attempts,
-                &job.queue.name,
-                &i32::from(job.priority),
-                &job.group_key,
-                &job.pushed_at,
-                &job.lease_until,
-            ]);
-        };
-        let request = Request { worker, n, queues, lease, will_wait: false };
-        match wait.filter(|_| n > 0) {
-            Some(wait) => waiting::for_jobs(request, wait, &mut hand_out),
-            None => _ = claim::claim(&request, &mut hand_out),
-        }
-        Ok(())
-    })
-}
 
 fn queue_ack(call: &Call) -> Result<bool> {
     call.as_owner(|| {
@@ -83,19 +41,32 @@ fn queue_ack_many(call: &Call) -> Result<i32> {
 
 /// Reads `if_stale`, and returns how many receipts held.
 fn ack_unless_stale(call: &Call, receipts: Vec<Receipt>, result: Option<Json>) -> Result<usize> {
-    let if_stale = call.required("if_stale", args::word(&["ignore", "error"]))?;
-    let given = receipts.len();
-    let held = ack::ack(receipts, result);
-    if held < given && if_stale == "error" {
+    IfStale::read(call)?.check(receipts.len(), ack::ack(receipts, result))
+}
+
+pub(super) struct IfStale {
+    is_error: bool,
+}
+
+impl IfStale {
+    pub fn read(call: &Call) -> Result<Self> {
+        let word = call.required("if_stale", args::word(&["ignore", "error"]))?;
+        Ok(Self { is_error: word == "error" })
+    }
+
+    /// Passes on how many of the receipts `held`.
+    pub fn check(&self, given: usize, held: usize) -> Result<usize> {
+        if held == given || !self.is_error {
+            return Ok(held);
+        }
         let message = match given {
             1 => "the receipt is stale".to_owned(),
             _ => format!("{} of the {given} receipts are stale", given - held),
         };
-        return Err(Error::wrong_state(message)
+        Err(Error::wrong_state(message)
             .detail("A receipt no longer holds once it is used, or its job is claimed again or has finished.")
-            .hint("If the job outlasted its lease, claim it for longer or call queue_extend."));
+            .hint("If the job outlasted its lease, claim it for longer or call queue_extend."))
     }
-    Ok(held)
 }
 
 fn queue_fail(call: &Call) -> Result<&'static str> {

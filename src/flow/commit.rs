@@ -33,6 +33,7 @@ pub fn before_prepare() {
 
 /// The transaction may have dropped the extension after using it.
 fn has_work() -> bool {
+    txn::with(Transaction::end_looks);
     txn::with(|txn| txn.has_work()) && extension::find().is_some()
 }
 

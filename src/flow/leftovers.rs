@@ -101,7 +101,9 @@ pub fn leave(work: &Unsettled, when: When) {
     for (task, ids) in work.all_jobs().filter(|(_, ids)| !ids.is_empty()) {
         rows.add(NAMES[task as usize], None, ids.runs().flat_map(<[i64; 2]>::from));
     }
-    for ((queue, key), GroupNews { ids: floor, .. }) in &work.groups {
+    for ((queue, key), news) in &work.groups {
+        let mut floor = news.ids;
+        news.settled.inspect(|settled| floor.add(&settled.floor));
         let bounds = |spans: Spans<i64, 2>| {
             spans.iter().reduce(Span::union).map_or([1, 0], |span| [span.first, span.last])
         };

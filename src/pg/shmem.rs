@@ -40,7 +40,11 @@ impl Arena {
         self.array_with(len, || value)
     }
 
-    pub fn array_with<T: Shareable>(&mut self, len: usize, value: impl Fn() -> T) -> SharedArray<T> {
+    pub fn array_with<T: Shareable>(
+        &mut self,
+        len: usize,
+        value: impl Fn() -> T,
+    ) -> SharedArray<T> {
         let array = self.reserve::<T>(len);
         if self.start.is_null() {
             return SharedArray(&mut []);

@@ -34,7 +34,7 @@ fn epoch_of(installation: Installation) -> u8 {
 }
 
 /// A hint counts only while its installation is still in the epoch in which it was sought.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
     pub subject: Subject,
     epoch: u32,

@@ -41,7 +41,9 @@ impl LanePool {
         work(&mut self.own);
         if self.own.len() > self.most_own {
             self.common.with(|common| {
-                (self.most_own / 2..self.own.len()).filter_map(|_| self.own.pop()).for_each(|it| common.push(it))
+                (self.most_own / 2..self.own.len())
+                    .filter_map(|_| self.own.pop())
+                    .for_each(|it| common.push(it))
             });
         }
     }

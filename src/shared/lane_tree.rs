@@ -202,7 +202,9 @@ mod tests {
 
     fn nodes(count: usize) -> Stack {
         let mut free = Stack::default();
-        SharedArray::for_test_with(count, || Node::unused(0)).into_boxes().for_each(|it| free.push(it));
+        SharedArray::for_test_with(count, || Node::unused(0))
+            .into_boxes()
+            .for_each(|it| free.push(it));
         free
     }
 

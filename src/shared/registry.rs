@@ -95,11 +95,7 @@ shareable!(LanePlace { partition, slot, lane });
 shareable!(Registry { queues, pool, censuses, last_number, reclaimed_at, overflowed_at, clock });
 
 impl Registry {
-    pub fn new(
-        queues: SharedArray<Option<QueueSlot>>,
-        pool: LanePool,
-        censuses: Censuses,
-    ) -> Self {
+    pub fn new(queues: SharedArray<Option<QueueSlot>>, pool: LanePool, censuses: Censuses) -> Self {
         let (reclaimed_at, overflowed_at, clock) = (None, None, Instant::now());
         Self { queues, pool, censuses, last_number: 0, reclaimed_at, overflowed_at, clock }
     }
@@ -211,9 +207,8 @@ impl Registry {
         mut visit: impl FnMut(&QueueKey, LanePlace, &Lane) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let has_leases = |lanes: Summary| lanes.has_leases;
-        let is_wanted = |it: &&QueueSlot| {
-            it.installation == installation && has_leases(it.lanes.summary())
-        };
+        let is_wanted =
+            |it: &&QueueSlot| it.installation == installation && has_leases(it.lanes.summary());
         (after.slot..self.queues.len()).try_for_each(|slot| {
             let Some(found) = self.queues[slot].as_ref().filter(is_wanted) else {
                 return Continue(());

@@ -9,7 +9,10 @@ const KEY: Key = Key { at: NOW, id: 1 };
 fn registry(queues: usize, lanes: usize) -> Registry {
     Registry::new(
         SharedArray::for_test_with(queues, || None),
-        LanePool::new(Locked::for_test(stack_of(SharedArray::for_test_with(lanes, || Node::unused(0)))), 0),
+        LanePool::new(
+            Locked::for_test(stack_of(SharedArray::for_test_with(lanes, || Node::unused(0)))),
+            0,
+        ),
         Censuses::new(SharedArray::for_test(1, None)),
     )
 }

@@ -5,6 +5,7 @@ use std::mem::take;
 
 use super::id_set::IdSet;
 use super::savepoints::Merge;
+use crate::shared::cache::Stamp;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::Span;
@@ -52,17 +53,39 @@ pub struct GroupNews {
     pub turns_ended: u32,
     /// Whether there may be more to it, so that all the holders have to be read.
     pub is_vague: bool,
+    /// If the transaction has settled the group already. The rest is then what it has done since.
+    pub settled: Option<Settled>,
+}
+
+/// A group as a look left it.
+#[derive(Clone, Copy, Debug)]
+pub struct Settled {
+    pub floor: GroupFloor,
+    /// With which shared memory's floor was read, if there is shared memory.
+    pub stamp: Option<Stamp>,
+    /// False if there was more to do.
+    pub is_complete: bool,
 }
 
 impl GroupNews {
     pub fn vague(ids: GroupFloor) -> Self {
-        Self { ids, turns_ended: 0, is_vague: true }
+        Self { ids, is_vague: true, ..Self::default() }
+    }
+
+    /// Whether a look has left nothing to do.
+    pub fn is_settled(&self) -> bool {
+        let is_quiet = self.ids.holding.is_empty() && self.ids.waiting.is_empty();
+        self.settled.is_some_and(|it| it.is_complete)
+            && is_quiet
+            && self.turns_ended == 0
+            && !self.is_vague
     }
 
     pub fn add(&mut self, other: &Self) {
         self.ids.add(&other.ids);
         self.turns_ended += other.turns_ended;
         self.is_vague |= other.is_vague;
+        self.settled = self.settled.or(other.settled);
     }
 }
 
@@ -81,6 +104,14 @@ pub struct Unsettled {
 }
 
 impl Unsettled {
+    pub const NONE: Self = Self {
+        jobs: [const { IdSet::NONE }; Task::ALL.len()],
+        resumed: BTreeSet::new(),
+        groups: BTreeMap::new(),
+        regrouped: BTreeMap::new(),
+        keys: BTreeSet::new(),
+    };
+
     pub fn jobs(&mut self, task: Task) -> &mut IdSet {
         &mut self.jobs[task as usize]
     }
@@ -154,6 +185,8 @@ impl Merge for Unsettled {
 #[derive(Debug, Default)]
 pub struct CommitWork {
     pub unsettled: Unsettled,
+    /// More of the same, which a look has been through.
+    pub(super) seen: Option<Box<Unsettled>>,
     /// What the new jobs wait for. If none of that has ended, there is nothing to do about them.
     /// It is empty if it does not cover them all.
     needed: IdSet,
@@ -213,6 +246,10 @@ impl Merge for Arrivals {
 }
 
 impl CommitWork {
+    pub(super) fn unsee(&mut self) {
+        self.seen.take().into_iter().for_each(|seen| self.unsettled.merge(*seen));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.unsettled.size() == 0 && self.only_finishes()
     }
@@ -255,6 +292,7 @@ impl CommitWork {
 impl Merge for CommitWork {
     fn merge(&mut self, inner: Self) {
         self.unsettled.merge(inner.unsettled);
+        inner.seen.into_iter().for_each(|seen| self.seen.get_or_insert_default().merge(*seen));
         self.needed.add_all(&inner.needed);
         self.limit_needed(inner.has_unlisted_needs);
         self.misfiled.add_all(&inner.misfiled);

@@ -4,6 +4,7 @@
 //! or error is allowed.
 
 use super::id_set::IdSet;
+use super::looks::Looks;
 use super::own_keys::OwnKeys;
 use super::savepoints::Merge;
 use super::transaction::{self, Pending, Uncommitted};
@@ -59,6 +60,9 @@ pub fn roll_back(level: u32) -> Uncommitted {
             let outer = transaction.pending.levels().find(|&(level, _)| level == origin);
             outer.into_iter().zip([work]).for_each(|((_, it), work)| it.work.unsettled.merge(work));
         }
+        if pending.uncommitted.has_looked {
+            transaction.forget_looks();
+        }
         if pending.hints.has_overflowed() {
             transaction.own_keys = OwnKeys::UNKNOWN;
         }
@@ -70,6 +74,7 @@ pub fn roll_back(level: u32) -> Uncommitted {
 fn take_all() -> Option<Pending> {
     transaction::borrow(|transaction| {
         (transaction.own_keys, transaction.replaced) = (OwnKeys::NONE, IdSet::NONE);
+        transaction.looks = Looks::NONE;
         transaction.pending.take(1)
     })
 }

@@ -7,7 +7,6 @@ use std::ops::RangeInclusive;
 use super::savepoints::Merge;
 use super::slot_hints::SlotHints;
 use super::small_map::SmallMap;
-use crate::{config, shared};
 use crate::pg::catalog;
 use crate::pg::xact::Xid;
 use crate::shared::Partition;
@@ -19,6 +18,7 @@ use crate::shared::lane::{Key, Lane, LaneId, Span, UnindexedLeases};
 use crate::shared::queue_key::{Installation, QueueKey};
 use crate::shared::spans::Spans;
 use crate::time::Time;
+use crate::{config, shared};
 
 /// Hints are kept for so many queues and lanes. The queues beyond lose their floors at the end.
 const MOST_QUEUES: usize = 4096;
@@ -96,12 +96,13 @@ impl Hints {
 
     pub fn lane(&mut self, queue: &QueueKey, lane: LaneId) -> &mut LaneHints {
         let is_room = self.queues.len() < MOST_QUEUES;
-        let hints = self.queues.get_or_add(queue, is_room).and_then(|QueueHints { lanes, .. }| {
-            let before = lanes.len();
-            lanes.get_or_add(&lane, self.lane_count < MOST_LANES)?;
-            self.lane_count += lanes.len() - before;
-            lanes.get_or_add(&lane, false)
-        });
+        let hints =
+            self.queues.get_or_add(queue, is_room).and_then(|QueueHints { lanes, .. }| {
+                let before = lanes.len();
+                lanes.get_or_add(&lane, self.lane_count < MOST_LANES)?;
+                self.lane_count += lanes.len() - before;
+                lanes.get_or_add(&lane, false)
+            });
         hints.unwrap_or_else(|| &mut Overflow::of(&mut self.overflow, queue).discarded.1)
     }
 
@@ -129,7 +130,8 @@ impl Hints {
 
     pub(super) fn lanes(&self) -> impl Iterator<Item = (&QueueKey, LaneId, &LaneHints)> {
         let queues = self.queues.iter();
-        queues.flat_map(|(queue, it)| it.lanes.iter().map(move |(lane, hints)| (queue, *lane, hints)))
+        queues
+            .flat_map(|(queue, it)| it.lanes.iter().map(move |(lane, hints)| (queue, *lane, hints)))
     }
 
     /// Waiters are woken last, so that they find all the rest.
@@ -156,7 +158,10 @@ impl Hints {
             self.slots.leaves_out(queue).then(|| shared::recount_at(queue, now));
             shared::with_queue(queue, |partition| {
                 for (&lane, hints) in hints.lanes.iter() {
-                    hints.locked.iter().for_each(|it| partition.registry.publish(queue, lane, it, now));
+                    hints
+                        .locked
+                        .iter()
+                        .for_each(|it| partition.registry.publish(queue, lane, it, now));
                 }
                 partition.wake_for_jobs(queue, hints.to_wake_on_abort, now);
             });
@@ -209,12 +214,12 @@ impl Merge for Hints {
             hints.wakes_all |= inner.wakes_all;
             hints.lease_cut_to = hints.lease_cut_to.into_iter().chain(inner.lease_cut_to).min();
             for (lane, inner) in inner.lanes.into_entries() {
-            let hints = self.lane(&queue, lane);
-            hints.claimable.add_all(&inner.claimable);
-            hints.locked.add_all(&inner.locked);
-            hints.running.add_all(&inner.running);
-            hints.ends_indexing |= inner.ends_indexing;
-}
+                let hints = self.lane(&queue, lane);
+                hints.claimable.add_all(&inner.claimable);
+                hints.locked.add_all(&inner.locked);
+                hints.running.add_all(&inner.running);
+                hints.ends_indexing |= inner.ends_indexing;
+            }
         }
         match (&mut self.overflow, inner.overflow) {
             (Some(overflow), Some(inner)) => overflow.queues.extend(inner.queues),

@@ -21,7 +21,8 @@ pub fn resolve() -> bool {
 /// The entries stay until the lanes know, so whoever comes meanwhile tells them too, and does not
 /// scan too soon. Only the one who removes them adds the counts.
 fn pass_on(xid: Xid, committed: bool) {
-    let (items, now) = (shared::with_server(|it| it.in_doubt.items(xid)).unwrap_or_default(), now());
+    let (items, now) =
+        (shared::with_server(|it| it.in_doubt.items(xid)).unwrap_or_default(), now());
     for (queue, item) in &items {
         shared::recount_at(queue, now);
         shared::with_queue(queue, |partition| {

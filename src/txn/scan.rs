@@ -2,10 +2,10 @@
 //! what it tells the lane afterwards.
 
 use super::transaction::{self, Scan};
-use crate::shared::{self, Partition};
 use crate::shared::lane::{Key, Lane, LaneId, Route, Span, UnindexedLeases};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::{Point, Spans};
+use crate::shared::{self, Partition};
 use crate::time::Time;
 
 /// The lanes of the first priority beyond `after` that may have a job due, for this transaction.
@@ -14,9 +14,15 @@ pub fn due_lanes(queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneI
     shared::with_queue(queue, |partition| due_in(partition, queue, after, now))?
 }
 
-fn due_in(partition: &mut Partition, queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
+fn due_in(
+    partition: &mut Partition,
+    queue: &QueueKey,
+    after: LaneId,
+    now: Time,
+) -> Option<Vec<LaneId>> {
     let mut lanes = partition.registry.due_lanes(queue, after, now)?;
-    let (known, first) = (lanes.len(), lanes.first().map_or(LaneId::AFTER_ALL, |it| it.end_of_priority()));
+    let (known, first) =
+        (lanes.len(), lanes.first().map_or(LaneId::AFTER_ALL, |it| it.end_of_priority()));
     transaction::borrow(|transaction| {
         transaction.own_keys.add_due(queue, after..first, now, &mut lanes)
     })?;
@@ -63,7 +69,13 @@ pub fn begin_first(
     })?
 }
 
-fn begin_in(partition: &mut Partition, queue: &QueueKey, lane: LaneId, wants_ticket: bool, now: Time) -> Start {
+fn begin_in(
+    partition: &mut Partition,
+    queue: &QueueKey,
+    lane: LaneId,
+    wants_ticket: bool,
+    now: Time,
+) -> Start {
     let (registry, mut start) = (&mut partition.registry, Start::BLIND);
     let number = registry.next_number();
     let own = transaction::borrow(|transaction| transaction.own_keys.of(queue, lane));

@@ -26,7 +26,9 @@ pub struct SlotHints {
 
 fn end_in_tallies(claims: &[(u64, Claim)]) {
     for run in claims.chunk_by(|a, b| a.0 == b.0) {
-        shared::with_tally(run[0].0, |tallies| run.iter().for_each(|&(queue, claim)| tallies.end(queue, claim)));
+        shared::with_tally(run[0].0, |tallies| {
+            run.iter().for_each(|&(queue, claim)| tallies.end(queue, claim))
+        });
     }
 }
 
@@ -69,7 +71,9 @@ impl SlotHints {
     pub(super) fn on_commit(&self) {
         end_in_tallies(&self.ended);
         for &(stamp, floor) in &self.floors {
-            shared::with_subject(stamp.subject, |partition| partition.slot_floors.set(stamp, floor));
+            shared::with_subject(stamp.subject, |partition| {
+                partition.slot_floors.set(stamp, floor)
+            });
         }
     }
 

@@ -75,7 +75,9 @@ impl Drop for Wait {
 /// The values for each partition that has one of the queues.
 fn by_partition<'a, T>(values: impl Iterator<Item = (&'a QueueKey, T)>) -> BTreeMap<usize, Vec<T>> {
     let mut parts: BTreeMap<usize, Vec<T>> = BTreeMap::new();
-    values.for_each(|(queue, it)| parts.entry(shared::partition_of(queue.hash())).or_default().push(it));
+    values.for_each(|(queue, it)| {
+        parts.entry(shared::partition_of(queue.hash())).or_default().push(it)
+    });
     parts
 }
 

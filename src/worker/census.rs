@@ -36,7 +36,8 @@ pub fn go_on(budget: Budget) -> Progress {
 fn count_some(installation: Installation, budget: Budget) -> Progress {
     // Each partition has its own note of the one pass. If any has lost it, the pass begins again.
     let place = || {
-        let places = shared::each_partition(|it| Some(it.registry.censuses.get(installation)?.after));
+        let places =
+            shared::each_partition(|it| Some(it.registry.censuses.get(installation)?.after));
         places.first().copied().filter(|first| places.iter().all(|place| place == first))?
     };
     if place().is_none() {
@@ -66,7 +67,9 @@ fn count_some(installation: Installation, budget: Budget) -> Progress {
         });
     });
     let after = after.filter(|_| budget.is_spent(looks / slow_walk::LOOKS_PER_ROW));
-    shared::each_partition(|it| it.registry.censuses.get(installation).map(|census| census.after = after));
+    shared::each_partition(|it| {
+        it.registry.censuses.get(installation).map(|census| census.after = after)
+    });
     Progress { count: 0, next: if after.is_some() { Time::DAWN } else { Time::NEVER } }
 }
 

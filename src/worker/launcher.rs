@@ -49,7 +49,8 @@ struct Launcher {
 }
 
 fn with_databases<T>(work: impl FnOnce(&mut Databases) -> T) -> T {
-    shared::with_server(|server| work(&mut server.databases)).expect("the launcher runs only with preload")
+    shared::with_server(|server| work(&mut server.databases))
+        .expect("the launcher runs only with preload")
 }
 
 impl Launcher {

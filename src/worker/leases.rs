@@ -26,10 +26,14 @@ pub(super) fn index_and_expire(budget: Budget) -> Progress {
 fn index_next_lanes(budget: Budget) -> Progress {
     let start = shared::with_database(|database| database.walks.indexing).unwrap_or_default();
     let (installation, mut lanes) = (queue::installation(), Vec::new());
-    shared::visit_leases(installation, start.after.unwrap_or(LanePlace::START), |queue, place, _| {
-        lanes.push((queue.clone(), place));
-        if lanes.len() < budget.rows { Continue(()) } else { Break(()) }
-    });
+    shared::visit_leases(
+        installation,
+        start.after.unwrap_or(LanePlace::START),
+        |queue, place, _| {
+            lanes.push((queue.clone(), place));
+            if lanes.len() < budget.rows { Continue(()) } else { Break(()) }
+        },
+    );
     let (mut count, mut pass, mut is_at_end) = (0, start, lanes.len() < budget.rows);
     aside::write_as_found(|add| {
         for (queue, place) in &lanes {
@@ -64,7 +68,8 @@ fn index(
     count: &mut usize,
     add: &mut dyn FnMut(LockedJob, Change<'static>),
 ) -> bool {
-    let leases = shared::with_queue(queue, |it| it.registry.change(queue, lane, Lane::begin_indexing));
+    let leases =
+        shared::with_queue(queue, |it| it.registry.change(queue, lane, Lane::begin_indexing));
     let Some(leases) = leases.flatten() else { return true };
     txn::with(|txn| txn.hints().lane(queue, lane).ends_indexing = true);
     let soon = clock::now() + timers::WHEN_LOCKED;

@@ -9,9 +9,9 @@ use crate::error::Error;
 use crate::flow::outside;
 use crate::pg::bgworker::{self, export_worker};
 use crate::pg::{clock, database, extension, xact};
-use crate::shared::{self, with_database};
 use crate::shared::databases::Database;
 use crate::shared::inline_text::InlineText;
+use crate::shared::{self, with_database};
 use crate::time::Time;
 
 const BATCH_ROWS: usize = 1000;

@@ -1,19 +1,20 @@
 //! Turns that a claim gives without waiting for a commit: in loose groups whose delayed job has
-//! fallen due, and in groups that were left over.
+//! fallen due, in groups that were left over, and for `queue_next` in those that its own transaction
+//! has touched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::turns::{self, Group};
 use crate::flow::{leftovers, locks};
+use crate::pg::clock;
 use crate::pg::lock::Mode;
 use crate::shared::cache::Subject;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::queue_key::QueueKey;
-use crate::shared::spans::Spans;
 use crate::text::Text;
 use crate::time::Time;
-use crate::txn;
-use crate::txn::commit_work::GroupNews;
+use crate::txn::commit_work::{GroupNews, Settled};
+use crate::txn::{self, Transaction};
 
 /// Each such group takes a place in the lock table until the transaction ends.
 const MOST_GROUPS: usize = 256;
@@ -26,35 +27,62 @@ pub fn give_turns_early(
     room: usize,
     now: Time,
 ) -> bool {
-    let mut groups = fallen_due;
+    let mut keys = BTreeSet::new();
+    for (key, ids) in fallen_due {
+        txn::with(|txn| txn.work().unsettled.group(queue, &key).add(&GroupNews::vague(ids)));
+        keys.insert(key);
+    }
     if room > 0 {
-        for key in leftovers::groups_of(queue, room.min(MOST_GROUPS) + leftovers::BATCH / 4) {
-            groups.entry(key).or_default();
-        }
+        keys.extend(leftovers::groups_of(queue, room.min(MOST_GROUPS) + leftovers::BATCH / 4));
     }
     let mut turns = 0;
-    for (key, mut ids) in groups {
-        let subject = Subject::new(queue, &key);
-        let may_lock = || txn::with(|txn| txn.uncommitted().early_turns) < MOST_GROUPS;
-        let mut has_changed = false;
-        if turns < room && may_lock() && try_lock(queue, &key, subject) {
-            let mut unknown = ids;
-            txn::with(|txn| txn.add_own_group(queue, &key, &mut unknown));
-            let (_, floor) = turns::floor(queue, &key, subject, GroupNews::vague(unknown));
-            let group = Group::settle(queue, &key, (floor, Spans::NONE), room - turns, now);
-            (turns, has_changed) = (turns + group.turns_given, group.has_changed);
-            if has_changed {
-                ids.add(&group.floor);
-                txn::with(|txn| txn.note_uncommitted().early_turns += 1);
-            } else {
-                locks::early_turn(subject).release();
-            }
-        }
-        if has_changed || !ids.waiting.is_empty() {
-            txn::with(|txn| txn.work().unsettled.group(queue, &key).add(&GroupNews::vague(ids)));
+    for key in keys {
+        if turns < room {
+            txn::with(Transaction::begin_look);
+            turns += settle((queue.clone(), key), room - turns, now);
         }
     }
     turns > 0
+}
+
+/// For a claim of up to `n` jobs that is to see its own transaction's work in the queue's groups.
+pub fn settle_own(queue: &QueueKey, n: usize) {
+    if !txn::with(|txn| txn.has_groups()) {
+        return;
+    }
+    let groups: Vec<_> = txn::with(|txn| {
+        txn.begin_look();
+        let groups = txn.looks.to_do.groups.range((queue.clone(), Text::default())..);
+        groups.map(|(group, _)| group.clone()).take_while(|(it, _)| it == queue).collect()
+    });
+    let now = clock::now();
+    groups.into_iter().for_each(|group| _ = settle(group, n, now));
+}
+
+/// Returns how many turns it gave. A group that cannot be had is left to the commit.
+fn settle(group: (QueueKey, Text), most_turns: usize, now: Time) -> usize {
+    let ((queue, key), subject) = (&group, Subject::new(&group.0, &group.1));
+    let is_held = txn::with(|txn| txn.looks.groups.contains_key(&group));
+    if !is_held && txn::with(|txn| txn.uncommitted().early_turns) >= MOST_GROUPS {
+        txn::with(|txn| txn.looks.to_do.groups.remove(&group));
+        return 0;
+    }
+    if !is_held && !try_lock(queue, key, subject) {
+        return 0;
+    }
+    let mut news = txn::with(|txn| txn.take_group_news(&group));
+    let (stamp, floor) = turns::floor(queue, key, subject, &mut news);
+    let found = Group::settle(queue, key, (floor, news.ids.holding), most_turns, now);
+    if is_held || found.has_changed {
+        let is_complete = found.is_complete && !found.is_cut_short;
+        txn::with(|txn| {
+            txn.note_settled(&group, Settled { floor: found.floor, stamp, is_complete });
+            txn.note_uncommitted().early_turns += usize::from(!is_held);
+        });
+    } else {
+        locks::early_turn(subject).release();
+    }
+    found.turns_given
 }
 
 /// Succeeds if no commit is settling the group, and keeps later ones from it.

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::mem::take;
 
-pub use self::early::give_turns_early;
+pub use self::early::{give_turns_early, settle_own};
 use self::turns::Group;
 use super::leftovers::{self, When};
 use super::locks;
@@ -152,7 +152,12 @@ impl Groups {
             locks::early_turn(subject).release();
 
             self.settled.get(&subject).inspect(|&&settled| news.add(&GroupNews::vague(settled)));
-            let (stamp, floor) = turns::floor(&queue, &key, subject, news);
+            let (stamp, floor) = turns::floor(&queue, &key, subject, &mut news);
+            if news.is_settled() {
+                stamp.inspect(|&stamp| txn::with(|txn| txn.hints().group_floor(stamp, floor)));
+                self.settled.insert(subject, floor);
+                continue;
+            }
             let group =
                 Group::settle(&queue, &key, (floor, news.ids.holding), usize::MAX, clock::now());
             stamp.inspect(|&stamp| txn::with(|txn| txn.hints().group_floor(stamp, group.floor)));

@@ -33,16 +33,21 @@ const MOST_PASSED: usize = 32;
 /// So few jobs with a turn are read at every commit.
 const FEW_HOLDERS: u32 = 8;
 
-/// What shared memory knows of the group, brought up to date with the `news` and the leftovers.
+/// What is known of the group, brought up to date with the `news`, to which it adds the leftovers.
 pub(super) fn floor(
     queue: &QueueKey,
     key: &Text,
     subject: Subject,
-    mut news: GroupNews,
+    news: &mut GroupNews,
 ) -> (Option<Stamp>, GroupFloor) {
     let (stamp, known) = shared::with_subject(subject, |it| it.group_floors.get(subject)).unzip();
-    let Some(mut floor) = known.flatten() else { return (stamp, GroupFloor::UNKNOWN) };
-    leftovers::add_group(queue, key, &mut news);
+    news.settled
+        .take_if(|settled| settled.stamp != stamp)
+        .inspect(|_| news.add(&GroupNews::vague(GroupFloor::UNKNOWN)));
+    let Some(mut floor) = news.settled.map(|it| it.floor).or(known.flatten()) else {
+        return (stamp, GroupFloor::UNKNOWN);
+    };
+    leftovers::add_group(queue, key, news);
     floor.add(&news.ids);
     floor.holders = floor.holders.filter(|_| !news.is_vague).and_then(|known| {
         let count = known.count.checked_sub(news.turns_ended).filter(|&it| it > FEW_HOLDERS)?;
@@ -70,6 +75,8 @@ pub(super) struct Group<'a> {
     pub has_changed: bool,
     /// False if a job that had to move was locked, or could not be written.
     pub is_complete: bool,
+    /// Whether it gave as many turns as it was allowed to, and more may be free.
+    pub is_cut_short: bool,
 }
 
 impl<'a> Group<'a> {
@@ -93,6 +100,7 @@ impl<'a> Group<'a> {
             turns_given: 0,
             has_changed: false,
             is_complete: true,
+            is_cut_short: false,
         };
         let known = group.floor.holders.filter(|known| {
             known.count as usize <= settings.group_concurrency && group.skip_to_a_holder()
@@ -104,7 +112,8 @@ impl<'a> Group<'a> {
         // A job that could not step back still has its turn.
         let taken = taken + group.write();
         if taken < settings.group_concurrency {
-            group.give_turns(most_turns.min(settings.group_concurrency - taken));
+            let free = settings.group_concurrency - taken;
+            group.is_cut_short = group.give_turns(most_turns.min(free)) && most_turns < free;
             group.write();
         }
         let count = (taken + group.turns_given) as u32;
@@ -198,7 +207,8 @@ impl<'a> Group<'a> {
         self.change(job, if self.is_due_for_turn(job) { Change::Park } else { Change::Sleep })
     }
 
-    fn give_turns(&mut self, mut free: usize) {
+    /// Returns whether more jobs are waiting.
+    fn give_turns(&mut self, mut free: usize) -> bool {
         let (mut next_in_line, mut not_due) = (Vec::new(), Vec::new());
         let (mut passed, mut passed_ids) = (0, Spans::<i64, 2>::NONE);
         let stopped_at = self.members(false, self.floor.waiting, |job| {
@@ -238,6 +248,7 @@ impl<'a> Group<'a> {
                 self.floor.waiting.add(Span::of(job.id));
             }
         }
+        stopped_at.is_some()
     }
 
     /// Locks the job for a change, or returns false if another transaction holds it or it is set aside.

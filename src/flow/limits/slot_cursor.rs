@@ -64,7 +64,8 @@ impl Cursor {
     /// Connections tell each other how far they have come, for those that are new or were idle.
     pub fn advance(&mut self, queue: &QueueKey) -> Vec<Slot> {
         let subject = Subject::new(queue, &[]);
-        let Some((stamp, known)) = shared::with_subject(subject, |it| it.slot_floors.get(subject)) else {
+        let Some((stamp, known)) = shared::with_subject(subject, |it| it.slot_floors.get(subject))
+        else {
             return self.read(queue);
         };
         let known = known.filter(|floor| floor.made_for == self.made_for);

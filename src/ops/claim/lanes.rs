@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::iter::successors;
 
 use crate::job::lane_sql;
-use crate::pg::{self, xact};
 use crate::pg::spi::Snapshot::{self, Latest, WithDead};
 use crate::pg::spi::statements;
+use crate::pg::{self, xact};
 use crate::shared;
 use crate::shared::lane::{Key, LaneId};
 use crate::shared::queue_key::QueueKey;
@@ -33,13 +33,16 @@ thread_local! {
 pub fn next_priority(queue: &QueueKey, after: LaneId, now: Time) -> (Vec<LaneId>, Option<Start>) {
     let is_fresh = xact::is_read_committed();
     let known = || scan::begin_first((queue, after), rotate, is_fresh, now);
-    known().or_else(|| list_in_shared_memory(queue, now).and_then(|()| known())).unwrap_or_else(|| {
-        let mut lanes = heads(queue, after, Latest).map(|(lane, _)| lane).peekable();
-        let priority = lanes.peek().map(|lane| lane.priority);
-        let mut lanes: Vec<_> = lanes.take_while(|lane| Some(lane.priority) == priority).collect();
-        rotate(&mut lanes);
-        (lanes, None)
-    })
+    known().or_else(|| list_in_shared_memory(queue, now).and_then(|()| known())).unwrap_or_else(
+        || {
+            let mut lanes = heads(queue, after, Latest).map(|(lane, _)| lane).peekable();
+            let priority = lanes.peek().map(|lane| lane.priority);
+            let mut lanes: Vec<_> =
+                lanes.take_while(|lane| Some(lane.priority) == priority).collect();
+            rotate(&mut lanes);
+            (lanes, None)
+        },
+    )
 }
 
 fn rotate(lanes: &mut [LaneId]) {

@@ -3,7 +3,7 @@
 use super::batch::{self, Taken};
 use super::request::{Claimed, Request};
 use crate::flow::limits::Admission;
-use crate::flow::{dedupe, leftovers};
+use crate::flow::{dedupe, dependencies, groups, leftovers};
 use crate::shared;
 use crate::time::Time;
 use crate::txn::commit_work::Adoption;
@@ -25,19 +25,27 @@ pub struct Outcome {
 pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
     prepared::resolve();
     dedupe::refile();
+    if request.sees_own_work && request.n > 0 {
+        dependencies::release_early(request.n);
+    }
     let mut outcome = Outcome::default();
     for queue in &request.queues {
         let wanted = request.n - outcome.claimed;
         if wanted == 0 {
             break;
         }
+        if request.sees_own_work {
+            groups::settle_own(queue, wanted);
+        }
         let admission = Admission::for_claim(queue, &request.worker, wanted, request.grace());
         let Taken { receipts, must_commit, mut due, lease_until } =
             batch::take(queue, request, &admission, hand_out);
 
         if request.will_wait {
-            let known =
-                shared::with_queue(queue, |partition| partition.registry.next_due(queue, admission.now)).flatten();
+            let known = shared::with_queue(queue, |partition| {
+                partition.registry.next_due(queue, admission.now)
+            })
+            .flatten();
             due = admission.due.unwrap_or(known.map_or(due, |known| known.min(due)));
         }
         outcome.claimed += receipts.len();

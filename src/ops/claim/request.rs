@@ -16,6 +16,8 @@ pub struct Request {
     pub lease: Option<Interval>,
     /// Whether the caller will go on waiting if it gets nothing, and so wants to hold no lock.
     pub will_wait: bool,
+    /// Whether to settle first what this transaction has done to groups and dependencies.
+    pub sees_own_work: bool,
 }
 
 impl Request {

@@ -104,7 +104,9 @@ impl Direct<'_> {
     pub fn try_delete(self, old: &Tuple) -> bool {
         match self.heap_delete(old, false) {
             // The holder may be this transaction.
-            TM_Result::TM_BeingModified => old.lock(LockTupleExclusive, LockWaitSkip) && self.delete(old),
+            TM_Result::TM_BeingModified => {
+                old.lock(LockTupleExclusive, LockWaitSkip) && self.delete(old)
+            }
             outcome => self.count(outcome),
         }
     }

@@ -1,35 +1,19 @@
-//! Dependencies: an edge for each job that a blocked job still waits for.
-//!
-//! A commit that finishes jobs holds the lock `finishing` shared, and one that adds edges holds it
-//! exclusively, so one of the two sees the other. Edges are deleted only under the lock `edges`,
-//! so exactly one commit sees a job's last edge go. Both locks are the whole database's, so a commit
-//! deals with a bounded number of edges, and leaves the rest to later ones.
+//! Releasing and cancelling dependents at a commit.
 
 use std::collections::BTreeMap;
 
-use super::{leftovers, locks};
-use crate::job::{Change, Failure, Job, Shelf, aside, lock};
+use super::edges::{self, Edge, delete, is_needed, shelves};
+use crate::flow::{leftovers, locks};
+use crate::job::{Change, Failure, Job, Shelf};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
 use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::pg::value::Tid;
 use crate::txn::commit_work::{CommitWork, MOST_IN_MEMORY, Step, Task, Unsettled};
 use crate::txn::id_set::IdSet;
 use crate::txn::{self, Merge, Transaction};
 
 statements! {
-    SHELVES = "SELECT id, shelf FROM queue_ext.job WHERE id = ANY ($1)";
-    DELETE = "DELETE FROM queue_ext.edge WHERE ctid = ANY ($1)";
-    /// The edges to a run of dependencies, and from a run of dependents. A revived job may have the
-    /// same edge twice.
-    TO = "
-        SELECT ctid, needs, job FROM queue_ext.edge WHERE (needs, job) > ($1, $3) AND needs <= $2
-        ORDER BY needs, job FETCH FIRST $4 ROWS WITH TIES";
-    FROM = "
-        SELECT ctid, needs, job FROM queue_ext.edge WHERE (job, needs) > ($1, $3) AND job <= $2
-        ORDER BY job, needs FETCH FIRST $4 ROWS WITH TIES";
-    ANY_TO = "SELECT FROM queue_ext.edge WHERE needs BETWEEN $1 AND $2 ORDER BY needs LIMIT 1";
     NEEDED_RUNS = "
         SELECT first, last FROM unnest($1, $2) run (first, last)
         WHERE (SELECT true FROM queue_ext.edge WHERE needs BETWEEN first AND last ORDER BY needs LIMIT 1)";
@@ -47,43 +31,6 @@ statements! {
 /// How many edges one commit deals with, and for how many each run of jobs counts besides.
 const MOST_EDGES: usize = 600;
 const EDGES_PER_STEP: usize = 4;
-
-#[derive(Clone, Copy)]
-struct Edge {
-    tid: Tid,
-    needs: i64,
-    job: i64,
-}
-
-/// Those of the jobs that are stored and not done.
-pub fn unmet(ids: &[i64]) -> Vec<i64> {
-    shelves(ids.to_vec())
-        .into_iter()
-        .filter(|(_, shelf)| !shelf.is_done())
-        .map(|(id, _)| id)
-        .collect()
-}
-
-pub fn has_dependents(id: i64) -> bool {
-    is_needed(id, id)
-}
-
-fn is_needed(first: i64, last: i64) -> bool {
-    ANY_TO.run(Latest, &[&first, &last]) > 0
-}
-
-fn shelves(ids: Vec<i64>) -> BTreeMap<i64, Shelf> {
-    if ids.is_empty() {
-        return BTreeMap::new();
-    }
-    SHELVES.all(Latest, &[&ids], |row| (row.get(), row.get())).into_iter().collect()
-}
-
-fn delete(edges: &[Edge]) {
-    if !edges.is_empty() {
-        DELETE.run(Latest, &[&edges.iter().map(|edge| edge.tid).collect::<Vec<_>>()]);
-    }
-}
 
 /// For a commit that only finishes jobs: true, with the lock held, if no job in the database can have
 /// a dependent.
@@ -164,9 +111,9 @@ struct Graph<'a> {
 impl Graph<'_> {
     /// Deals with at `most` so many edges or jobs, returns how many, and puts the rest back.
     fn take_step(&mut self, mut step: Step, most: usize) -> usize {
-        let (is_to, mut jobs) = (matches!(step.task, Task::Done | Task::Dropped), 0);
+        let mut jobs = 0;
         // These jobs' edges may be gone already, and a scan cannot count the dead entries.
-        if !is_to {
+        if !edges::is_about_dependents(step.task) {
             let last = step.last.min(step.first.saturating_add(most as i64 - 1));
             (last < step.last).then(|| self.work.jobs(step.task).add_run(last + 1, step.last));
             (step.last, jobs) = (last, (step.first..=last).count());
@@ -174,15 +121,8 @@ impl Graph<'_> {
         if step.task == Task::Blocked {
             self.candidates.extend((step.first..=step.last).map(|id| (id, 0)));
         }
-        let edges: Vec<Edge> = (if is_to { &TO } else { &FROM }).all(
-            Latest,
-            &[&step.first, &step.last, &step.after, &(most as i64)],
-            |row| Edge { tid: row.get(), needs: row.get(), job: row.get() },
-        );
-        if let Some(&Edge { needs, job, .. }) = edges.get(most - 1) {
-            let (first, after) = if is_to { (needs, job) } else { (job, needs) };
-            self.work.resumed.insert(Step { first, after, ..step });
-        }
+        let (edges, rest) = edges::of_step(step, most);
+        self.work.resumed.extend(rest);
         let count = edges.len().max(jobs);
         match step.task {
             Task::Done => self.meet(&edges),
@@ -258,24 +198,10 @@ impl Graph<'_> {
         }
     }
 
-    /// Changes those of the jobs that are blocked, and takes on the commit work that this makes.
-    /// Returns, in order, the ones that have to wait because they are locked or passed over.
-    fn change(&mut self, mut ids: Vec<i64>, change: impl Fn(&Job) -> Change<'static>) -> Vec<i64> {
-        if ids.is_empty() {
-            return ids;
-        }
-        let now = clock::now();
-        let is_passed_over =
-            |id: &mut i64| aside::list::retry_at(*id).is_some_and(|at| at > now && at.is_finite());
-        let resting: Vec<i64> = ids.extract_if(.., is_passed_over).collect();
-        let (jobs, mut held) = lock::available(ids, |job| job.shelf == Shelf::Blocked);
-        let refused = aside::write_all(jobs.into_iter().map(|job| {
-            let change = change(&job);
-            (job, change)
-        }));
+    /// [`edges::change_blocked`], and it takes on the commit work that this makes.
+    fn change(&mut self, ids: Vec<i64>, change: impl Fn(&Job) -> Change<'static>) -> Vec<i64> {
+        let held = edges::change_blocked(ids, change);
         self.work.merge(txn::with(Transaction::take_work).unsettled);
-        held.extend(resting.into_iter().chain(refused.passed_over));
-        held.sort_unstable();
         held
     }
 }

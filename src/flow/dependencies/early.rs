@@ -1,0 +1,97 @@
+//! Releasing dependents before the commit, for a claim that is to see its own transaction's work.
+//!
+//! A job whose dependencies are all done may run, whatever edges are left, and being done is final. So
+//! this takes no lock but the job's, and deletes no edge. The commit does that as always, and finds
+//! the job no longer blocked. It also releases the jobs that this misses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::edges;
+use crate::flow::leftovers;
+use crate::job::Change;
+use crate::pg::clock;
+use crate::pg::extension::Table;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::txn;
+use crate::txn::commit_work::{MOST_IN_MEMORY, Step};
+
+statements! {
+    /// Up to `$3` edges of each job on either side of a dependency.
+    NEARBY = "
+        SELECT id, needs FROM unnest($1, $2) candidate (id, near), LATERAL (
+            (SELECT needs FROM queue_ext.edge WHERE (job, needs) >= (id, near) AND job <= id
+             ORDER BY job, needs LIMIT $3)
+            UNION ALL
+            (SELECT needs FROM queue_ext.edge WHERE (job, needs) < (id, near) AND job >= id
+             ORDER BY job DESC, needs DESC LIMIT $3)) nearby";
+}
+
+/// A call stops once it has released about so many jobs, or as many as it claims if that is more. The
+/// next goes on from there.
+const BATCH: usize = 600;
+
+/// Jobs that may be free, each with one of its dependencies to begin the search at.
+type Candidates = BTreeMap<i64, i64>;
+
+pub fn release_early(wanted: usize) {
+    if !txn::with(|txn| txn.may_release_jobs()) || Table::Edge.relation().has_no_pages() {
+        return;
+    }
+    txn::with(|txn| txn.begin_look());
+    let (mut released, mut examined) = (0, 0);
+    while released < wanted.max(BATCH)
+        && examined < 2 * MOST_IN_MEMORY
+        && let Some(step) = txn::with(|txn| txn.looks.to_do.pop_step())
+    {
+        let candidates = candidates_of(step);
+        examined += candidates.len().max(1);
+        let (free, now) = (those_free(candidates), clock::now());
+        released += free.len();
+        edges::change_blocked(free, |_| Change::Unblock { now });
+    }
+}
+
+/// Takes a batch of the step, and puts the rest back.
+fn candidates_of(step: Step) -> Candidates {
+    if edges::is_about_dependents(step.task) {
+        let (edges, rest) = edges::of_step(step, BATCH);
+        txn::with(|txn| txn.looks.to_do.resumed.extend(rest));
+        return edges.iter().map(|edge| (edge.job, edge.needs)).collect();
+    }
+    let last = step.last.min(step.first.saturating_add(BATCH as i64 - 1));
+    if last < step.last {
+        txn::with(|txn| txn.looks.to_do.jobs(step.task).add_run(last + 1, step.last));
+    }
+    (step.first..=last).map(|id| (id, 0)).collect()
+}
+
+/// Reads outward from each one's dependency, further each time, until it meets one that is not done.
+fn those_free(mut candidates: Candidates) -> Vec<i64> {
+    let (mut free, mut reach) = (Vec::new(), 4i64);
+    while !candidates.is_empty() {
+        let (ids, near): (Vec<i64>, Vec<i64>) = candidates.iter().unzip();
+        let edges = NEARBY.all(Latest, &[&ids, &near, &reach], |row| (row.get(), row.get()));
+        let (held_back, mut counts) = (held_back(&edges), BTreeMap::<i64, i64>::new());
+        edges.iter().for_each(|&(job, _)| *counts.entry(job).or_default() += 1);
+        candidates.retain(|id, _| !held_back.contains(id));
+        let has_no_more = |id: &i64| counts.get(id).is_none_or(|&count| count < reach);
+        free.extend(candidates.keys().copied().filter(has_no_more));
+        candidates.retain(|id, _| !has_no_more(id));
+        reach *= 8;
+    }
+    free.sort_unstable();
+    free
+}
+
+/// The jobs that one of these edges, each a job and what it needs, still holds back.
+fn held_back(edges: &[(i64, i64)]) -> BTreeSet<i64> {
+    let shelves = edges::shelves(edges.iter().map(|&(_, needs)| needs).collect());
+    // A job that is gone is done, unless it was deleted and its dependents have yet to hear of it.
+    // Read after the shelves, since the deletion may have committed only just now.
+    let dropped = leftovers::dropped();
+    let is_unmet = |&&(job, needs): &&(i64, i64)| match shelves.get(&needs) {
+        Some(shelf) => !shelf.is_done(),
+        None => dropped.will_drop(needs, job) || txn::with(|txn| txn.will_drop(needs, job)),
+    };
+    edges.iter().filter(is_unmet).map(|&(job, _)| job).collect()
+}

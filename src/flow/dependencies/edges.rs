@@ -1,0 +1,103 @@
+//! Reading and deleting edges, and changing the jobs that they block.
+
+use std::collections::BTreeMap;
+
+use crate::job::{Change, Job, Shelf, aside, lock};
+use crate::pg::clock;
+use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::value::Tid;
+use crate::txn::commit_work::{Step, Task};
+
+statements! {
+    SHELVES = "SELECT id, shelf FROM queue_ext.job WHERE id = ANY ($1)";
+    DELETE = "DELETE FROM queue_ext.edge WHERE ctid = ANY ($1)";
+    /// The edges to a run of dependencies, and from a run of dependents. A revived job may have the
+    /// same edge twice.
+    TO = "
+        SELECT ctid, needs, job FROM queue_ext.edge WHERE (needs, job) > ($1, $3) AND needs <= $2
+        ORDER BY needs, job FETCH FIRST $4 ROWS WITH TIES";
+    FROM = "
+        SELECT ctid, needs, job FROM queue_ext.edge WHERE (job, needs) > ($1, $3) AND job <= $2
+        ORDER BY job, needs FETCH FIRST $4 ROWS WITH TIES";
+    ANY_TO = "SELECT FROM queue_ext.edge WHERE needs BETWEEN $1 AND $2 ORDER BY needs LIMIT 1";
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Edge {
+    tid: Tid,
+    pub needs: i64,
+    pub job: i64,
+}
+
+/// Whether the task is about the edges that lead to its jobs, and not from them.
+pub(super) fn is_about_dependents(task: Task) -> bool {
+    matches!(task, Task::Done | Task::Dropped)
+}
+
+/// About the first `most` edges of a step, and the step that goes on after them.
+pub(super) fn of_step(step: Step, most: usize) -> (Vec<Edge>, Option<Step>) {
+    let is_to = is_about_dependents(step.task);
+    let edges: Vec<Edge> = (if is_to { &TO } else { &FROM }).all(
+        Latest,
+        &[&step.first, &step.last, &step.after, &(most as i64)],
+        |row| Edge { tid: row.get(), needs: row.get(), job: row.get() },
+    );
+    let rest = edges.get(most - 1).map(|&Edge { needs, job, .. }| {
+        let (first, after) = if is_to { (needs, job) } else { (job, needs) };
+        Step { first, after, ..step }
+    });
+    (edges, rest)
+}
+
+/// Those of the jobs that are stored and not done.
+pub fn unmet(ids: &[i64]) -> Vec<i64> {
+    shelves(ids.to_vec())
+        .into_iter()
+        .filter(|(_, shelf)| !shelf.is_done())
+        .map(|(id, _)| id)
+        .collect()
+}
+
+pub fn has_dependents(id: i64) -> bool {
+    is_needed(id, id)
+}
+
+pub(super) fn is_needed(first: i64, last: i64) -> bool {
+    ANY_TO.run(Latest, &[&first, &last]) > 0
+}
+
+pub(super) fn shelves(ids: Vec<i64>) -> BTreeMap<i64, Shelf> {
+    if ids.is_empty() {
+        return BTreeMap::new();
+    }
+    SHELVES.all(Latest, &[&ids], |row| (row.get(), row.get())).into_iter().collect()
+}
+
+pub(super) fn delete(edges: &[Edge]) {
+    if !edges.is_empty() {
+        DELETE.run(Latest, &[&edges.iter().map(|edge| edge.tid).collect::<Vec<_>>()]);
+    }
+}
+
+/// Changes those of the jobs that are blocked. Returns, in order, the ones that have to wait because
+/// they are locked or passed over.
+pub(super) fn change_blocked(
+    mut ids: Vec<i64>,
+    change: impl Fn(&Job) -> Change<'static>,
+) -> Vec<i64> {
+    if ids.is_empty() {
+        return ids;
+    }
+    let now = clock::now();
+    let is_passed_over =
+        |id: &mut i64| aside::list::retry_at(*id).is_some_and(|at| at > now && at.is_finite());
+    let resting: Vec<i64> = ids.extract_if(.., is_passed_over).collect();
+    let (jobs, mut held) = lock::available(ids, |job| job.shelf == Shelf::Blocked);
+    let refused = aside::write_all(jobs.into_iter().map(|job| {
+        let change = change(&job);
+        (job, change)
+    }));
+    held.extend(resting.into_iter().chain(refused.passed_over));
+    held.sort_unstable();
+    held
+}
