@@ -12,6 +12,8 @@ use crate::pg::xact;
 use crate::time::Interval;
 use crate::txn::wait::{self, Wait};
 
+const FEW_QUEUES: usize = 4;
+
 pub fn duration(arg: Arg<Interval>) -> Result<Option<Duration>> {
     let wait = args::wait(arg)?;
     if wait.is_some() && !xact::is_read_committed() {
@@ -25,9 +27,13 @@ pub fn duration(arg: Arg<Interval>) -> Result<Option<Duration>> {
 pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnMut(Claimed)) {
     let wait = Wait::new(duration, WaitEvent::Claim);
     let (mut was_at_own_limit, mut has_slept) = (false, false);
+    // Listening takes a lock for each queue, which a claim that finds a job at once can do without.
+    let mut listens = request.queues.len() <= FEW_QUEUES;
     while !(has_slept && latch::client_has_gone()) {
         request.will_wait = !wait.is_over();
-        wait.listen_for_jobs(&request.queues, was_at_own_limit);
+        if listens {
+            wait.listen_for_jobs(&request.queues, was_at_own_limit);
+        }
         let look = xact::tentatively(|| {
             let outcome = claim::claim(&request, hand_out);
             let must_commit = outcome.must_commit || (outcome.adopts_leftovers && has_slept);
@@ -38,7 +44,9 @@ pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnM
             }
         });
         let Err(outcome) = look else { return };
-        if outcome.is_at_own_limit && !was_at_own_limit {
+        if !listens {
+            listens = true;
+        } else if outcome.is_at_own_limit && !was_at_own_limit {
             // It may have been woken for a job that only another worker can take.
             wait::leave();
         } else {

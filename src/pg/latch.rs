@@ -19,6 +19,12 @@ impl Latch {
         Self(unsafe { &raw mut (*pg_sys::MyProc).procLatch })
     }
 
+    /// Whether it has been woken, and has yet to notice.
+    pub fn is_set(self) -> bool {
+        // SAFETY: a PGPROC is never freed. PostgreSQL too reads this field without a lock.
+        unsafe { (&raw const (*self.0).is_set).read_volatile() != 0 }
+    }
+
     /// Wakes the process. If it has gone, this at worst wakes another for nothing.
     pub fn set(self) {
         // SAFETY: a PGPROC is never freed, and SetLatch raises no error.

@@ -1,5 +1,7 @@
 //! The room for lanes. All partitions draw on one pool, so that a single queue can use all of it.
 
+use std::time::{Duration, Instant};
+
 use super::lane_tree::{Node, Stack};
 use crate::pg::locked::{Locked, Summarize};
 use crate::pg::shareable::shareable;
@@ -7,33 +9,48 @@ use crate::pg::shmem::{SharedArray, SharedBox};
 
 /// One partition's way to the pool. The pool's lock is taken under the partition's.
 pub struct LanePool {
-    common: Locked<Stack>,
+    common: Locked<Common>,
     /// A quiet queue's lane comes and goes with each job, so a few nodes stay here.
     own: Stack,
     most_own: usize,
 }
 
-shareable!(LanePool { common, own, most_own });
+pub struct Common {
+    free: Stack,
+    reclaimed_at: Option<Instant>,
+}
 
-impl Summarize for Stack {
+shareable!(LanePool { common, own, most_own });
+shareable!(Common { free, reclaimed_at });
+
+impl Summarize for Common {
     fn summary(&self) -> u64 {
-        self.len() as u64
+        self.free.len() as u64
     }
 }
 
-pub fn stack_of(nodes: SharedArray<Node>) -> Stack {
-    let mut stack = Stack::default();
-    nodes.into_boxes().for_each(|node| stack.push(node));
-    stack
+impl Common {
+    pub fn new(nodes: SharedArray<Node>) -> Self {
+        let mut free = Stack::default();
+        nodes.into_boxes().for_each(|node| free.push(node));
+        Self { free, reclaimed_at: None }
+    }
+
+    /// Whether the caller is to go through all partitions for idle queues' lanes.
+    pub fn begin_reclaiming(&mut self, now: Instant) -> bool {
+        const AT_MOST_EVERY: Duration = Duration::from_secs(1);
+        self.reclaimed_at.take_if(|at| *at + AT_MOST_EVERY < now);
+        self.reclaimed_at.is_none() && self.reclaimed_at.replace(now).is_none()
+    }
 }
 
 impl LanePool {
-    pub fn new(common: Locked<Stack>, most_own: usize) -> Self {
+    pub fn new(common: Locked<Common>, most_own: usize) -> Self {
         Self { common, own: Stack::default(), most_own }
     }
 
     pub fn take(&mut self) -> Option<SharedBox<Node>> {
-        self.own.pop().or_else(|| self.common.with(Stack::pop))
+        self.own.pop().or_else(|| self.common.with(|common| common.free.pop()))
     }
 
     /// Takes back the nodes that `work` frees.
@@ -43,7 +60,7 @@ impl LanePool {
             self.common.with(|common| {
                 (self.most_own / 2..self.own.len())
                     .filter_map(|_| self.own.pop())
-                    .for_each(|it| common.push(it))
+                    .for_each(|it| common.free.push(it))
             });
         }
     }

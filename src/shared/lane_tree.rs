@@ -88,6 +88,10 @@ impl Stack {
 }
 
 impl Tree {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub fn summary(&self) -> Summary {
         self.0.as_ref().map_or(Summary::NONE, |root| root.summary)
     }

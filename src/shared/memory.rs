@@ -5,15 +5,15 @@
 
 use std::cell::Cell;
 use std::ops::RangeInclusive;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::cache::{Cache, Subject};
 use super::census::Censuses;
 use super::databases::{self, Database, Databases};
 use super::hash_table::HashTable;
 use super::in_doubt::{self, InDoubt};
-use super::lane_pool::{self, LanePool};
-use super::lane_tree::{Node, Stack};
+use super::lane_pool::{Common, LanePool};
+use super::lane_tree::Node;
 use super::partition::Partition;
 use super::queue_key::QueueKey;
 use super::registry::Registry;
@@ -34,12 +34,12 @@ use crate::time::Time;
 const MOST_PARTITIONS: usize = 32;
 /// With fewer, some partitions would be full long before the others.
 const LEAST_QUEUES_IN_A_PARTITION: usize = 128;
-/// When less than this part of the lanes is free, idle queues give up theirs, at most so often.
-const FEW_LANES: (usize, Duration) = (64, Duration::from_secs(1));
+/// The partitions together keep back at most this part of the free lanes.
+const LANES_KEPT_BACK: usize = 64;
 
 struct Memory {
     partitions: Vec<Locked<Partition>>,
-    free_lanes: Locked<Stack>,
+    free_lanes: Locked<Common>,
     server: Locked<Server>,
     tallies: Locked<Tallies>,
     timer_floors: Locked<Cache<TimerFloor>>,
@@ -51,7 +51,6 @@ static MEMORY: Shared<Memory> = Shared::new();
 
 thread_local! {
     static GLANCE: Cell<Option<Glance>> = const { Cell::new(None) };
-    static RECLAIMED_AT: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 pub fn request() {
@@ -61,12 +60,12 @@ pub fn request() {
 fn build(arena: &mut Arena) -> Memory {
     let count = (config::max_queues() / LEAST_QUEUES_IN_A_PARTITION).clamp(1, MOST_PARTITIONS);
     let nodes = arena.array_with(config::max_lanes(), || Node::unused(0));
-    let free_lanes = arena.locked(lane_pool::stack_of(nodes));
+    let free_lanes = arena.locked(Common::new(nodes));
     let partition = |_| {
         let partition = Partition {
             registry: Registry::new(
                 arena.array_with(config::max_queues().div_ceil(count), || None),
-                LanePool::new(free_lanes, (config::max_lanes() / FEW_LANES.0 / count).min(8)),
+                LanePool::new(free_lanes, (config::max_lanes() / LANES_KEPT_BACK / count).min(8)),
                 Censuses::new(arena.array(databases::MAX_DATABASES, None)),
             ),
             waiters: Waiters::new(arena.array(shmem::max_backends(), None)),
@@ -137,13 +136,18 @@ fn under_a_partitions_lock<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub fn with_queue<T>(queue: &QueueKey, work: impl FnOnce(&mut Partition) -> T) -> Option<T> {
-    if MEMORY.get()?.free_lanes.summary() < (config::max_lanes() / FEW_LANES.0) as u64
-        && RECLAIMED_AT.get().is_none_or(|at| at.elapsed() > FEW_LANES.1)
-    {
-        RECLAIMED_AT.set(Some(Instant::now()));
-        each_partition(|partition| partition.registry.reclaim());
-    }
     with_partition(partition_of(queue.hash()), work)
+}
+
+/// Before a hold that may add so many lanes. If they are not free, idle queues give up theirs.
+pub fn make_room(lanes: usize) {
+    let is_short = |pool: &Locked<Common>| pool.summary() < lanes as u64;
+    if let Some(pool) = MEMORY.get().map(|memory| memory.free_lanes).filter(is_short) {
+        let now = Instant::now();
+        if pool.with(|pool| pool.begin_reclaiming(now)) {
+            each_partition(|partition| partition.registry.reclaim());
+        }
+    }
 }
 
 pub fn with_subject<T>(subject: Subject, work: impl FnOnce(&mut Partition) -> T) -> Option<T> {
@@ -162,6 +166,11 @@ pub fn with_server<T>(work: impl FnOnce(&mut Server) -> T) -> Option<T> {
     });
     launcher.inspect(|launcher| launcher.set());
     Some(result)
+}
+
+/// Only to read, and so it leaves every [`Glance`] good.
+pub fn read_in_doubt<T>(read: impl FnOnce(&InDoubt) -> T) -> Option<T> {
+    Some(MEMORY.get()?.server.with(|server| read(&server.in_doubt)))
 }
 
 /// What is kept of the current database. Also `None` if it has no entry.

@@ -236,7 +236,9 @@ impl Registry {
     pub fn reclaim(&mut self) {
         let clock = self.clock;
         if self.reclaimed_at.replace(clock) != Some(clock) {
-            self.drop_lanes_where(|slot| slot.used_at + IDLE_AFTER <= clock);
+            self.drop_lanes_where(|slot| {
+                slot.used_at + IDLE_AFTER <= clock && !slot.lanes.is_empty()
+            });
         }
     }
 

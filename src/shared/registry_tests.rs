@@ -1,4 +1,4 @@
-use super::super::lane_pool::stack_of;
+use super::super::lane_pool::Common;
 use super::super::spans::Point;
 use super::*;
 use crate::pg::locked::Locked;
@@ -10,7 +10,7 @@ fn registry(queues: usize, lanes: usize) -> Registry {
     Registry::new(
         SharedArray::for_test_with(queues, || None),
         LanePool::new(
-            Locked::for_test(stack_of(SharedArray::for_test_with(lanes, || Node::unused(0)))),
+            Locked::for_test(Common::new(SharedArray::for_test_with(lanes, || Node::unused(0)))),
             0,
         ),
         Censuses::new(SharedArray::for_test(1, None)),

@@ -67,6 +67,8 @@ pub struct Tallies {
     /// The worker of each receipt, and the number of receipts of each worker.
     table: HashTable,
     last_number: i64,
+    /// Of the queues in the list.
+    bits: u64,
 }
 
 shareable!(enum State: Wanted | Filling | Ready);
@@ -83,7 +85,7 @@ shareable!(Tally {
     filled_at,
     rests_until
 });
-shareable!(Tallies { list, table, last_number });
+shareable!(Tallies { list, table, last_number, bits });
 
 /// Two workers with one hash would only be counted too high.
 pub fn worker_number(name: &[u8]) -> i64 {
@@ -98,7 +100,7 @@ pub fn bit_of(queue: u64) -> u64 {
 /// A commit that finds its queue's bit clear has nothing to tell: a later filling sees its work.
 impl Summarize for Tallies {
     fn summary(&self) -> u64 {
-        self.list.iter().fold(0, |bits, tally| bits | bit_of(tally.hash))
+        self.bits
     }
 }
 
@@ -128,7 +130,7 @@ impl Tally {
 
 impl Tallies {
     pub fn new(list: SharedArray<Option<Tally>>, table: HashTable) -> Self {
-        Self { list: List::new(list), table, last_number: 0 }
+        Self { list: List::new(list), table, last_number: 0, bits: 0 }
     }
 
     pub fn all_in(&mut self, installation: Installation) -> Vec<(QueueKey, Tally)> {
@@ -158,6 +160,7 @@ impl Tallies {
             filled_at: None,
             rests_until: None,
         };
+        self.bits |= bit_of(queue.hash());
         self.find(queue).is_none() && self.list.push(tally).is_some()
     }
 
@@ -256,11 +259,16 @@ impl Tallies {
     }
 
     pub fn remove(&mut self, queue: &QueueKey) {
-        self.list.remove_where(|tally| tally.hash == queue.hash());
+        self.retain(|tally| tally.hash != queue.hash());
     }
 
     pub fn remove_where(&mut self, is_unwanted: impl Fn(Installation) -> bool) {
-        self.list.remove_where(|tally| is_unwanted(tally.installation));
+        self.retain(|tally| !is_unwanted(tally.installation));
+    }
+
+    fn retain(&mut self, is_wanted: impl Fn(&Tally) -> bool) {
+        self.list.remove_where(|tally| !is_wanted(tally));
+        self.bits = self.list.iter().fold(0, |bits, tally| bits | bit_of(tally.hash));
     }
 }
 

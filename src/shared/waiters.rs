@@ -2,12 +2,13 @@
 //!
 //! One job wakes one waiter. For a job that is due later, one waiter sets its alarm and the others
 //! sleep on. A waiter that leaves may have been the one woken, or the one with the alarm, so it
-//! wakes the next if the queue still has a job. That also makes up for a waiter that two partitions
-//! have each woken for a job.
+//! wakes the next if the queue still has a job. A waiter that another partition has just woken takes
+//! care of no job here.
 
 use std::time::Duration;
 
 use super::list::List;
+use crate::pg::latch::Latch;
 use crate::pg::shareable::shareable;
 use crate::pg::shmem::SharedArray;
 use crate::time::Time;
@@ -78,7 +79,17 @@ pub struct Waiter<L> {
     alarm: Time,
 }
 
-/// `L` is a latch, or in tests a number.
+/// A latch, or in tests a number.
+pub trait Sleeper: Copy + PartialEq {
+    fn is_woken(self) -> bool;
+}
+
+impl Sleeper for Latch {
+    fn is_woken(self) -> bool {
+        self.is_set()
+    }
+}
+
 pub struct Waiters<L: 'static> {
     list: List<Waiter<L>>,
     has_any_to_wake: bool,
@@ -89,7 +100,7 @@ shareable!(enum Status: Waiting | ToWake | Woken);
 shareable!(Waiter<L> { latch, interest, status, alarm });
 shareable!(Waiters<L> { list, has_any_to_wake });
 
-impl<L: Copy + PartialEq> Waiters<L> {
+impl<L: Sleeper> Waiters<L> {
     pub fn new(slots: SharedArray<Option<Waiter<L>>>) -> Self {
         Self { list: List::new(slots), has_any_to_wake: false }
     }
@@ -132,18 +143,18 @@ impl<L: Copy + PartialEq> Waiters<L> {
             false if due < now + LONGEST_SLEEP && !self.has_alarm(queue, due) => 1,
             false => return,
         };
-        self.wake_where(|interest| match interest.serves(queue) {
+        self.wake_where(|waiter| match waiter.interest.serves(queue) {
             Some(true) if needed > 0 => {
-                needed -= 1;
+                needed -= usize::from(!waiter.latch.is_woken());
                 true
             }
             serves => serves == Some(false),
         });
     }
 
-    fn wake_where(&mut self, mut wanted: impl FnMut(&Interest) -> bool) {
+    fn wake_where(&mut self, mut wanted: impl FnMut(&Waiter<L>) -> bool) {
         let mut found = false;
-        for waiter in self.with_status(Status::Waiting).filter(|waiter| wanted(&waiter.interest)) {
+        for waiter in self.with_status(Status::Waiting).filter(|waiter| wanted(waiter)) {
             (waiter.status, found) = (Status::ToWake, true);
         }
         self.has_any_to_wake |= found;
@@ -173,6 +184,24 @@ mod tests {
     const NOW: Time = Time(0);
     const SOON: Time = Time(1000);
     const LATEST: Time = Time(1_000_000);
+
+    const WOKEN_ELSEWHERE: usize = 5000;
+
+    impl Sleeper for usize {
+        fn is_woken(self) -> bool {
+            self == WOKEN_ELSEWHERE
+        }
+    }
+
+    #[test]
+    fn a_waiter_that_another_partition_has_woken_stands_for_no_job() {
+        let mut waiters = Waiters::new(SharedArray::for_test(3, None));
+        for latch in [WOKEN_ELSEWHERE, 1, 2] {
+            waiters.listen(latch, Interest::in_queues(&[7], false));
+        }
+        waiters.wake_for_jobs(7, NOW, 1, NOW);
+        assert_eq!(waiters.take_to_wake(), [WOKEN_ELSEWHERE, 1]);
+    }
 
     fn waiting(count: usize) -> Waiters<usize> {
         let mut waiters = Waiters::new(SharedArray::for_test(count + 1, None));

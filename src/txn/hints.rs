@@ -142,6 +142,7 @@ impl Hints {
             shared::with_subject(group.subject, |it| it.group_floors.set(group, floor));
         }
         self.stale_floors.inspect(|&installation| shared::forget_floors(installation));
+        shared::make_room(self.lane_count);
         for (queue, hints) in self.queues.iter() {
             let recount_at = self.slots.leaves_out(queue).then_some(now).or(hints.lease_cut_to);
             recount_at.inspect(|&time| shared::recount_at(queue, time));
@@ -154,6 +155,7 @@ impl Hints {
     pub(super) fn on_abort(&self, now: Time) {
         self.overflow.iter().for_each(|overflow| overflow.forget_floors());
         self.slots.on_abort();
+        shared::make_room(self.lane_count);
         for (queue, hints) in self.queues.iter() {
             self.slots.leaves_out(queue).then(|| shared::recount_at(queue, now));
             shared::with_queue(queue, |partition| {

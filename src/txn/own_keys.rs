@@ -2,7 +2,6 @@
 //! lanes do not know of them, so its own claims look here too.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::hints::MOST_LANES;
 use crate::shared::lane::{Key, LaneId, Span};
@@ -41,18 +40,12 @@ impl OwnKeys {
         }
     }
 
-    /// Adds to `due` those of the `lanes` that have a job due, as far as their first priority.
-    pub fn add_due(
-        &self,
-        queue: &QueueKey,
-        lanes: Range<LaneId>,
-        now: Time,
-        due: &mut Vec<LaneId>,
-    ) -> Option<()> {
-        let own = self.0.as_ref()?.range((queue.clone(), lanes.start)..(queue.clone(), lanes.end));
+    /// The lanes of the first priority beyond `after` that have a job due.
+    pub fn due(&self, queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
+        let own =
+            self.0.as_ref()?.range((queue.clone(), after)..(queue.clone(), LaneId::AFTER_ALL));
         let own = own.filter(|(_, spans)| spans.floor().at <= now).map(|((_, lane), _)| *lane);
         let mut first = None;
-        due.extend(own.take_while(|lane| *first.get_or_insert(lane.priority) == lane.priority));
-        Some(())
+        Some(own.take_while(|lane| *first.get_or_insert(lane.priority) == lane.priority).collect())
     }
 }

@@ -4,7 +4,7 @@
 use crate::pg::clock::now;
 use crate::pg::xact::Xid;
 use crate::shared;
-use crate::shared::in_doubt::Item;
+use crate::shared::in_doubt::{InDoubt, Item};
 use crate::shared::lane::UnindexedLeases;
 
 /// Passes on the hints of the prepared transactions that have ended. Returns whether others are
@@ -13,7 +13,7 @@ pub fn resolve() -> bool {
     if !shared::glance().is_some_and(|glance| glance.has_any_in_doubt) {
         return false;
     }
-    let mut xids = shared::with_server(|server| server.in_doubt.transactions()).unwrap_or_default();
+    let mut xids = shared::read_in_doubt(InDoubt::transactions).unwrap_or_default();
     xids.retain(|&xid| xid.committed().map(|committed| pass_on(xid, committed)).is_none());
     !xids.is_empty()
 }
@@ -21,8 +21,8 @@ pub fn resolve() -> bool {
 /// The entries stay until the lanes know, so whoever comes meanwhile tells them too, and does not
 /// scan too soon. Only the one who removes them adds the counts.
 fn pass_on(xid: Xid, committed: bool) {
-    let (items, now) =
-        (shared::with_server(|it| it.in_doubt.items(xid)).unwrap_or_default(), now());
+    let (items, now) = (shared::read_in_doubt(|it| it.items(xid)).unwrap_or_default(), now());
+    shared::make_room(items.len());
     for (queue, item) in &items {
         shared::recount_at(queue, now);
         shared::with_queue(queue, |partition| {

@@ -11,22 +11,23 @@ use crate::time::Time;
 /// The lanes of the first priority beyond `after` that may have a job due, for this transaction.
 /// `None` if the queue's lanes are not known.
 pub fn due_lanes(queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
-    shared::with_queue(queue, |partition| due_in(partition, queue, after, now))?
+    let own = own_due(queue, after, now)?;
+    shared::with_queue(queue, |partition| due_in(partition, (queue, after), own, now))?
+}
+
+fn own_due(queue: &QueueKey, after: LaneId, now: Time) -> Option<Vec<LaneId>> {
+    transaction::borrow(|transaction| transaction.own_keys.due(queue, after, now))
 }
 
 fn due_in(
     partition: &mut Partition,
-    queue: &QueueKey,
-    after: LaneId,
+    (queue, after): (&QueueKey, LaneId),
+    own: Vec<LaneId>,
     now: Time,
 ) -> Option<Vec<LaneId>> {
     let mut lanes = partition.registry.due_lanes(queue, after, now)?;
-    let (known, first) =
-        (lanes.len(), lanes.first().map_or(LaneId::AFTER_ALL, |it| it.end_of_priority()));
-    transaction::borrow(|transaction| {
-        transaction.own_keys.add_due(queue, after..first, now, &mut lanes)
-    })?;
-    if lanes.len() > known {
+    if !own.is_empty() {
+        lanes.extend(own);
         lanes.sort_unstable();
         lanes.dedup();
         let first = lanes[0].priority;
@@ -61,8 +62,9 @@ pub fn begin_first(
     wants_ticket: bool,
     now: Time,
 ) -> Option<(Vec<LaneId>, Option<Start>)> {
+    let own = own_due(queue, after, now)?;
     shared::with_queue(queue, |partition| {
-        let mut lanes = due_in(partition, queue, after, now)?;
+        let mut lanes = due_in(partition, (queue, after), own, now)?;
         arrange(&mut lanes);
         let start = lanes.first().map(|&lane| begin_in(partition, queue, lane, wants_ticket, now));
         Some((lanes, start))

@@ -30,7 +30,7 @@ impl Wait {
     }
 
     pub fn listen_for_jobs(&self, queues: &[QueueKey], is_at_own_limit: bool) {
-        transaction::borrow(|transaction| transaction.waiting_in = Some(queues.to_vec()));
+        begin(queues);
         let latch = Latch::mine();
         for (number, hashes) in by_partition(queues.iter().map(|it| (it, it.hash()))) {
             let interest = Interest::in_queues(&hashes, is_at_own_limit);
@@ -39,7 +39,7 @@ impl Wait {
     }
 
     pub fn listen_for_result(&self, job: i64) {
-        transaction::borrow(|transaction| transaction.waiting_in = Some(Vec::new()));
+        begin(&[]);
         shared::with_result_waiters(|waiters| waiters.listen(Latch::mine(), job));
     }
 
@@ -69,6 +69,14 @@ impl Wait {
 impl Drop for Wait {
     fn drop(&mut self) {
         leave();
+    }
+}
+
+/// A user's trigger may make a waiting call within another.
+fn begin(queues: &[QueueKey]) {
+    if transaction::borrow(|transaction| transaction.waiting_in.as_deref() != Some(queues)) {
+        leave();
+        transaction::borrow(|transaction| transaction.waiting_in = Some(queues.to_vec()));
     }
 }
 

@@ -76,5 +76,6 @@ fn count_some(installation: Installation, budget: Budget) -> Progress {
 fn tell_lane(job: &Job) {
     let (mut leases, now) = (UnindexedLeases::NONE, clock::now());
     leases.add(job.span(), job.lease_until.unwrap_or(Time::NEVER));
+    shared::make_room(1);
     shared::with_queue(&job.queue, |it| it.add_leases(&job.queue, job.lane(), &leases, now));
 }

@@ -174,6 +174,7 @@ fn sweep_lane_after(after: SweptTo, most_dead: usize) -> Option<Swept> {
     });
 
     let (lane, now) = (found.as_ref()?.place.lane, clock::now());
+    shared::make_room(heads.len());
     for (queue, head) in heads {
         shared::with_queue(&queue, |partition| {
             partition.add_leases(&queue, lane, &head.running, now);

@@ -80,6 +80,7 @@ fn list_in_shared_memory(queue: &QueueKey, now: Time) -> Option<()> {
         }
         let heads: Vec<_> = heads(queue, after, WithDead).take(LANES_IN_A_STEP).collect();
         let through = heads.get(LANES_IN_A_STEP - 1).map_or(LaneId::AFTER_ALL, |&(lane, _)| lane);
+        shared::make_room(heads.len());
         shared::with_queue(queue, |partition| {
             partition.registry.end_listing(queue, generation, (&heads, through), now)
         });
