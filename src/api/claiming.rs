@@ -42,11 +42,11 @@ fn queue_next(call: &Call) -> Result<()> {
         }
         let held = match wait {
             Some(_) => ack::ack_before_waiting(receipts),
-            None => ack::ack(receipts, None),
+            None => Some(ack::ack(receipts, None)),
         };
-        if_stale.check(given, held)?;
+        if_stale.check(given, held.unwrap_or(0))?;
         // Nobody would see the ack while it slept.
-        hand_out(call, request, wait.filter(|_| held == 0), COLUMNS_OF_NEXT);
+        hand_out(call, request, wait.filter(|_| held.is_none()), COLUMNS_OF_NEXT);
         Ok(())
     })
 }

@@ -10,7 +10,7 @@ use crate::pg::call::{Call, export};
 use crate::pg::clock::now;
 use crate::pg::extension::{self, LIBRARY_VERSION};
 use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::pg::{xact};
+use crate::pg::xact;
 use crate::shared;
 use crate::shared::databases::{Database, MAX_DATABASES};
 use crate::text::{Text, in_ascii};

@@ -21,7 +21,9 @@ use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::{Span, Spans};
 use crate::text::Text;
 use crate::time::Time;
-use crate::txn::commit_work::{Adoption, GroupNews, MOST_IN_MEMORY, Step, Task, Unsettled};
+use crate::txn::commit_work::{
+    Adoption, GroupNews, MOST_IN_MEMORY, Settled, Step, Task, Unsettled,
+};
 use crate::{shared, txn};
 
 statements! {
@@ -103,7 +105,10 @@ pub fn leave(work: &Unsettled, when: When) {
     }
     for ((queue, key), news) in &work.groups {
         let mut floor = news.ids;
-        news.settled.inspect(|settled| floor.add(&settled.floor));
+        if let Some(Settled { floor: found, .. }) = news.settled {
+            // A row cannot say that the floor leaves out delayed jobs.
+            floor.add(if found.is_for_loose_order { &GroupFloor::UNKNOWN } else { &found });
+        }
         let bounds = |spans: Spans<i64, 2>| {
             spans.iter().reduce(Span::union).map_or([1, 0], |span| [span.first, span.last])
         };

@@ -15,10 +15,14 @@ use crate::txn;
 const DONE: Change = Change::Done { result: None };
 
 /// Returns how many of the sorted `receipts` held, and those that it has left to the general path.
+/// `None` if the table is not as it was installed. If all are stale, it leaves no lock behind.
 ///
 /// It stops at the first job that is to be kept, sends a reply or would make it wait. So all jobs are
 /// still locked in id order, which keeps two batches from deadlocking.
-pub fn try_ack(receipts: &[Receipt]) -> (usize, &[Receipt]) {
+pub fn try_ack(receipts: &[Receipt]) -> Option<(usize, &[Receipt])> {
+    if receipts.is_empty() {
+        return Some((0, receipts));
+    }
     let (mut acked, now) = (0, clock::now());
     let mut ack = |direct: Direct, tuple: &Tuple| -> ControlFlow<i64> {
         let job = tuple.read(&COLUMNS, Job::read);
@@ -41,11 +45,10 @@ pub fn try_ack(receipts: &[Receipt]) -> (usize, &[Receipt]) {
         receipts.chunk_by(|a, b| b.id - a.id <= 1).map(|run| run[0].id..=run[run.len() - 1].id);
     let flow = OpenTable::with(Table::Job, |table| {
         table.direct().and_then(|direct| direct.find(runs, |tuple| ack(direct, tuple)))
-    });
+    })?;
     let dealt_with = match flow {
-        None => 0,
-        Some(Break(id)) => receipts.partition_point(|receipt| receipt.id < id),
-        Some(Continue(())) => receipts.len(),
+        Break(id) => receipts.partition_point(|receipt| receipt.id < id),
+        Continue(()) => receipts.len(),
     };
-    (acked, &receipts[dealt_with..])
+    Some((acked, &receipts[dealt_with..]))
 }

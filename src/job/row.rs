@@ -48,6 +48,7 @@ pub(super) static COLUMNS: Columns = Columns(Job::columns);
 
 statements! {
     BY_ID = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = $1";
+    BY_IDS = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1)";
     DEPENDS_ON = "SELECT unnest(depends_on) FROM queue_ext.job WHERE id = $1";
 }
 
@@ -55,6 +56,11 @@ impl Job {
     /// Its latest committed version, or this transaction's.
     pub fn find(id: i64) -> Option<Self> {
         BY_ID.first(Latest, &[&id], Self::read)
+    }
+
+    /// The same for several, in id order.
+    pub fn find_all(ids: Vec<i64>) -> Vec<Self> {
+        BY_IDS.all(Latest, &[&ids], Self::read)
     }
 
     /// All that it was pushed to wait for, met or not.

@@ -1,7 +1,5 @@
 //! Marking claimed jobs done.
 
-use std::num::NonZero;
-
 use crate::job::receipt::Receipt;
 use crate::job::{Change, Job, lock, plain_ack, write};
 use crate::pg::varlena::Json;
@@ -9,16 +7,24 @@ use crate::pg::xact;
 
 /// Returns how many of the receipts held.
 pub fn ack(receipts: Vec<Receipt>, result: Option<Json>) -> usize {
-    match result {
-        None => without_result(receipts, |rest| by_general_path(rest, None)),
-        Some(_) => by_general_path(&in_order(receipts), result),
-    }
+    let receipts = in_order(receipts);
+    let plain = if result.is_none() { plain_ack::try_ack(&receipts) } else { None };
+    let (held, rest) = plain.unwrap_or((0, &receipts));
+    held + by_general_path(rest, result)
 }
 
-/// The same for a caller that goes on to sleep if none holds, and must then hold no lock.
-pub fn ack_before_waiting(receipts: Vec<Receipt>) -> usize {
-    let attempt = |rest: &[Receipt]| NonZero::new(by_general_path(rest, None)).ok_or(());
-    without_result(receipts, |rest| xact::tentatively(|| attempt(rest)).map_or(0, NonZero::get))
+/// The same for a caller that would go on to sleep. `None` if it may: no receipt held, and no lock
+/// is left.
+pub fn ack_before_waiting(receipts: Vec<Receipt>) -> Option<usize> {
+    let receipts = in_order(receipts);
+    match plain_ack::try_ack(&receipts) {
+        Some((0, [])) => None,
+        Some((held, rest)) => Some(held + by_general_path(rest, None)),
+        None => {
+            let attempt = || Some(by_general_path(&receipts, None)).filter(|&it| it > 0).ok_or(());
+            xact::tentatively(attempt).ok()
+        }
+    }
 }
 
 fn in_order(mut receipts: Vec<Receipt>) -> Vec<Receipt> {
@@ -27,17 +33,10 @@ fn in_order(mut receipts: Vec<Receipt>) -> Vec<Receipt> {
     receipts
 }
 
-fn without_result(receipts: Vec<Receipt>, general: impl FnOnce(&[Receipt]) -> usize) -> usize {
+fn by_general_path(receipts: &[Receipt], result: Option<Json>) -> usize {
     if receipts.is_empty() {
         return 0;
     }
-    match plain_ack::try_ack(&in_order(receipts)) {
-        (held, []) => held,
-        (held, rest) => held + general(rest),
-    }
-}
-
-fn by_general_path(receipts: &[Receipt], result: Option<Json>) -> usize {
     let holds = |job: &Job| job.receipt().is_some_and(|it| receipts.binary_search(&it).is_ok());
     let jobs = lock::all(receipts.iter().map(|receipt| receipt.id).collect(), holds);
     let held = jobs.len();

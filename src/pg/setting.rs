@@ -27,6 +27,8 @@ pub(super) fn restoring<T>(work: impl FnOnce() -> T) -> T {
 
 /// Before each statement, since PostgreSQL plans one again under whatever path it then finds. The
 /// path stays until the call or the savepoint ends, and a call that runs no statement is spared it.
+///
+/// So statements run only within [`restoring`], a function with a `SET` clause, or the background worker.
 pub(super) fn pin_search_path() {
     // SAFETY: a plain global, which is always a C string.
     if unsafe { CStr::from_ptr(pg_sys::namespace_search_path) } != SAFE_PATH {

@@ -63,6 +63,8 @@ pub struct Settled {
     pub floor: GroupFloor,
     /// With which shared memory's floor was read, if there is shared memory.
     pub stamp: Option<Stamp>,
+    /// The queue's `group_concurrency` then, and whether its order was strict.
+    pub rules: (usize, bool),
     /// False if there was more to do.
     pub is_complete: bool,
 }

@@ -60,9 +60,7 @@ pub fn roll_back(level: u32) -> Uncommitted {
             let outer = transaction.pending.levels().find(|&(level, _)| level == origin);
             outer.into_iter().zip([work]).for_each(|((_, it), work)| it.work.unsettled.merge(work));
         }
-        if pending.uncommitted.has_looked {
-            transaction.forget_looks();
-        }
+        transaction.undo_looks(std::mem::take(&mut pending.looked));
         if pending.hints.has_overflowed() {
             transaction.own_keys = OwnKeys::UNKNOWN;
         }

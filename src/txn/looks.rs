@@ -1,26 +1,44 @@
 //! What a transaction has settled before its commit, so that its own claims see its work.
 //!
 //! A *look* deals with what has been noted since the last one. It sets those notes aside as `seen`,
-//! each in its own savepoint, and the commit still gets them all. So if a look is rolled back, it is
-//! enough to take them out again.
+//! each in its own savepoint, and the commit still gets them all. So if a look is rolled back and it is
+//! not known how things stood before, it is enough to take them out again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use super::commit_work::{GroupNews, Settled, Task, Unsettled};
 use super::savepoints::Merge;
+use crate::shared::cache::Subject;
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
 
 /// The tasks after which a blocked job may be free.
 pub(super) const RELEASING: [Task; 3] = [Task::Done, Task::Pushed, Task::Blocked];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Looks {
     /// Seen, and still to be dealt with by a look.
     pub to_do: Unsettled,
     /// The groups in which it has given turns, and which nobody else settles until it ends.
     pub groups: BTreeMap<(QueueKey, Text), Settled>,
+}
+
+/// What the looks in one savepoint have done.
+#[derive(Debug, Default)]
+pub(super) struct Looked {
+    pub has_looked: bool,
+    /// How things stood before the first of them, with all the notes of the outer savepoints seen.
+    pub before: Option<Box<Looks>>,
+    /// The groups whose early turn locks they took.
+    pub locks: BTreeSet<Subject>,
+}
+
+impl Merge for Looked {
+    fn merge(&mut self, inner: Self) {
+        self.has_looked |= inner.has_looked;
+        self.locks.extend(inner.locks);
+    }
 }
 
 impl Looks {

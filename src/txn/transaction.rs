@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 
-use super::commit_work::{CommitWork, GroupNews, MOST_IN_MEMORY, Settled, Unsettled};
+use super::commit_work::{CommitWork, MOST_IN_MEMORY, Unsettled};
 use super::hints::Hints;
 use super::id_set::IdSet;
-use super::looks::{Looks, RELEASING};
+use super::looks::{Looked, Looks};
 use super::own_keys::OwnKeys;
 use super::savepoints::{Merge, PerSavepoint};
 use crate::pg::xact;
@@ -13,14 +13,13 @@ use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::Spans;
 use crate::shared::tallies::Claim;
-use crate::text::Text;
 use crate::time::Time;
 
 #[derive(Debug)]
 pub struct Transaction {
     pub(super) pending: PerSavepoint<Pending>,
     /// The nesting level that notes go to. [`with`] sets it.
-    level: u32,
+    pub(super) level: u32,
     pub(super) own_keys: OwnKeys,
     pub looks: Looks,
     pub(super) scan: Option<Scan>,
@@ -36,21 +35,19 @@ pub(super) struct Pending {
     pub hints: Hints,
     pub work: CommitWork,
     pub uncommitted: Uncommitted,
+    pub looked: Looked,
     /// The work of outer levels that was written down in this one, by level. A rollback undoes the
     /// writing, and gives it back.
     pub written_down: Vec<(u32, Unsettled)>,
 }
 
-/// What this transaction sees of limits and groups that others do not, and that an abort would
+/// What this transaction sees of limits that others do not, and that an abort would
 /// undo. `flow/limits/slots.rs` must build nothing lasting on it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Uncommitted {
     pub changed_settings: bool,
     pub ended_a_lease: bool,
     pub wrote_slot_marker: bool,
-    /// In how many groups its claims have given turns.
-    pub early_turns: usize,
-    pub has_looked: bool,
 }
 
 /// A claim's scan of one lane, while it is under way.
@@ -131,70 +128,6 @@ impl Transaction {
         }
     }
 
-    /// Adds to `looks.to_do` what has been noted since the last look.
-    pub fn begin_look(&mut self) {
-        self.note_uncommitted().has_looked = true;
-        for (_, Pending { work, .. }) in self.pending.levels() {
-            self.looks.see(&mut work.unsettled, work.seen.get_or_insert_default());
-        }
-    }
-
-    /// The next look, or the commit, starts from the beginning.
-    pub(super) fn forget_looks(&mut self) {
-        self.looks = Looks::NONE;
-        self.pending.levels().for_each(|(_, pending)| pending.work.unsee());
-    }
-
-    /// Just before a commit or a PREPARE.
-    pub fn end_looks(&mut self) {
-        if self.pending.iter().any(|pending| pending.work.seen.is_some()) {
-            let looks = std::mem::replace(&mut self.looks, Looks::NONE);
-            looks.hand_over(self.work().seen.get_or_insert_default());
-            self.forget_looks();
-        }
-    }
-
-    fn noted(&self) -> impl Iterator<Item = &Unsettled> {
-        self.pending.iter().map(|pending| &pending.work.unsettled)
-    }
-
-    /// Whether a look might find a dependent to release.
-    pub fn may_release_jobs(&self) -> bool {
-        self.noted().chain([&self.looks.to_do]).any(|it| RELEASING.iter().any(|&task| it.has(task)))
-    }
-
-    /// Whether it might find a group to settle.
-    pub fn has_groups(&self) -> bool {
-        self.noted().chain([&self.looks.to_do]).any(|it| !it.groups.is_empty())
-    }
-
-    /// See [`Unsettled::will_drop`].
-    pub fn will_drop(&self, needs: i64, job: i64) -> bool {
-        self.noted().any(|noted| noted.will_drop(needs, job))
-    }
-
-    /// For a look that is about to settle the group: all that it has to go by.
-    pub fn take_group_news(&mut self, group: &(QueueKey, Text)) -> GroupNews {
-        let since = self.looks.to_do.groups.remove(group).unwrap_or_default();
-        if let Some(&settled) = self.looks.groups.get(group) {
-            return GroupNews { settled: Some(settled), ..since };
-        }
-        let mut all = GroupNews::default();
-        let seen = self.pending.iter().filter_map(|it| it.work.seen.as_ref()?.groups.get(group));
-        seen.for_each(|news| all.add(news));
-        all
-    }
-
-    /// The look has changed the group, or had done so before.
-    pub fn note_settled(&mut self, (queue, key): &(QueueKey, Text), settled: Settled) {
-        let seen = self.work().seen.get_or_insert_default();
-        seen.group(queue, key).add(&GroupNews::vague(settled.floor));
-        self.looks.groups.insert((queue.clone(), key.clone()), settled);
-        if !settled.is_complete {
-            self.looks.to_do.group(queue, key);
-        }
-    }
-
     pub fn misfiled(&self) -> impl Iterator<Item = &IdSet> {
         self.pending.iter().map(|pending| &pending.work.misfiled)
     }
@@ -265,6 +198,7 @@ impl Merge for Pending {
         self.hints.merge(inner.hints);
         self.work.merge(inner.work);
         self.uncommitted.merge(inner.uncommitted);
+        self.looked.merge(inner.looked);
         self.written_down.extend(inner.written_down);
     }
 }
@@ -274,7 +208,5 @@ impl Merge for Uncommitted {
         self.changed_settings |= inner.changed_settings;
         self.ended_a_lease |= inner.ended_a_lease;
         self.wrote_slot_marker |= inner.wrote_slot_marker;
-        self.early_turns += inner.early_turns;
-        self.has_looked |= inner.has_looked;
     }
 }

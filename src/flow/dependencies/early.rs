@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::edges;
 use crate::flow::leftovers;
-use crate::job::Change;
+use crate::job::{Change, Job, Shelf, aside, lock};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::shared::queue_key::QueueKey;
 use crate::txn;
-use crate::txn::commit_work::{MOST_IN_MEMORY, Step};
+use crate::txn::commit_work::Step;
 
 statements! {
     /// Up to `$3` edges of each job on either side of a dependency.
@@ -26,29 +27,47 @@ statements! {
              ORDER BY job DESC, needs DESC LIMIT $3)) nearby";
 }
 
-/// A call stops once it has released about so many jobs, or as many as it claims if that is more. The
-/// next goes on from there.
+/// A call stops once it has released about so many jobs in its own queues, or as many as it claims if
+/// that is more, or when it has been through `MOST_EDGES`. The next goes on from there.
 const BATCH: usize = 600;
+const MOST_EDGES: usize = 10_000;
 
 /// Jobs that may be free, each with one of its dependencies to begin the search at.
 type Candidates = BTreeMap<i64, i64>;
 
-pub fn release_early(wanted: usize) {
+pub fn release_early(queues: &[QueueKey], wanted: usize) {
     if !txn::with(|txn| txn.may_release_jobs()) || Table::Edge.relation().has_no_pages() {
         return;
     }
     txn::with(|txn| txn.begin_look());
-    let (mut released, mut examined) = (0, 0);
-    while released < wanted.max(BATCH)
-        && examined < 2 * MOST_IN_MEMORY
-        && let Some(step) = txn::with(|txn| txn.looks.to_do.pop_step())
-    {
-        let candidates = candidates_of(step);
-        examined += candidates.len().max(1);
-        let (free, now) = (those_free(candidates), clock::now());
-        released += free.len();
-        edges::change_blocked(free, |_| Change::Unblock { now });
+    let (mut released, mut edges) = (0, 0);
+    while released < wanted.max(BATCH) && edges < MOST_EDGES {
+        let mut candidates = Candidates::new();
+        while candidates.len() < BATCH
+            && let Some(step) = txn::with(|txn| txn.looks.to_do.pop_step())
+        {
+            candidates.extend(candidates_of(step));
+        }
+        if candidates.is_empty() {
+            break;
+        }
+        edges += candidates.len();
+        released += release(candidates, &mut edges).iter().filter(|it| queues.contains(it)).count();
     }
+}
+
+/// Returns the queue of each job that was free.
+fn release(candidates: Candidates, edges_read: &mut usize) -> Vec<QueueKey> {
+    // Read before the edges. A job that is cancelled and revived meanwhile has another version.
+    let (mut jobs, now) = (Job::find_all(candidates.keys().copied().collect()), clock::now());
+    jobs.retain(|job| job.shelf == Shelf::Blocked);
+    let free =
+        those_free(jobs.iter().map(|job| (job.id, candidates[&job.id])).collect(), edges_read);
+    jobs.retain(|job| free.contains(&job.id) && !aside::list::is_resting(job.id, now));
+    aside::write_all(
+        jobs.iter().filter_map(lock::try_lock).map(|it| (it, Change::Unblock { now })),
+    );
+    jobs.into_iter().map(|job| job.queue).collect()
 }
 
 /// Takes a batch of the step, and puts the rest back.
@@ -66,8 +85,8 @@ fn candidates_of(step: Step) -> Candidates {
 }
 
 /// Reads outward from each one's dependency, further each time, until it meets one that is not done.
-fn those_free(mut candidates: Candidates) -> Vec<i64> {
-    let (mut free, mut reach) = (Vec::new(), 4i64);
+fn those_free(mut candidates: Candidates, edges_read: &mut usize) -> BTreeSet<i64> {
+    let (mut free, mut reach) = (BTreeSet::new(), 4i64);
     while !candidates.is_empty() {
         let (ids, near): (Vec<i64>, Vec<i64>) = candidates.iter().unzip();
         let edges = NEARBY.all(Latest, &[&ids, &near, &reach], |row| (row.get(), row.get()));
@@ -77,9 +96,8 @@ fn those_free(mut candidates: Candidates) -> Vec<i64> {
         let has_no_more = |id: &i64| counts.get(id).is_none_or(|&count| count < reach);
         free.extend(candidates.keys().copied().filter(has_no_more));
         candidates.retain(|id, _| !has_no_more(id));
-        reach *= 8;
+        (reach, *edges_read) = (reach * 8, *edges_read + edges.len());
     }
-    free.sort_unstable();
     free
 }
 

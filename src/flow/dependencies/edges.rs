@@ -1,9 +1,8 @@
-//! Reading and deleting edges, and changing the jobs that they block.
+//! Reading and deleting edges.
 
 use std::collections::BTreeMap;
 
-use crate::job::{Change, Job, Shelf, aside, lock};
-use crate::pg::clock;
+use crate::job::Shelf;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::value::Tid;
 use crate::txn::commit_work::{Step, Task};
@@ -77,27 +76,4 @@ pub(super) fn delete(edges: &[Edge]) {
     if !edges.is_empty() {
         DELETE.run(Latest, &[&edges.iter().map(|edge| edge.tid).collect::<Vec<_>>()]);
     }
-}
-
-/// Changes those of the jobs that are blocked. Returns, in order, the ones that have to wait because
-/// they are locked or passed over.
-pub(super) fn change_blocked(
-    mut ids: Vec<i64>,
-    change: impl Fn(&Job) -> Change<'static>,
-) -> Vec<i64> {
-    if ids.is_empty() {
-        return ids;
-    }
-    let now = clock::now();
-    let is_passed_over =
-        |id: &mut i64| aside::list::retry_at(*id).is_some_and(|at| at > now && at.is_finite());
-    let resting: Vec<i64> = ids.extract_if(.., is_passed_over).collect();
-    let (jobs, mut held) = lock::available(ids, |job| job.shelf == Shelf::Blocked);
-    let refused = aside::write_all(jobs.into_iter().map(|job| {
-        let change = change(&job);
-        (job, change)
-    }));
-    held.extend(resting.into_iter().chain(refused.passed_over));
-    held.sort_unstable();
-    held
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::edges::{self, Edge, delete, is_needed, shelves};
 use crate::flow::{leftovers, locks};
-use crate::job::{Change, Failure, Job, Shelf};
+use crate::job::{Change, Failure, Job, Shelf, aside, lock};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
@@ -198,10 +198,24 @@ impl Graph<'_> {
         }
     }
 
-    /// [`edges::change_blocked`], and it takes on the commit work that this makes.
-    fn change(&mut self, ids: Vec<i64>, change: impl Fn(&Job) -> Change<'static>) -> Vec<i64> {
-        let held = edges::change_blocked(ids, change);
+    /// Changes those of the jobs that are blocked, and takes on the commit work that this makes.
+    /// Returns, in order, the ones that have to wait because they are locked or passed over.
+    fn change(&mut self, mut ids: Vec<i64>, change: impl Fn(&Job) -> Change<'static>) -> Vec<i64> {
+        if ids.is_empty() {
+            return ids;
+        }
+        let now = clock::now();
+        let is_passed_over =
+            |id: &mut i64| aside::list::retry_at(*id).is_some_and(|at| at > now && at.is_finite());
+        let resting: Vec<i64> = ids.extract_if(.., is_passed_over).collect();
+        let (jobs, mut held) = lock::available(ids, |job| job.shelf == Shelf::Blocked);
+        let refused = aside::write_all(jobs.into_iter().map(|job| {
+            let change = change(&job);
+            (job, change)
+        }));
         self.work.merge(txn::with(Transaction::take_work).unsettled);
+        held.extend(resting.into_iter().chain(refused.passed_over));
+        held.sort_unstable();
         held
     }
 }

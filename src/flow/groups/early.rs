@@ -39,7 +39,7 @@ pub fn give_turns_early(
     for key in keys {
         if turns < room {
             txn::with(Transaction::begin_look);
-            turns += settle((queue.clone(), key), room - turns, now);
+            turns += settle((queue.clone(), key), room - turns, false, now);
         }
     }
     turns > 0
@@ -56,28 +56,28 @@ pub fn settle_own(queue: &QueueKey, n: usize) {
         groups.map(|(group, _)| group.clone()).take_while(|(it, _)| it == queue).collect()
     });
     let now = clock::now();
-    groups.into_iter().for_each(|group| _ = settle(group, n, now));
+    groups.into_iter().for_each(|group| _ = settle(group, n, true, now));
 }
 
 /// Returns how many turns it gave. A group that cannot be had is left to the commit.
-fn settle(group: (QueueKey, Text), most_turns: usize, now: Time) -> usize {
+fn settle(group: (QueueKey, Text), most_turns: usize, may_wait: bool, now: Time) -> usize {
     let ((queue, key), subject) = (&group, Subject::new(&group.0, &group.1));
-    let is_held = txn::with(|txn| txn.looks.groups.contains_key(&group));
-    if !is_held && txn::with(|txn| txn.uncommitted().early_turns) >= MOST_GROUPS {
+    let (is_held, held) = txn::with(|txn| txn.early_locks(subject));
+    if !is_held && held >= MOST_GROUPS {
         txn::with(|txn| txn.looks.to_do.groups.remove(&group));
         return 0;
     }
-    if !is_held && !try_lock(queue, key, subject) {
+    if !is_held && !lock(queue, key, subject, may_wait) {
         return 0;
     }
     let mut news = txn::with(|txn| txn.take_group_news(&group));
     let (stamp, floor) = turns::floor(queue, key, subject, &mut news);
     let found = Group::settle(queue, key, (floor, news.ids.holding), most_turns, now);
     if is_held || found.has_changed {
+        let (floor, rules) = (found.floor, (found.concurrency, found.is_strict));
         let is_complete = found.is_complete && !found.is_cut_short;
         txn::with(|txn| {
-            txn.note_settled(&group, Settled { floor: found.floor, stamp, is_complete });
-            txn.note_uncommitted().early_turns += usize::from(!is_held);
+            txn.note_settled(&group, subject, Settled { floor, stamp, rules, is_complete })
         });
     } else {
         locks::early_turn(subject).release();
@@ -85,10 +85,14 @@ fn settle(group: (QueueKey, Text), most_turns: usize, now: Time) -> usize {
     found.turns_given
 }
 
-/// Succeeds if no commit is settling the group, and keeps later ones from it.
-fn try_lock(queue: &QueueKey, key: &Text, group: Subject) -> bool {
-    let (turns, stripe) =
-        (locks::turns(queue, Mode::Shared), locks::stripe(locks::stripe_of(queue, key)));
-    let lock_group = || locks::early_turn(group).try_acquire();
-    turns.try_while(|| stripe.try_while(lock_group))
+/// Succeeds if nobody is settling the group, and keeps later commits from it. A caller that holds no
+/// claim lock may wait for a commit that settles a few groups, as its own commit would.
+fn lock(queue: &QueueKey, key: &Text, group: Subject, may_wait: bool) -> bool {
+    let stripe = locks::stripe(locks::stripe_of(queue, key));
+    locks::turns(queue, Mode::Shared).try_while(|| {
+        may_wait.then(|| stripe.acquire());
+        let is_locked = stripe.try_while(|| locks::early_turn(group).try_acquire());
+        may_wait.then(|| stripe.release());
+        is_locked
+    })
 }

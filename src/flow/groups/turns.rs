@@ -44,6 +44,7 @@ pub(super) fn floor(
     news.settled
         .take_if(|settled| settled.stamp != stamp)
         .inspect(|_| news.add(&GroupNews::vague(GroupFloor::UNKNOWN)));
+    news.is_vague |= news.settled.is_some_and(|settled| settled.rules != rules(queue));
     let Some(mut floor) = news.settled.map(|it| it.floor).or(known.flatten()) else {
         return (stamp, GroupFloor::UNKNOWN);
     };
@@ -56,6 +57,12 @@ pub(super) fn floor(
     (stamp, floor)
 }
 
+/// The settings that decide who has a turn.
+fn rules(queue: &QueueKey) -> (usize, bool) {
+    let settings = settings::of(queue);
+    (settings.group_concurrency, settings.group_order == GroupOrder::Strict)
+}
+
 /// A guess, made without the group's lock, at whether settling it will read few of its holders.
 pub(super) fn are_few_or_counted(subject: Subject, news: &GroupNews) -> bool {
     let known = shared::with_subject(subject, |it| it.group_floors.get(subject).1).flatten();
@@ -66,7 +73,8 @@ pub(super) struct Group<'a> {
     queue: &'a QueueKey,
     key: &'a Text,
     now: Time,
-    is_strict: bool,
+    pub concurrency: usize,
+    pub is_strict: bool,
     /// Where the group's jobs are once it is settled.
     pub floor: GroupFloor,
     /// Locked, and still to be written.
@@ -88,12 +96,12 @@ impl<'a> Group<'a> {
         most_turns: usize,
         now: Time,
     ) -> Self {
-        let settings = settings::of(queue);
-        let is_strict = settings.group_order == GroupOrder::Strict;
+        let (concurrency, is_strict) = rules(queue);
         let mut group = Self {
             queue,
             key,
             now,
+            concurrency,
             is_strict,
             floor: if is_strict && floor.is_for_loose_order { GroupFloor::UNKNOWN } else { floor },
             changes: Vec::new(),
@@ -102,18 +110,18 @@ impl<'a> Group<'a> {
             is_complete: true,
             is_cut_short: false,
         };
-        let known = group.floor.holders.filter(|known| {
-            known.count as usize <= settings.group_concurrency && group.skip_to_a_holder()
-        });
+        let known = group
+            .floor
+            .holders
+            .filter(|known| known.count as usize <= concurrency && group.skip_to_a_holder());
         let taken = match known {
             Some(known) => (known.count as usize).saturating_sub(group.step_back_among(changed)),
-            None => group.take_back_turns(settings.group_concurrency),
+            None => group.take_back_turns(concurrency),
         };
         // A job that could not step back still has its turn.
         let taken = taken + group.write();
-        if taken < settings.group_concurrency {
-            let free = settings.group_concurrency - taken;
-            group.is_cut_short = group.give_turns(most_turns.min(free)) && most_turns < free;
+        if taken < concurrency {
+            group.give_turns(concurrency - taken, most_turns);
             group.write();
         }
         let count = (taken + group.turns_given) as u32;
@@ -207,12 +215,11 @@ impl<'a> Group<'a> {
         self.change(job, if self.is_due_for_turn(job) { Change::Park } else { Change::Sleep })
     }
 
-    /// Returns whether more jobs are waiting.
-    fn give_turns(&mut self, mut free: usize) -> bool {
+    fn give_turns(&mut self, mut free: usize, most: usize) {
         let (mut next_in_line, mut not_due) = (Vec::new(), Vec::new());
         let (mut passed, mut passed_ids) = (0, Spans::<i64, 2>::NONE);
         let stopped_at = self.members(false, self.floor.waiting, |job| {
-            if free == 0 {
+            if free == 0 || next_in_line.len() == most {
                 return Break(());
             }
             let (is_blocked, is_due) = (job.shelf == Shelf::Blocked, self.is_due_for_turn(&job));
@@ -231,6 +238,7 @@ impl<'a> Group<'a> {
             Continue(())
         });
 
+        self.is_cut_short = stopped_at.is_some() && free > 0;
         self.floor.waiting.remove_below(stopped_at.unwrap_or(i64::MAX));
         if self.is_strict || passed <= MOST_PASSED {
             self.floor.waiting.add_all(&passed_ids);
@@ -248,7 +256,6 @@ impl<'a> Group<'a> {
                 self.floor.waiting.add(Span::of(job.id));
             }
         }
-        stopped_at.is_some()
     }
 
     /// Locks the job for a change, or returns false if another transaction holds it or it is set aside.

@@ -1,6 +1,7 @@
 //! A table's indexes, with their predicates and expressions ready to be evaluated.
 
 use std::ffi::CStr;
+use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
@@ -46,8 +47,8 @@ impl Indexes {
             let (mut list, mut by_id) = (Vec::new(), None);
             for oid in (0..count).map(|i| (*(*oids).elements.add(i)).oid_value) {
                 let index = pg_sys::index_open(oid, pg_sys::RowExclusiveLock as _);
-                if is_ordinary(index, known) {
-                    let info = pg_sys::BuildIndexInfo(index);
+                let info = pg_sys::BuildIndexInfo(index);
+                if is_ordinary(index, known) && runs_only_built_in_code(index, &*info) {
                     let predicate = pg_sys::ExecPrepareQual((*info).ii_Predicate, state);
                     list.push(Index { oid, info, predicate });
                     by_id = by_id.or(is_by_id(index).then_some(oid));
@@ -154,7 +155,26 @@ unsafe fn is_ordinary(index: pg_sys::Relation, known: &[&str]) -> bool {
             && index.indisvalid
             && index.indisready
             && index.indimmediate
+            && index.indisunique == index.indisprimary
             && !index.indisexclusion
+    }
+}
+
+/// Other code would run as the owner, under the caller's search path.
+///
+/// # Safety
+/// The index is open, and `info` is its.
+unsafe fn runs_only_built_in_code(index: pg_sys::Relation, info: &pg_sys::IndexInfo) -> bool {
+    // SAFETY: the caller's promise. The planner lists the functions and domains that are not built in.
+    unsafe {
+        let families =
+            std::slice::from_raw_parts((*index).rd_opfamily, info.ii_NumIndexKeyAttrs as usize);
+        families.iter().all(|family| family.to_u32() < pg_sys::FirstNormalObjectId)
+            && [info.ii_Expressions, info.ii_Predicate].into_iter().all(|expressions| {
+                let (mut tables, mut others) = (null_mut(), null_mut());
+                pg_sys::expression_planner_with_deps(expressions.cast(), &mut tables, &mut others);
+                others.is_null()
+            })
     }
 }
 

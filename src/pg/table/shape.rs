@@ -46,13 +46,16 @@ const SYSTEM_COLUMNS: [(&str, Oid); 2] = [("tableoid", pg_sys::OIDOID), ("ctid",
 /// Some columns of a table, named as in a select list: `"id, queue"`.
 pub struct Columns(pub fn() -> String);
 
+/// Where each of them is in a row.
+type Places = Rc<[usize]>;
+
 pub(super) struct Shape {
     names: Vec<Box<[u8]>>,
     pub types: Vec<Oid>,
     pub not_null: Vec<usize>,
     /// `None` unless the table is as it was installed.
     pub indexes: Option<Indexes>,
-    places: RefCell<Vec<(&'static Columns, Rc<[usize]>)>>,
+    places: RefCell<Vec<(&'static Columns, Places)>>,
 }
 
 thread_local! {
@@ -136,8 +139,7 @@ impl Shape {
         self.types.len() - SYSTEM_COLUMNS.len()
     }
 
-    /// Where each of the columns is in a row.
-    pub fn places(&self, columns: &'static Columns) -> Rc<[usize]> {
+    pub fn places(&self, columns: &'static Columns) -> Places {
         let mut known = self.places.borrow_mut();
         if let Some((_, places)) = known.iter().find(|(it, _)| std::ptr::eq(*it, columns)) {
             return places.clone();
@@ -147,7 +149,7 @@ impl Shape {
                 Error::version_mismatch(format!("The column {:?} is missing.", name.trim())).raise()
             })
         };
-        let places: Rc<[usize]> = columns.0().split(',').map(place).collect();
+        let places: Places = columns.0().split(',').map(place).collect();
         known.push((columns, places.clone()));
         places
     }
