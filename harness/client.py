@@ -118,6 +118,12 @@ class Queue:
         rows = self.call("claim", worker, n, **self._with_queue(options)).fetchall()
         return [Job(*row) for row in rows]
 
+    def next(self, *done: Job, n: int = 1, worker: str = "w", **options: object) -> list[Job]:
+        """Acks the jobs that are `done` and claims, with `queue_next`."""
+        named = self._with_queue({"ack": [job.receipt for job in done]} | options)
+        rows = self.call("next", worker, n, **named).fetchall()
+        return [Job(*row[: len(Job._fields)]) for row in rows]
+
     def outcome(self, job_id: int, **options: object) -> tuple[Any, ...]:
         """The state, result and error that `queue_result` gives."""
         (row,) = self.call("result", job_id, **options)

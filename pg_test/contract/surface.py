@@ -12,6 +12,7 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
     "push": {"payload": "1", "queue": "default", "priority": 0, "on_duplicate": "keep"},
     "push_many": {"payloads": "[1]", "queue": "default", "priority": 0},
     "claim": {"worker": "w", "n": 1, "queue": "default"},
+    "next": {"worker": "w", "n": 1, "queue": "default", "if_stale": "ignore"},
     "ack": {"receipt": None, "if_stale": "ignore"},
     "ack_many": {"receipts": None, "if_stale": "ignore"},
     "fail": {"receipt": None, "outcome": "retry"},

@@ -20,14 +20,18 @@ def pushes(*arguments):
     return [(function, argument) for function in ("push", "push_many") for argument in arguments]
 
 
+def claims(argument):
+    return [("claim", argument), ("next", argument)]
+
+
 def settings(*arguments):
     return [("configure", argument) for argument in arguments]
 
 
 NAMES = having("queue") + having("worker") + having("name") + pushes("reply_to")
 KEYS = [("push", "dedupe_key"), *pushes("group_key")]
-WAITS = [("claim", "wait"), ("result", "wait")]
-PERIODS = [("claim", "lease"), ("extend", "lease"), *settings("lease", "rate_period")]
+WAITS = [*claims("wait"), ("result", "wait")]
+PERIODS = [*claims("lease"), ("extend", "lease"), *settings("lease", "rate_period")]
 DELAYS = [("fail", "retry_in"), ("release", "delay"), ("retry_many", "spread"), *pushes("delay")]
 DELAYS += settings("backoff", "max_backoff", "keep_done", "keep_results", "keep_dead", "dedupe_for")
 COUNTS = pushes("max_attempts") + settings("max_attempts", "buckets", "rate_limit")
@@ -41,7 +45,13 @@ REQUIRED = [(f, name) for f in FUNCTIONS for name in FUNCTIONS[f] if (f, name) n
 RULES = {
     "null": (REQUIRED, NULL, [None], []),
     "null element": (
-        [*pushes("depends_on"), *LISTS, ("claim", "then_queues"), *settings("reset")],
+        [
+            *pushes("depends_on"),
+            *LISTS,
+            ("next", "ack"),
+            *claims("then_queues"),
+            *settings("reset"),
+        ],
         NULL,
         ["{NULL}"],
         ["{}", None],
@@ -49,9 +59,9 @@ RULES = {
     "empty": (NAMES + KEYS, INVALID, [""], [" "]),
     "long name": (NAMES, TOO_BIG, ["x" * 256, "é" * 128], ["x" * 255, "é" * 127]),
     "long key": (KEYS, TOO_BIG, ["x" * 1025, "é" * 513], ["x" * 1024, "é" * 512]),
-    "empty queue": ([("claim", "then_queues")], INVALID, [["a", ""]], []),
-    "long queue": ([("claim", "then_queues")], TOO_BIG, [["a", "x" * 256]], [["x" * 255]]),
-    "negative": ([("claim", "n"), ("depth", "at_most")], INVALID, [-1, -(2**63)], [0, 2**63 - 1]),
+    "empty queue": (claims("then_queues"), INVALID, [["a", ""]], []),
+    "long queue": (claims("then_queues"), TOO_BIG, [["a", "x" * 256]], [["x" * 255]]),
+    "negative": ([*claims("n"), ("depth", "at_most")], INVALID, [-1, -(2**63)], [0, 2**63 - 1]),
     "below one": (COUNTS, INVALID, [0, -1, -(2**31)], [1]),
     "many buckets": (settings("buckets"), TOO_BIG, [257, 2**31 - 1], [256]),
     "priority": (having("priority"), INVALID, [32768, -32768, -(2**31)], [32767, -32767]),
@@ -69,7 +79,7 @@ RULES = {
     "unknown setting": (settings("reset"), INVALID, [["leash"], ["lease", ""]], [["lease"]]),
     "no array": (having("payloads"), INVALID, ["{}", "1", '"[]"', "null"], ["[]", "[null]"]),
     "no receipt": (having("receipt"), INVALID, ["", "1", "a b", "...", "é", "9" * 999], []),
-    "no receipts": (having("receipts"), INVALID, [[""], ["1"]], []),
+    "no receipts": ([*having("receipts"), ("next", "ack")], INVALID, [[""], ["1"]], []),
     "never issued": (pushes("depends_on"), INVALID, [[0], [-1], [2**62]], []),
 }
 

@@ -62,16 +62,28 @@ def claim(
     queues: list[str],
     lease: float | None = None,
     wait: float | None = None,
+    done: Sequence[Claimed] | None = None,
 ) -> list[Claimed]:
-    with session.call() as q:
-        jobs = q.claim(
-            n,
-            worker,
-            queue=queues[0],
-            lease=interval(lease),
-            wait=interval(wait),
-            then_queues=queues[1:] or None,
-        )
+    """Given the jobs that are `done`, it is `queue_next`, which acks all of them or is undone."""
+    options: dict[str, Any] = {
+        "queue": queues[0],
+        "lease": interval(lease),
+        "wait": interval(wait),
+        "then_queues": queues[1:] or None,
+    }
+    try:
+        with session.call() as q:
+            if done is None:
+                jobs = q.claim(n, worker, **options)
+            else:
+                receipts = [claim.receipt for claim in done]
+                jobs = q.next(n=n, worker=worker, ack=receipts, if_stale="error", **options)
+    except psycopg.errors.ObjectNotInPrerequisiteState:
+        if not done:
+            raise
+        session.learn(Missed(claim.job) for claim in done)
+        raise Undo from None
+    _finish(session, [Acked(claim.job, claim.receipt) for claim in done or ()])
     claims = [
         Claimed(
             job.id,

@@ -102,7 +102,7 @@ def _holds_key_until(job: Job) -> float:
 def _replaces(replay: Replay, new: Job, old: Job) -> bool:
     """Whether `new` can have found `old` running, if only under a claim that was rolled back."""
     calls = old.calls(Claimed) + replay.touches.get(old.id, [])
-    claims = (call for call in calls if isinstance(call.facts[0], Claimed))
+    claims = (call for call in calls if any(isinstance(it, Claimed) for it in call.facts))
     return QUEUES[new.pushed.queue].on_duplicate == "replace" and (
         any(claim.called < new.push.returned for claim in claims)
         or not replay.is_undisturbed(new.push)

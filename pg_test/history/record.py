@@ -159,7 +159,7 @@ class Call:
 
     def may_have_seen(self, other: "Call") -> bool:
         if other.transaction is self.transaction:
-            return other.returned <= self.called
+            return other is self or other.returned <= self.called
         return other.transaction.ending < self.returned
 
 

@@ -134,8 +134,8 @@ class Workload:
     def _key(self, keys: int) -> str | None:
         return f"key {self.random.randrange(keys)}" if keys else None
 
-    def _claim(self) -> None:
-        queue = self._queue()
+    def _claim(self, done: list[Claimed] | None = None) -> None:
+        queue = QUEUES[done[0].queue] if done else self._queue()
         others = {self._queue().name} - {queue.name} if self._chance(0.1) else set()
         may_wait = self._isolation == "READ COMMITTED" and self._chance(0.05)
         claims = calls.claim(
@@ -145,6 +145,7 @@ class Workload:
             [queue.name, *others],
             lease=self.random.choice([0.005, 0.1]) if self._chance(0.12) else None,
             wait=0.02 if may_wait else None,
+            done=done or ([] if self._chance(0.3) else None),
         )
         if claims:
             self.shared.receipts.append(self.random.choice(claims))
@@ -161,7 +162,9 @@ class Workload:
         claims = sorted(batch, key=lambda claim: claim.job)
         if self._chance(0.4):
             self._use_receipt(claims.pop(self.random.randrange(len(claims))))
-        if claims and self._chance(0.75):
+        if claims and self._chance(0.3):
+            self._claim(done=claims)
+        elif claims and self._chance(0.7):
             calls.ack_many(self.session, claims, self.random.choice(["ignore", "error"]))
         elif claims:
             calls.ack_each(self.session, claims)

@@ -10,6 +10,7 @@ from pg_test.security.test_rights import usable
 
 #: Each of them, and the released function whose right it takes.
 FOLLOWS = {"retry_many": "retry", "cancel_many": "cancel", "delete_many": "delete"}
+FOLLOWS |= {"next": "claim"}
 
 
 def test_they_are_all_that_public_may_execute_and_none_is_security_definer(owner):
@@ -29,6 +30,16 @@ def test_a_grant_on_the_released_function_gives_just_its_follower(
         user.call(function, None)
     allow(owner, role, f"EXECUTE ON FUNCTION queue_{released}")
     assert usable(owner, user) == {function, released}
+
+
+def test_the_right_to_claim_is_not_enough_to_ack_through_queue_next(owner, role, user):
+    allow(owner, role, "EXECUTE ON FUNCTION queue_claim")
+    owner.push()
+    (job,) = user.next()
+    with pytest.raises(InsufficientPrivilege, match="queue_next"):
+        user.next(job)
+    allow(owner, role, "EXECUTE ON FUNCTION queue_ack_many")
+    assert (user.next(job), owner.count()) == ([], 0)
 
 
 def test_a_users_function_of_the_same_name_gives_no_right(owner, role, user):

@@ -9,7 +9,7 @@ from pg_test.contract.surface import FUNCTIONS, VIEWS, Arguments, use_every_feat
 
 WATCH = {*VIEWS, "depth", "result", "health"}
 PUSH = {"push", "push_many", "depth", "result"}
-WORKING = {"claim", "ack", "ack_many", "fail", "extend", "release", "expire_worker"}
+WORKING = {"claim", "next", "ack", "ack_many", "fail", "extend", "release", "expire_worker"}
 RIGHTS = {
     "watch": WATCH,
     "push": PUSH,

@@ -1,0 +1,99 @@
+"""The plain push, claim and ack have no SET clause, so no linter can vouch for their search path.
+
+PostgreSQL plans a kept statement again whenever the path or a table has changed, and finds its
+operators by the path of that moment.
+"""
+
+import pytest
+from psycopg.errors import InvalidParameterValue, RaiseException
+
+from pg_test.security.scripts import TRAPS
+from pg_test.security.test_hijacking import allow
+
+UNPINNED = {"push", "push_many", "claim", "next", "ack", "ack_many"}
+UNPINNED |= {"retry_many", "cancel_many", "delete_many"}
+IDENTITY = "SELECT current_user, pg_catalog.current_setting('search_path')"
+PATH = "public, pg_catalog"
+
+
+@pytest.fixture
+def trapper(owner, role, user):
+    """A worker with look-alikes of everything at the front of its path."""
+    allow(owner, role, "CREATE ON SCHEMA public")
+    owner.grant(role, "admin")
+    owner.configure("limited", concurrency=5, rate_limit=1000)
+    owner.run("SET search_path = pg_catalog")
+    user.db.execute(TRAPS)
+    user.run(f"SET search_path = {PATH}")
+    yield user
+    assert not owner.value("SELECT is_called FROM public.sprung")
+    with pytest.raises(RaiseException, match="a trap ran"):
+        user.run("""SELECT 'q'::"char" IN ('q', 'r'), 1 = 1""")
+
+
+def work(q, before_each):
+    """Makes each of the calls, on each of their paths."""
+
+    def call(method, *args, **options):
+        before_each()
+        return method(*args, **options)
+
+    for options in [{}, {"group_key": "g"}, {"reply_to": "replies"}]:
+        for q.queue in ["default", "limited"]:
+            first = call(q.push, dedupe_key="k", **options)
+            call(q.push_many, 3, depends_on=[first], **options)
+            (lapsed,) = call(q.claim, lease="1 us")
+            (job,) = call(q.claim, wait="10 s")
+            assert job.id == lapsed.id
+            (job,) = call(q.next, job, wait="10 s")
+            assert call(q.ack, job.receipt, "1")
+            assert call(q.ack, call(q.take).receipt)
+            assert call(q.ack_many, [call(q.take).receipt]) == 1
+            assert call(q.claim, wait="1 ms") == []
+
+
+def test_these_are_all_the_functions_that_have_no_set_clause(owner):
+    names = owner.column(
+        """SELECT proname FROM pg_proc
+           WHERE pronamespace = 'public'::regnamespace AND proconfig IS NULL"""
+    )
+    assert set(names) == {f"queue_{name}" for name in UNPINNED}
+
+
+@pytest.mark.parametrize("table", ["as installed", "with a constraint"])
+def test_no_statement_is_planned_under_the_callers_path(owner, role, trapper, table):
+    if table == "with a constraint":
+        owner.run("ALTER TABLE queue_ext.job ADD CHECK (true)")
+
+    def have_plans_made_again():
+        assert trapper.run(IDENTITY) == [(role, PATH)]
+        trapper.run("DISCARD PLANS")
+
+    work(trapper, have_plans_made_again)
+
+
+def test_a_trigger_runs_as_the_owner_and_cannot_unpin_the_path(owner, role, trapper):
+    owner.run(
+        f"""CREATE FUNCTION queue_ext.meddle() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN
+                ASSERT current_user = 'postgres';
+                ASSERT current_setting('search_path') = 'pg_catalog, pg_temp';
+                SET LOCAL search_path = {PATH};
+                RETURN NULL;
+            END $$;
+            CREATE TRIGGER meddle AFTER INSERT OR UPDATE OR DELETE ON queue_ext.job
+                EXECUTE FUNCTION queue_ext.meddle()"""
+    )
+    work(trapper, lambda: trapper.run("DISCARD PLANS"))
+    assert trapper.run(IDENTITY) == [(role, PATH)]
+
+
+def test_the_user_and_the_path_are_the_callers_again_in_the_same_statement(role, trapper):
+    trapper.push_many(2)
+    trapper.begin()
+    for _ in range(2):
+        assert trapper.run(f"{IDENTITY} FROM public.queue_claim('w')") == [(role, PATH)]
+        with pytest.raises(InvalidParameterValue), trapper.db.transaction():
+            trapper.push(depends_on=[2**62])
+        assert trapper.run(IDENTITY) == [(role, PATH)]
+    trapper.commit()
