@@ -14,6 +14,13 @@ SELECT queue_ack(:'receipt', result => '{"sent": true}') AS first_ack;
 SELECT queue_ack(:'receipt') AS second_ack;
 SELECT state, result FROM queue_result(:job);
 
+-- A worker's loop is one call, which acks what is done and claims what comes next.
+SELECT queue_push_many('["this", "that"]', queue => 'tour');
+SELECT receipt FROM queue_next('me', queue => 'tour') \gset
+SELECT receipt, payload FROM queue_next('me', queue => 'tour', ack => ARRAY[:'receipt']) \gset
+SELECT :'payload' AS came_next, count(*) AS left_over
+FROM queue_next('me', queue => 'tour', ack => ARRAY[:'receipt']);
+
 -- A push belongs to your transaction.
 BEGIN;
 SELECT queue_push('"never mind"', queue => 'tour');

@@ -2,8 +2,9 @@
 
     Worker("mail", send_mail).run()
 
-It sleeps in the claim, renews the leases of the jobs it holds and reconnects after an outage.
-On SIGTERM it hands back the jobs it has not started, finishes the one in hand and returns.
+One call acks what it has done, claims more and sleeps if there is none. It renews the leases of the
+jobs it holds, and reconnects after an outage. On SIGTERM it hands back the jobs it has not started,
+finishes the one in hand and returns.
 Delivery is at least once, so the function must be safe to run twice for one job.
 """
 
@@ -23,9 +24,9 @@ from psycopg.types.json import Jsonb
 
 log = logging.getLogger("worker")
 
-CLAIM = """
+NEXT = """
     SELECT id, receipt, payload, attempt
-    FROM queue_claim(%s, %s, queue => %s, lease => %s, wait => '2 seconds')
+    FROM queue_next(%s, %s, queue => %s, ack => %s, lease => %s, wait => '2 seconds')
 """  # The wait is also the longest that an idle worker takes to notice SIGTERM.
 
 
@@ -52,6 +53,7 @@ class Worker:
     def run(self) -> None:
         """Work until SIGTERM or SIGINT. Call it from the main thread."""
         self.stopping = False
+        self.done: list[str] = []  # Receipts, for the next call to ack.
         self.connection: psycopg.Connection | None = None
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self.stop)
@@ -59,8 +61,10 @@ class Worker:
         # Jobs run on a second thread, which leaves this one free to renew leases.
         with futures.ThreadPoolExecutor(max_workers=1) as thread:
             while not self.stopping:
-                rows = self.call(CLAIM, name, self.batch, self.queue, self.lease)
+                rows = self.call(NEXT, name, self.batch, self.queue, self.done, self.lease)
+                self.done = []
                 self.work([Job(*row) for row in rows], thread)
+        self.ack_done()
         if self.connection:
             self.connection.close()
 
@@ -78,12 +82,20 @@ class Worker:
                 finished = bool(futures.wait([outcome], timeout=0.1).done)
                 if self.stopping:
                     self.release(waiting)
+                if not finished:
+                    self.ack_done()  # They must not wait for a slow job.
                 if time.monotonic() - renewed_at > self.lease.total_seconds() / 3:
                     renewed_at = time.monotonic()
+                    self.ack_done()
                     self.renew(job)
                     waiting = [other for other in waiting if self.renew(other)]
             self.finish(job, outcome)
         self.release(waiting)
+
+    def ack_done(self) -> None:
+        if self.done:
+            self.call("SELECT queue_ack_many(%s)", self.done)
+            self.done = []
 
     def renew(self, job: Job) -> bool:
         """False if the job is no longer ours: cancelled, or claimed by another worker."""
@@ -96,8 +108,9 @@ class Worker:
     def finish(self, job: Job, outcome: futures.Future[object]) -> None:
         try:
             result = outcome.result()
-            stored = None if result is None else Jsonb(result)
-            if not self.call("SELECT queue_ack(%s, %s)", job.receipt, stored)[0][0]:
+            if result is None:
+                self.done.append(job.receipt)
+            elif not self.call("SELECT queue_ack(%s, %s)", job.receipt, Jsonb(result))[0][0]:
                 log.warning("job %s: its receipt no longer held", job.id)
         except Exception as error:  # The handler's, or that of a result that cannot be stored.
             log.exception("job %s failed on attempt %s", job.id, job.attempt)

@@ -24,6 +24,7 @@ function query(string $sql, string|int|float ...$arguments): array
 
 /**
  * Yields the queue's jobs one at a time, for ever, and sleeps in the server between them.
+ * Asking for the next job acks the last, unless you have failed it or acked it with a result.
  * No two live processes may share a name.
  *
  * @return Generator<string, array<string, mixed>> receipt => payload
@@ -32,9 +33,11 @@ function jobs(string $worker, string $queue): Generator
 {
     // Whatever this name still holds was left by a crash: do not wait for its lease to end.
     query('SELECT queue_expire_worker(?)', $worker);
-    $claim = "SELECT receipt, payload FROM queue_claim(?, queue => ?, wait => '2 seconds')";
+    $next = "SELECT receipt, payload FROM queue_next(?, queue => ?, ack => ?, wait => '2 seconds')";
+    $jobs = [];
     while (true) {
-        foreach (query($claim, $worker, $queue) as $job) {
+        $jobs = query($next, $worker, $queue, '{' . implode(',', array_column($jobs, 'receipt')) . '}');
+        foreach ($jobs as $job) {
             yield $job['receipt'] => json_decode($job['payload'], true, flags: JSON_THROW_ON_ERROR);
         }
     }

@@ -9,11 +9,10 @@ require __DIR__ . '/db.php';
 
 $name = $argv[1] ?? throw new InvalidArgumentException('usage: handler.php NAME');
 
-foreach (jobs($name, 'responses') as $receipt => $reply) {
+foreach (jobs($name, 'responses') as $reply) {
     if ($reply['success']) {
         echo "call {$reply['id']} answered {$reply['result']['status']}: {$reply['result']['body']}\n";
     } else {
         echo "call {$reply['id']} is {$reply['state']}: {$reply['error']}\n";
     }
-    query('SELECT queue_ack(?)', $receipt);
 }

@@ -5,21 +5,30 @@ from multiprocessing.connection import Connection as Pipe
 
 import psycopg
 
-CLAIM = """
+# The rows, the acks and the next claim commit together, and only if every receipt still holds. So
+# each mail is sent exactly once.
+NEXT = """
+    WITH mails AS (
+        INSERT INTO sent (job_id, attempt) SELECT * FROM unnest(%s::bigint[], %s::int[])
+    )
     SELECT id, receipt, payload, attempt
-    FROM queue_claim(%s, 10, queue => 'mail', wait => '1 s')
+    FROM queue_next(%s, 10, queue => 'mail', ack => %s, wait => '1 s', if_stale => 'error')
 """
-
-# The row and the ack commit together, and only if the receipt still holds: exactly once.
-SEND = "INSERT INTO sent (job_id, attempt) SELECT %s, %s WHERE queue_ack(%s)"
 
 
 def work(dsn: str, name: str, stuck: Pipe) -> None:
     """Works until it is killed. If a job hangs, it first tells `stuck` who and which."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
     with psycopg.connect(dsn, autocommit=True, prepare_threshold=None) as db:
+        done: list[tuple[int, int, str]] = []
         while True:
-            for job_id, receipt, payload, attempt in db.execute(CLAIM, [name]).fetchall():
+            ids, attempts, receipts = ([job[column] for job in done] for column in range(3))
+            done = []
+            try:
+                jobs = db.execute(NEXT, [ids, attempts, name, receipts]).fetchall()
+            except psycopg.errors.ObjectNotInPrerequisiteState:
+                continue  # Their leases ran out, so these jobs are for others to do.
+            for job_id, receipt, payload, attempt in jobs:
                 trouble = payload["trouble"] if attempt == 1 else None
                 if trouble == "fails":
                     db.execute("SELECT queue_fail(%s, 'mailbox busy')", [receipt])
@@ -27,4 +36,4 @@ def work(dsn: str, name: str, stuck: Pipe) -> None:
                     stuck.send((name, job_id))
                     signal.pause()
                 else:
-                    db.execute(SEND, [job_id, attempt, receipt])
+                    done.append((job_id, attempt, receipt))

@@ -4,6 +4,8 @@ EXPECTED = """
 first_ack|t
 second_ack|f
 result|{"sent": true}
+came_next|"that"
+left_over|0
 depth_after_rollback|0
 claim_order|["urgent", "one", "two"]
 acked|3

@@ -76,6 +76,18 @@ def test_a_long_job_and_those_behind_it_keep_their_leases(q, start):
     assert q.run(JOBS) == [(1, "done", 1), (2, "done", 1), (3, "done", 1)]
 
 
+def test_jobs_without_a_result_are_acked_before_a_slow_one_ends_and_at_a_stop(q, start):
+    q.push_many([1, 2], queue="gated")
+    worker = start("python", "-c", PATIENT.replace("return job.payload", ""))
+    worker.press_enter()
+    worker.expect("started 2")
+    wait_until(lambda: q.count() == 1, message="the first ack")
+    worker.process.terminate()
+    worker.press_enter()
+    worker.finish()
+    assert q.count() == 0
+
+
 @pytest.mark.parametrize("disconnected", [False, True])
 def test_sigterm_releases_unstarted_jobs_and_finishes_the_one_in_hand(q, start, disconnected):
     q.push_many([1, 2, 3], queue="gated")
