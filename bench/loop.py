@@ -62,6 +62,8 @@ def for_seconds(lab: Lab, db: Database, clients: Clients, seconds: float) -> Run
         time.sleep(seconds)
         last = read(lab, db, clients.batch)
         errors = running.stop().errors
+    db.unfinished += clients.left_behind()
+    db.held += clients.left_behind()
     metrics = costs(last.jobs - first.jobs, last.time - first.time, first, last)
     return Run(metrics | {"errors": errors})
 

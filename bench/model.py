@@ -23,7 +23,7 @@ class Plan:
     def pick(self, full: T, quick: T, smoke: T) -> T:
         return {"full": full, "quick": quick, "smoke": smoke}[self.mode]
 
-    def seconds(self, full: float = 3, quick: float = 2, smoke: float = 0.3) -> float:
+    def seconds(self, full: float = 5, quick: float = 2, smoke: float = 0.3) -> float:
         return self.given_seconds or self.pick(full, quick, smoke)
 
     def repeats(self, usual: int) -> int:
@@ -63,7 +63,7 @@ class Scenario:
     title: str
     cases: Callable[[Plan], Sequence[Case]]
     targets: Sequence[Target] = ()
-    repeats: int = 3
+    repeats: int = 5
     #: Whether the quick mode runs it without being asked.
     in_quick: bool = False
     #: Names the work that a plan asks for. If given, `report` joins the cases of separate

@@ -22,6 +22,10 @@ class Clients:
     script: str = "loop"
     queue: str = "bench"
 
+    def left_behind(self) -> int:
+        """How many jobs they have pushed beyond those that they acked, and hold, when they end."""
+        return self.count * self.batch * (self.script == "next")
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -67,8 +71,13 @@ def start(
     """Starts clients that make `rounds_each` rounds, or else go on until they are stopped."""
     sql = db.sql.using(batch=clients.batch, queue_name=clients.queue)
     payload = db.fixture.payload
+    payloads = db.fixture.contender.encode_batch(payload, clients.batch)
+    text = sql.expand((HERE / "pgbench" / f"{clients.script}.sql").read_text())
+    if clients.script == "lean":
+        # Constants, which the server parses only once.
+        text = text.replace(":payloads", f"'{payloads}'").replace(":payload", f"'{payload}'")
     with tempfile.NamedTemporaryFile("w", suffix=".sql") as script:
-        script.write(sql.expand((HERE / "pgbench" / f"{clients.script}.sql").read_text()))
+        script.write(text)
         script.flush()
         command = [
             str(db.cluster.program("pgbench")),
@@ -81,7 +90,8 @@ def start(
             "--max-tries=1000000",
             "--random-seed=1",
             f"--define=payload={payload}",
-            f"--define=payloads={db.fixture.contender.encode_batch(payload, clients.batch)}",
+            f"--define=payloads={payloads}",
+            f"--define=handles={sql['no_handles']}",
         ]
         with subprocess.Popen(
             command,

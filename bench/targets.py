@@ -73,8 +73,8 @@ def over_time(text: str, wanted: str, late: str, early: str, case: str = OURS) -
 
 
 def leads(suffix: str = "") -> list[Target]:
-    """What holds for every scenario: ahead of each job queue, and not behind hand-tuned SQL."""
+    """What holds for every scenario: ahead of each job queue, and of hand-tuned SQL."""
     return [
         ratio_to_best(OURS + suffix, [name + suffix for name in RIVALS], "best job queue", "> 1"),
-        ratio(OURS + suffix, HAND_TUNED.name + suffix, "≥ 1"),
+        ratio(OURS + suffix, HAND_TUNED.name + suffix, "> 1"),
     ]

@@ -62,6 +62,8 @@ class Cluster(Daemon):
         self.preload = preload
         self.durable = durable
         self.settings = dict(settings or {})
+        #: A command that the server is started through, such as valgrind.
+        self.wrapper: list[str] = []
         self.data_dir = self.dir / "data"
         self._standbys: list[Cluster] = []
         self._numbers = itertools.count(1)
@@ -284,7 +286,7 @@ class Cluster(Daemon):
         # A refusal to start is no crash, and is reported below.
         with self.expecting(r"postmaster \(PID \d+\) exited with exit code 1$"):
             logged = len(self.log())
-            self._spawn(self.bin_dir / "postgres", "-D", self.data_dir)
+            self._spawn(*self.wrapper, self.bin_dir / "postgres", "-D", self.data_dir)
             self._exit_is_logged = False
             wait_until(lambda: self._ready() or not self.running, 300, 0.005, "the server to start")
         if self.running:

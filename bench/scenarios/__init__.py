@@ -3,6 +3,7 @@
 from bench.scenarios import (
     endurance,
     flow,
+    instructions,
     memory,
     overhead,
     real_mix,
@@ -15,6 +16,7 @@ from bench.scenarios import (
 
 SCENARIOS = [
     *throughput.SCENARIOS,
+    *instructions.SCENARIOS,
     *workers.SCENARIOS,
     *waiting.SCENARIOS,
     *flow.SCENARIOS,

@@ -46,7 +46,7 @@ def limits(plan: Plan) -> list[Case]:
 def limit_targets(limit: int) -> list[Target]:
     ours = f"{OURS}, limit {limit}"
     recipe = f"{HAND_TUNED.name}, limit {limit}"
-    return [ratio(ours, OURS, "≥ 0.6"), ratio(ours, recipe, "> 1"), no_errors(ours)]
+    return [ratio(ours, OURS, "≥ 0.7"), ratio(ours, recipe, "> 1"), no_errors(ours)]
 
 
 def groups(plan: Plan) -> list[Case]:

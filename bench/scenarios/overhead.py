@@ -34,7 +34,7 @@ REPLACE, UPSERT = "queue_push, 'replace'", "plain upsert"
 
 def neighbours(plan: Plan) -> list[Case]:
     return [
-        loop.case(fixture, Clients(50), plan.seconds(full=2), suffix)
+        loop.case(fixture, Clients(50), plan.seconds(), suffix)
         for suffix, fixture in {"": Fixture(QUEUE_EXT), **NEIGHBOURS}.items()
     ]
 
@@ -45,7 +45,7 @@ def counters(plan: Plan) -> list[Case]:
         loop.case(
             Fixture(QUEUE_EXT, settings={**ASYNC_COMMIT, "queue_ext.track_counters": state}),
             Clients(4),
-            plan.seconds(full=2),
+            plan.seconds(),
             f", counters {state}",
         )
         for state in ["on", "off"]
@@ -136,7 +136,6 @@ SCENARIOS = [
         "A plain queue beside queues that use the features, 50 clients",
         neighbours,
         [ratio(OURS + suffix, OURS, "> 0.95") for suffix in NEIGHBOURS],
-        repeats=5,
     ),
     Scenario(
         "counters",
@@ -175,6 +174,5 @@ SCENARIOS = [
         "queue_stats over a million jobs",
         stats,
         [ratio("queue_stats", "count(*)", "≤ 2", "query_ms")],
-        repeats=5,
     ),
 ]

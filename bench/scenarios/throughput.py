@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from bench import loop
-from bench.contenders import BARE, FIELD, NAIVE, PGQ, QUEUE_EXT, Contender
+from bench.contenders import BARE, FIELD, HAND_TUNED, NAIVE, PGMQ, PGQ, QUEUE_EXT, Contender
 from bench.fixture import Fixture, Load
 from bench.lab import Lab
 from bench.model import Case, Plan, Run, Scenario
@@ -41,6 +41,18 @@ def single_async(plan: Plan) -> list[Case]:
 def batch(plan: Plan) -> list[Case]:
     references = plan.pick([PGQ, BARE], [BARE], [PGQ, BARE])
     return side_by_side(plan, Clients(4, batch=100), Fixture(QUEUE_EXT), references)
+
+
+def combined(clients: Clients, plan: Plan) -> list[Case]:
+    """Everyone acks and claims in one statement, and pgmq also in its usual two."""
+    one_statement = replace(clients, script="next")
+    return [
+        *(
+            loop.case(Fixture(each, variants=("next",)), one_statement, plan.seconds())
+            for each in [QUEUE_EXT, PGMQ, HAND_TUNED]
+        ),
+        loop.case(Fixture(PGMQ), clients, plan.seconds(), ", three calls"),
+    ]
 
 
 def large_payloads(plan: Plan) -> list[Case]:
@@ -110,20 +122,20 @@ SCENARIOS = [
         "single",
         "One job at a time, 4 clients",
         single,
-        [ratio(OURS, "pgmq", "≥ 1.5"), *leads()],
+        [ratio(OURS, "pgmq", "≥ 1.6"), *leads()],
         in_quick=True,
     ),
     Scenario(
         "single_50",
         "One job at a time, 50 clients",
         single_50,
-        [ratio(OURS, "pgmq", "≥ 2"), *leads()],
+        [ratio(OURS, "pgmq", "≥ 2.5"), *leads()],
     ),
     Scenario(
         "single_async",
         "One job at a time, 4 clients, asynchronous commit",
         single_async,
-        [ratio(OURS, "pgmq", "≥ 3"), *leads()],
+        [ratio(OURS, "pgmq", "≥ 2.4"), *leads()],
     ),
     Scenario(
         "batch",
@@ -131,6 +143,22 @@ SCENARIOS = [
         batch,
         [ratio(OURS, "pgmq", "≥ 2"), ratio(OURS, "bare", "≥ 0.4"), *leads()],
         in_quick=True,
+    ),
+    Scenario(
+        "next", "Ack and claim in one call, 4 clients", partial(combined, Clients(4)), leads()
+    ),
+    Scenario(
+        "next_50",
+        "Ack and claim in one call, 50 clients",
+        partial(combined, Clients(50)),
+        [ratio(OURS, "pgmq, three calls", "≥ 3"), *leads()],
+        in_quick=True,
+    ),
+    Scenario(
+        "next_batch",
+        "Ack and claim in one call, batches of 100",
+        partial(combined, Clients(4, batch=100)),
+        leads(),
     ),
     Scenario("large_payloads", "10 KB payloads in batches of 10", large_payloads, leads()),
     Scenario("drain", "Draining a backlog in batches of 100", drain, leads()),

@@ -37,6 +37,29 @@ generate_series({first}, {last}) AS i
 -- A claim's select list: how many jobs, what the ack needs, and every payload for the client.
 count(*) AS got, {handles} AS handles, string_agg({payload_column}::text, '') AS received
 
+-- name: claimed/lean
+{handles} AS handles
+
+-- name: tally/lean
+0 AS rounds
+
+-- name: handles/lean_one
+{handle_column}
+
+-- name: lean_round
+{claim} \gset
+{ack}
+
+-- name: lean_round/next
+{ack_and_claim}
+
+-- name: no_handles
+-- What a client has in hand before its first claim.
+{}
+
+-- name: no_handles/one
+0
+
 -- name: handles
 array_agg({handle_column})
 

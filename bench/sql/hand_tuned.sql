@@ -21,6 +21,10 @@ id = ({next} FOR NO KEY UPDATE SKIP LOCKED)
 -- name: claim
 WITH taken AS ({take_next}) SELECT {claimed} FROM taken
 
+-- name: ack_and_claim
+WITH done AS (DELETE FROM job WHERE {is_acked}), taken AS ({take_next})
+SELECT {claimed}, {tally} FROM taken
+
 -- name: load/queues
 INSERT INTO job (queue, payload) SELECT 'q' || i % {keys}, {payload} FROM {series}
 

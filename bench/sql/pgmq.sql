@@ -42,6 +42,14 @@ SELECT count(*) AS acked, {tally} FROM pgmq.delete({queue}, :handles::bigint[])
 -- name: ack/one
 SELECT pgmq.delete({queue}, :handles::bigint)::int AS acked, {tally}
 
+-- name: ack_and_claim
+SELECT {claimed}, {tally}, (SELECT count(*) FROM pgmq.delete({queue}, :handles::bigint[])) AS acked
+FROM pgmq.read({queue}, 3600, {batch})
+
+-- name: ack_and_claim/one
+SELECT {claimed}, {tally}, pgmq.delete({queue}, :handles::bigint) AS acked
+FROM pgmq.read({queue}, 3600, {batch})
+
 -- name: census
 SELECT count(*), count(*) FILTER (WHERE read_ct > 0)
 FROM (SELECT read_ct FROM pgmq.q_bench UNION ALL SELECT read_ct FROM pgmq.q_other) AS messages

@@ -37,6 +37,19 @@ SELECT queue_ack_many(:handles) AS acked, {tally}
 -- name: ack/one
 SELECT queue_ack(:handles)::int AS acked, {tally}
 
+-- name: ack_and_claim
+SELECT {claimed}, {tally}
+FROM queue_next('worker', {batch}, {queue}, :handles, lease => '1 hour', if_stale => 'error')
+
+-- name: handles/next
+array_agg(receipt)
+
+-- name: handles/lean_next
+ARRAY[receipt]
+
+-- name: no_handles/next
+{}
+
 -- name: census
 SELECT count(*), count(*) FILTER (WHERE state = 'running') FROM queue_jobs
 

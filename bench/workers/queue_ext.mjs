@@ -2,20 +2,21 @@
 import pg from "pg";
 import { BATCH, FETCHERS, handle, reportUntilStopped } from "./protocol.mjs";
 
-const claim = {
-  name: "claim",
-  text: "SELECT id, receipt, payload FROM queue_claim($1, $2, queue => 'bench', wait => '0.5 s')",
+const next = {
+  name: "next",
+  text: `SELECT id, receipt, payload
+         FROM queue_next($1, $2, queue => 'bench', ack => $3, wait => '0.5 s', if_stale => 'error')`,
 };
-const ack = { name: "ack", text: "SELECT queue_ack_many($1, if_stale => 'error')" };
 
 const pool = new pg.Pool({ max: FETCHERS });
 let stopped = false;
 
 async function work(name) {
+  let done = [];
   while (!stopped) {
-    const { rows } = await pool.query({ ...claim, values: [name, BATCH] });
+    const { rows } = await pool.query({ ...next, values: [name, BATCH, done] });
     for (const job of rows) await handle(job.id);
-    await pool.query({ ...ack, values: [rows.map((job) => job.receipt)] });
+    done = rows.map((job) => job.receipt);
   }
 }
 
