@@ -13,6 +13,7 @@ impl Listener for Callbacks {
             Event::BeforeCommit => commit::before_commit(),
             Event::BeforePrepare => commit::before_prepare(),
             Event::Committed => end::commit(),
+            Event::Announced => end::announce(),
             Event::Prepared(xid) => slots::forget(end::prepare(xid)),
             Event::Aborted => slots::forget(end::abort()),
             Event::Released(level) => end::release(level),

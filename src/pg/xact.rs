@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::ffi::c_void;
 use std::panic::AssertUnwindSafe;
 
+use pgrx::pg_sys::ResourceReleasePhase::RESOURCE_RELEASE_AFTER_LOCKS;
 use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
 use pgrx::{PgTryBuilder, pg_guard};
 
@@ -17,6 +18,8 @@ pub enum Event {
     /// From here on: no SQL, no error. What was done is already visible, or undone, for others,
     /// and the transaction's locks are still held.
     Committed,
+    /// After that, once other connections have been told which of their caches are out of date.
+    Announced,
     Prepared(Xid),
     Aborted,
     /// The savepoint at this nesting level was released.
@@ -77,8 +80,22 @@ pub fn listen<L: Listener>() {
         });
     }
 
+    #[pg_guard]
+    extern "C-unwind" fn release<L: Listener>(
+        phase: pg_sys::ResourceReleasePhase::Type,
+        is_commit: bool,
+        is_top_level: bool,
+        _argument: *mut c_void,
+    ) {
+        // It comes for each of the transaction's resource owners, and for a PREPARE too.
+        if is_top_level && is_commit && phase == RESOURCE_RELEASE_AFTER_LOCKS {
+            L::on_event(Event::Announced);
+        }
+    }
+
     // SAFETY: the library is never unloaded.
     unsafe {
+        pg_sys::RegisterResourceReleaseCallback(Some(release::<L>), std::ptr::null_mut());
         pg_sys::RegisterXactCallback(Some(transaction::<L>), std::ptr::null_mut());
         pg_sys::RegisterSubXactCallback(Some(savepoint::<L>), std::ptr::null_mut());
     }

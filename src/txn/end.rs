@@ -3,6 +3,8 @@
 //! These run in PostgreSQL's callbacks, where the outcome is already visible to others and no SQL
 //! or error is allowed.
 
+use std::cell::Cell;
+
 use super::id_set::IdSet;
 use super::looks::Looks;
 use super::own_keys::OwnKeys;
@@ -11,10 +13,28 @@ use super::transaction::{self, Pending, Uncommitted};
 use super::{scan, wait};
 use crate::pg::clock::now;
 use crate::pg::xact::Xid;
+use crate::shared;
+use crate::shared::queue_key::QueueKey;
+
+thread_local! {
+    /// The queues whose settings the commit that is under way has changed.
+    static RECONFIGURED: Cell<Vec<QueueKey>> = const { Cell::new(Vec::new()) };
+}
 
 pub fn commit() {
     if let Some(pending) = take_all() {
         pending.hints.on_commit(now());
+        RECONFIGURED.set(pending.hints.reconfigured().cloned().collect());
+    }
+}
+
+/// A waiter that was woken any earlier could still go by the old settings, and sleep again.
+pub fn announce() {
+    for queue in RECONFIGURED.take() {
+        let now = now();
+        shared::with_queue(&queue, |it| {
+            it.waiters.wake_for_jobs(queue.hash(), now, usize::MAX, now)
+        });
     }
 }
 

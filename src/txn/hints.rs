@@ -124,6 +124,10 @@ impl Hints {
         self.stale_floors = Some(installation);
     }
 
+    pub(super) fn reconfigured(&self) -> impl Iterator<Item = &QueueKey> {
+        self.queues.iter().filter(|(_, hints)| hints.wakes_all).map(|(queue, _)| queue)
+    }
+
     pub(super) fn has_overflowed(&self) -> bool {
         self.overflow.is_some()
     }
@@ -200,9 +204,6 @@ impl QueueHints {
             partition.registry.count(queue, self.counts, now);
         }
         partition.wake_for_jobs(queue, self.to_wake, now);
-        if self.wakes_all {
-            partition.waiters.wake_for_jobs(queue.hash(), now, usize::MAX, now);
-        }
     }
 }
 
