@@ -12,7 +12,7 @@ from harness import Cluster
 LOCKS = {"partition": "under_a_partitions_lock", "any": "under_a_lock"}
 
 
-def count(cluster: Cluster, work: Callable[[], object], keep: Path) -> dict[str, int]:
+def count(cluster: Cluster, dbname: str, work: Callable[[], object], keep: Path) -> dict[str, int]:
     """Starts the stopped server for `work`, and stops it again. The largest profile is kept."""
     if not shutil.which("valgrind"):
         raise Unavailable("it needs valgrind")
@@ -26,10 +26,14 @@ def count(cluster: Cluster, work: Callable[[], object], keep: Path) -> dict[str,
     ]
     try:
         cluster.start()
+        # The first connection after a start fills a cache for all later ones, and is not counted.
+        with cluster.connect(dbname) as first:
+            uncounted = cluster.dir / f"callgrind.{first.info.backend_pid}"
         work()
     finally:
         cluster.stop()
         cluster.wrapper = []
+    uncounted.unlink()
     files = list(cluster.dir.glob("callgrind.*"))
     keep.parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(max(files, key=lambda file: file.stat().st_size), keep)

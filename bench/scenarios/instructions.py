@@ -59,7 +59,7 @@ def measure(name: str, fixture: Fixture, batch: int, rounds: int, bin_dir: Path 
             cluster.stop()
             short, long = (
                 callgrind.count(
-                    cluster, partial(run, count), RESULTS / "profiles" / f"{name}, {count}"
+                    cluster, db.name, partial(run, count), RESULTS / "profiles" / f"{name}, {count}"
                 )
                 for count in [rounds // 3, rounds // 3 + rounds]
             )
