@@ -109,5 +109,11 @@ def test_the_worker_does_not_wait_for_one_queue_while_it_holds_jobs_of_another(c
     lapsing = big.take(lease="1 h")
     pushes_to_many_groups(big)
     with commit_under_way(big, neighbour):
-        neighbour.run("UPDATE queue_ext.job SET lease_until = now() WHERE id = %s", lapsing.id)
+        # By now the worker may have indexed the job by its lease's end.
+        neighbour.run(
+            """UPDATE queue_ext.job
+               SET lease_until = now(), due_at = CASE shelf WHEN 'r' THEN now() ELSE due_at END
+               WHERE id = %s""",
+            lapsing.id,
+        )
         wait_until(lambda: neighbour.state(lapsing.id) == "dead")
