@@ -128,6 +128,21 @@ def test_a_group_with_more_turns_than_a_call_takes_gives_them_all(worker):
     assert [job.payload for job in worker.next(*held[:3], n=9)] == [30, 31, 32]
 
 
+def test_an_ack_that_is_rolled_back_frees_no_turn_though_a_nested_call_saw_it(q):
+    q.configure("default", group_concurrency=20)
+    q.begin()
+    q.push_many(40, group_key="g")
+    held = q.next(n=40)
+    q.run("SAVEPOINT the_ack")
+    q.ack_all(held[0])
+    q.run("SAVEPOINT the_call")
+    assert len(q.next(n=40)) == 1
+    q.run("ROLLBACK TO the_ack")
+    assert q.next(n=40) == []
+    q.commit()
+    assert (q.count("running"), q.count("ready")) == (20, 0)
+
+
 def test_the_next_job_of_a_group_goes_by_its_priority(worker):
     worker.push_many(["first", "second"], group_key="g", priority=-1)
     worker.push("plain")

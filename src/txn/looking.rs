@@ -10,10 +10,9 @@ use crate::text::Text;
 impl Transaction {
     /// Adds to `looks.to_do` what has been noted since the last look.
     pub fn begin_look(&mut self) {
-        let current = self.level;
-        self.pending.at(current);
+        self.pending.at(self.level);
         for (level, Pending { work, looked, .. }) in self.pending.levels() {
-            if level == current && !std::mem::replace(&mut looked.has_looked, true) && level > 1 {
+            if !std::mem::replace(&mut looked.has_looked, true) && level > 1 {
                 looked.before = Some(Box::new(self.looks.clone()));
             }
             self.looks.see(&mut work.unsettled, work.seen.get_or_insert_default());

@@ -24,7 +24,7 @@ pub struct Looks {
     pub groups: BTreeMap<(QueueKey, Text), Settled>,
 }
 
-/// What the looks in one savepoint have done.
+/// What the looks in one savepoint, or in those within it, have done.
 #[derive(Debug, Default)]
 pub(super) struct Looked {
     pub has_looked: bool,
