@@ -39,7 +39,7 @@ ALTER TABLE queue_ext.leftover ADD due_at timestamptz NOT NULL DEFAULT '-infinit
 DROP INDEX queue_ext.job_lane, queue_ext.job_timer, queue_ext.edge_needs, queue_ext.leftover_key;
 CREATE INDEX job_lane ON queue_ext.job (
     pg_catalog.hashtextextended(queue, 0::bigint), priority, bucket, due_at, id
-) WHERE shelf IN ('q', 'r', 's');
+) WITH (deduplicate_items = off) WHERE shelf IN ('q', 'r', 's');
 CREATE INDEX job_timer ON queue_ext.job (shelf, queue, due_at, id)
     WHERE shelf NOT IN ('q', 'p');
 CREATE INDEX job_worker ON queue_ext.job (indexed_worker)

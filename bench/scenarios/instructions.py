@@ -11,7 +11,7 @@ from shutil import rmtree
 
 from bench import callgrind, pgbench
 from bench.contenders import HAND_TUNED, PGMQ, QUEUE_EXT
-from bench.fixture import Fixture
+from bench.fixture import BACKLOG, Fixture
 from bench.lab import Lab
 from bench.model import Case, Plan, Run, Scenario
 from bench.peers import Unavailable
@@ -44,7 +44,7 @@ def baseline_server() -> Iterator[Path]:
 
 def measure(name: str, fixture: Fixture, batch: int, rounds: int, bin_dir: Path | None) -> Run:
     """A long run less a short one, which leaves out connecting and planning."""
-    clients = Clients(1, batch, script="lean")
+    clients, warm_up = Clients(1, batch, script="lean"), min(BACKLOG // batch, 100 * rounds)
     with Cluster(settings={"autovacuum": "off"}, bin_dir=bin_dir) as cluster:
         lab = Lab(cluster)
         lab.install(fixture.contender)
@@ -56,15 +56,19 @@ def measure(name: str, fixture: Fixture, batch: int, rounds: int, bin_dir: Path 
                 if "next" in fixture.variants:
                     db.unfinished, db.held = db.unfinished + batch, db.held + batch
 
-            cluster.stop()
-            short, long = (
-                callgrind.count(
-                    cluster, db.name, partial(run, count), RESULTS / "profiles" / f"{name}, {count}"
-                )
-                for count in [rounds // 3, rounds // 3 + rounds]
-            )
-            cluster.start()
-            db.connection = db.connect()
+            def counted(count: int) -> dict[str, int]:
+                # Neither run pays for the rows that those before it have left.
+                db.connection.execute("VACUUM")
+                cluster.stop()
+                profile = RESULTS / "profiles" / f"{name}, {count}"
+                counts = callgrind.count(cluster, db.name, partial(run, count), profile)
+                cluster.start()
+                db.connection = db.connect()
+                return counts
+
+            # Afterwards the loop itself has pushed all that waits, and what happens once is over.
+            run(warm_up)
+            short, long = counted(rounds // 3), counted(rounds // 3 + rounds)
     each = {key: (long[key] - short[key]) / (rounds * batch) for key in long}
     return Run({key: value for key, value in each.items() if value})
 

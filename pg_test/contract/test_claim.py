@@ -209,3 +209,20 @@ def test_stricter_isolation_can_claim_but_not_wait(q, level):
         job = q.take()
         assert job.id == job_id
         assert q.ack(job.receipt)
+
+
+def test_queues_whose_names_have_the_same_hash_keep_their_jobs_apart(q):
+    names = ["queue_000000930aaaaa00aw", "queue_005540aaak3k8tqrb0"]
+    assert q.value("SELECT hashtextextended(%s, 0) = hashtextextended(%s, 0)", *names)
+    pushed = [q.push(queue=names[turn % 2]) for turn in range(6)]
+    assert [q.depth(name) for name in names] == [3, 3]
+    assert [q.claim_ids(2, queue=name) for name in names] == [pushed[0:4:2], pushed[1:4:2]]
+    assert [q.claim_ids(queue=name) for name in names] == [pushed[4:5], pushed[5:]]
+
+
+def test_claims_of_one_job_keep_the_order_through_pushes_of_any_size(q):
+    pushed = [job for size in [30, 1, 1, 12, 2, 300, 1] for job in q.push_many(size)]
+    for job in pushed[8:25] + pushed[100:250]:
+        q.delete(job)
+        pushed.remove(job)
+    assert [q.take().id for _ in pushed] == pushed

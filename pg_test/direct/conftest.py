@@ -10,6 +10,7 @@ def server(request):
     settings = {
         "shared_preload_libraries": ", ".join(libraries),
         "pg_stat_statements.track": "all",
+        "pg_stat_statements.track_planning": "on",
         "max_worker_processes": 0,
         "wal_level": "logical",
     }

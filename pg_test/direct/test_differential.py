@@ -164,8 +164,9 @@ def test_both_paths_leave_the_same_rows_indexes_and_decoded_changes(server, new_
         dbname = new_database().db.info.dbname
         with server.client(dbname) as q:
             if path == "general":
-                q.run("ALTER TABLE queue_ext.job ADD CHECK (true)")
-                q.run("ALTER TABLE queue_ext.slot ADD CHECK (true)")
+                # This leaves the lookups to statements too.
+                q.run("ALTER TABLE queue_ext.job ENABLE ROW LEVEL SECURITY")
+                q.run("ALTER TABLE queue_ext.slot ENABLE ROW LEVEL SECURITY")
             outcomes.append(outcome(q, seed))
             statements.append(statements_since_last_asked(q))
 

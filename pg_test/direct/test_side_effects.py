@@ -80,3 +80,16 @@ def test_a_payload_from_a_users_table_is_stored_anew(q):
     q.run("SELECT queue_push(payload), (SELECT count(*) FROM queue_push_many(payload)) FROM mine")
     q.run("DROP TABLE mine")
     assert q.work(5000) == [expected, *expected]
+
+
+def test_a_claim_is_not_planned_again_for_each_search_path_of_a_connection(new_database):
+    q = new_database()
+    q.push_many(40)
+    for turn in range(40):
+        q.run(f"SET search_path = tenant_{turn % 3}, public")
+        q.take()
+    plans = "SELECT sum(plans), sum(calls) FROM pg_stat_statements WHERE query ~ '^SELECT due_at'"
+    ((plans, calls),) = q.run(
+        f"{plans} AND dbid = (SELECT oid FROM pg_database WHERE datname = %s)", q.db.info.dbname
+    )
+    assert plans <= 4 and calls >= 40

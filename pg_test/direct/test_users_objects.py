@@ -44,6 +44,7 @@ ADDITIONS = {
         f"CREATE DOMAIN mine AS int; ALTER TABLE {JOB} ADD mine mine",
         "DROP DOMAIN mine CASCADE",
     ),
+    "statistics": (f"CREATE STATISTICS mine ON (attempt + 1) FROM {JOB}", "DROP STATISTICS mine"),
     "row security": (
         f"ALTER TABLE {JOB} ENABLE ROW LEVEL SECURITY",
         f"ALTER TABLE {JOB} DISABLE ROW LEVEL SECURITY",

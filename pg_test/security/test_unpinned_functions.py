@@ -15,6 +15,13 @@ UNPINNED |= {"retry_many", "cancel_many", "delete_many"}
 IDENTITY = "SELECT current_user, pg_catalog.current_setting('search_path')"
 PATH = "public, pg_catalog"
 
+#: The planner reads the body of the function in each of these, by the path that it then finds.
+ADDITIONS = {
+    "constraint": "ALTER TABLE queue_ext.job ADD CHECK (queue_ext.is_one(attempt) IS NOT NULL)",
+    "index": "CREATE INDEX ON queue_ext.job (id) WHERE queue_ext.is_one(attempt)",
+    "statistics": "CREATE STATISTICS queue_ext.s ON queue_ext.is_one(attempt) FROM queue_ext.job",
+}
+
 
 @pytest.fixture
 def trapper(owner, role, user):
@@ -60,10 +67,15 @@ def test_these_are_all_the_functions_that_have_no_set_clause(owner):
     assert set(names) == {f"queue_{name}" for name in UNPINNED}
 
 
-@pytest.mark.parametrize("table", ["as installed", "with a constraint"])
-def test_no_statement_is_planned_under_the_callers_path(owner, role, trapper, table):
-    if table == "with a constraint":
-        owner.run("ALTER TABLE queue_ext.job ADD CHECK (true)")
+@pytest.mark.parametrize("addition", [None, *ADDITIONS])
+def test_no_statement_finds_anything_by_the_callers_path(owner, role, trapper, addition):
+    if addition:
+        owner.run(
+            """CREATE FUNCTION queue_ext.is_one(n int) RETURNS boolean IMMUTABLE LANGUAGE sql
+               AS 'SELECT n = 1 AND 1 = 1'"""
+        )
+        owner.run(ADDITIONS[addition])
+        trapper.run("SET constraint_exclusion = on")
 
     def have_plans_made_again():
         assert trapper.run(IDENTITY) == [(role, PATH)]

@@ -58,9 +58,10 @@ CREATE TABLE queue_ext.job (
 
 -- A scan checks every entry of an index page, and that is five times cheaper when all keys have a
 -- fixed width. Queues whose hashes collide share a range, and statements filter by the name too.
+-- No two keys are equal, so looking for equal ones before a page is split would be in vain.
 CREATE INDEX job_lane ON queue_ext.job (
     pg_catalog.hashtextextended(queue, 0::bigint), priority, bucket, due_at, id
-) WHERE shelf IN ('q', 'r', 's');
+) WITH (deduplicate_items = off) WHERE shelf IN ('q', 'r', 's');
 CREATE INDEX job_timer ON queue_ext.job (shelf, queue, due_at, id)
     WHERE shelf NOT IN ('q', 'p');
 CREATE INDEX job_worker ON queue_ext.job (indexed_worker)

@@ -44,7 +44,7 @@ CREATE FUNCTION queue_ext.by_queue(hash bigint, lowest bigint) RETURNS boolean
 CREATE FUNCTION queue_ext.changing_call(internal) RETURNS internal
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_changing_call';
 
--- Called just before a commit, so that groups and dependencies are settled with the owner's rights.
+-- Just before a commit, groups and dependencies are settled with the rights of this function's owner.
 CREATE FUNCTION queue_ext.settle() RETURNS void
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     AS 'MODULE_PATHNAME', 'queue_ext_settle';

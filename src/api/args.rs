@@ -74,25 +74,25 @@ pub fn any<T>(arg: Arg<T>) -> Result<T> {
     Ok(arg.value)
 }
 
-fn text_up_to(arg: &Arg<LazyText>, limit: usize) -> Result<Text> {
+fn text_up_to<'a>(arg: &Arg<LazyText<'a>>, limit: usize) -> Result<&'a [u8]> {
     arg.limit(arg.value.len(), limit, " bytes")?;
     match arg.value.bytes() {
         [] => Err(arg.invalid("not be empty")),
-        bytes => Ok(bytes.into()),
+        bytes => Ok(bytes),
     }
 }
 
 /// Of a queue, a worker or a schedule.
 pub fn name(arg: Arg<LazyText>) -> Result<Text> {
-    text_up_to(&arg, MAX_NAME_BYTES)
+    text_up_to(&arg, MAX_NAME_BYTES).map(Text::from)
 }
 
 pub fn key(arg: Arg<LazyText>) -> Result<Text> {
-    text_up_to(&arg, MAX_KEY_BYTES)
+    text_up_to(&arg, MAX_KEY_BYTES).map(Text::from)
 }
 
 pub fn queue(arg: Arg<LazyText>) -> Result<QueueKey> {
-    name(arg).map(queue::named)
+    text_up_to(&arg, MAX_NAME_BYTES).map(queue::named)
 }
 
 /// One of a few words.

@@ -12,7 +12,7 @@ use super::groups::{Effort, Groups};
 use super::leftovers::{self, When};
 use super::{dedupe, dependencies, outside};
 use crate::job::{aside, settings};
-use crate::pg::{bgworker, extension, xact};
+use crate::pg::{bgworker, extension, rights, xact};
 use crate::txn::commit_work::{Adoption, Task, Unsettled};
 use crate::txn::{self, Merge, Transaction};
 
@@ -37,9 +37,8 @@ fn has_work() -> bool {
     txn::with(|txn| txn.has_work()) && extension::find().is_some()
 }
 
-/// By now the caller's own rights and search path apply again, so go through a SECURITY DEFINER function.
 fn settle_as_owner() {
-    xact::with_snapshot(|| xact::writable(|| extension::call_private(c"settle")));
+    xact::with_snapshot(|| xact::writable(|| rights::as_settler(settle)));
 }
 
 /// Between two calls, or two batches of one: writes down what is too much to keep in memory.
@@ -49,7 +48,6 @@ pub fn spill() {
     }
 }
 
-/// The body of `queue_ext.settle()`.
 pub fn settle() {
     dedupe::refile();
     spill();

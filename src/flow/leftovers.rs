@@ -169,7 +169,8 @@ fn is_due(time: Time, now: Time) -> bool {
 
 fn add_row(work: &mut Unsettled, row: &Row) {
     let task: Text = row.get();
-    let (queue, key) = (row.get::<Option<Text>>().map(queue::named), row.get::<Option<Text>>());
+    let (queue, key) =
+        (row.get::<Option<Text>>().map(|name| queue::named(&name)), row.get::<Option<Text>>());
     let ids = read_ids(row);
     match (&*task, queue, key) {
         (b"group", Some(queue), Some(key)) => work.group(&queue, &key).add(&as_news(&ids)),

@@ -28,7 +28,7 @@ record! {
     }
 }
 
-span_scan!(ENTRIES = Entry::columns());
+span_scan!(ENTRIES = Entry::columns(), "true");
 
 /// How many entries a walk passes before it tells the lane how far it has come.
 pub const STEP: usize = 1000;

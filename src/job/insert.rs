@@ -8,7 +8,7 @@ use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::table::{Columns, OpenTable};
-use crate::pg::value::{Params, Value};
+use crate::pg::value::Params;
 use crate::pg::varlena::Json;
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
@@ -102,7 +102,7 @@ fn insert(job: &NewJob, ids: &[i64], payloads: Payloads, needs: &[i64]) {
         Shelf::Parked if is_asleep => Shelf::Sleeping,
         shelf => shelf,
     };
-    let options: Options = [
+    let options: Params = &[
         &job.run_at,
         &job.run_at,
         &job.pushed_at,
@@ -126,31 +126,28 @@ fn insert(job: &NewJob, ids: &[i64], payloads: Payloads, needs: &[i64]) {
     txn::with(|txn| note_effects(txn, job, ids, shelf, needs, settings));
 }
 
-type Options<'a> = [&'a dyn Value; 14];
-
-fn store(ids: &[i64], payloads: Payloads, options: Options, settings: &Settings) {
-    let row = |id: i64, payload: Json, add: &mut dyn FnMut(Params)| {
-        add(&values([&id, &payload, &settings.bucket_of(id)], options))
-    };
+fn store(ids: &[i64], payloads: Payloads, options: Params, settings: &Settings) {
     OpenTable::with(Table::Job, |table| match (table.direct(), payloads) {
-        (Some(direct), Payloads::One(payload)) => {
-            direct.insert(&INSERTED, |add| row(ids[0], payload, add))
-        }
-        (Some(direct), Payloads::Elements(array)) => direct.insert(&INSERTED, |add| {
+        (Some(direct), _) => direct.insert(&INSERTED, options, |add| {
             let mut ids = ids.iter();
-            array.each_element(|payload| row(*ids.next().expect("an id for each"), payload, add));
+            let mut add = |payload: Json| {
+                let id = ids.next().expect("an id for each");
+                add(&[id, &payload, &settings.bucket_of(*id)]);
+            };
+            match payloads {
+                Payloads::One(payload) => add(payload),
+                Payloads::Elements(array) => array.each_element(add),
+            }
         }),
         (None, Payloads::One(payload)) => {
-            row(ids[0], payload, &mut |row| _ = INSERT_ONE.run(Latest, row))
+            let own: Params = &[&ids[0], &payload, &settings.bucket_of(ids[0])];
+            INSERT_ONE.run(Latest, &[own, options].concat());
         }
         (None, Payloads::Elements(array)) => {
-            INSERT_MANY.run(Latest, &values([&ids.to_vec(), &array, &settings.buckets], options));
+            let own: Params = &[&ids.to_vec(), &array, &settings.buckets];
+            INSERT_MANY.run(Latest, &[own, options].concat());
         }
     });
-}
-
-fn values<'a>(own: [&'a dyn Value; 3], options: Options<'a>) -> [&'a dyn Value; 17] {
-    std::array::from_fn(|place| *own.get(place).unwrap_or_else(|| &options[place - own.len()]))
 }
 
 /// What `effects` does for a change, but for many jobs at a time.

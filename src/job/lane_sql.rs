@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot, Statement};
 use crate::pg::value::Params;
+use crate::pg::varlena::hash_of_text;
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 
@@ -25,30 +26,62 @@ pub fn in_queue() -> String {
 /// An index scan stops only at a bound on the first column that is not fixed. So among the jobs of
 /// one batch, which are all due at the same time, it takes another statement.
 pub struct SpanScan {
-    pub at_one_time: Statement,
-    pub over_time: Statement,
+    /// One for each of the [`Bounds`].
+    pub statements: [Statement; 3],
+    /// If not, it also finds the jobs of any queue whose name has the same hash.
+    pub checks_name: bool,
 }
 
-pub const AT_ONE_TIME: &str =
-    "AND priority = $2 AND bucket = $3 AND due_at = $4 AND id BETWEEN $5 AND $6 ORDER BY id";
-pub const OVER_TIME: &str = "AND priority = $2 AND bucket = $3
-    AND (due_at, id) >= ($4, $5) AND (due_at, id) <= ($6, $7) ORDER BY due_at, id";
+#[derive(Clone, Copy)]
+pub enum Bounds {
+    AtOneTime,
+    /// This costs a tenth less to start than the next.
+    ToATime,
+    ToAKey,
+}
 
-/// Declares a [`SpanScan`] from its select list and any further conditions.
+/// A statement of a [`SpanScan`]. Of itself it names no function or operator that the search path
+/// could replace.
+pub fn span_sql(columns: &str, conditions: Option<&str>, bounds: Bounds) -> String {
+    let [eq, ge, le] = ["=", ">=", "<="].map(|it| format!("OPERATOR(pg_catalog.{it})"));
+    let from_key = format!("(due_at, id) {ge} ($4, $5)");
+    let (span, order, name) = match bounds {
+        Bounds::AtOneTime => (format!("due_at {eq} $4 AND id {ge} $5 AND id {le} $6"), "id", 7),
+        Bounds::ToATime => (format!("{from_key} AND due_at {le} $6"), "due_at, id", 7),
+        Bounds::ToAKey => (format!("{from_key} AND (due_at, id) {le} ($6, $7)"), "due_at, id", 8),
+    };
+    let conditions =
+        conditions.map(|it| format!("AND queue = ${name} AND {it}")).unwrap_or_default();
+    format!(
+        "SELECT {columns} FROM queue_ext.job
+         WHERE shelf {eq} ANY ('{{q,r,s}}') AND pg_catalog.{QUEUE_HASH} {eq} $1
+           AND priority {eq} $2 AND bucket {eq} $3 AND {span} {conditions}
+         ORDER BY {order}"
+    )
+}
+
+/// Declares a [`SpanScan`] from its select list and a further condition. With `by_hash` in place of
+/// that, the caller checks the queue's name.
 macro_rules! span_scan {
-    ($(#[$doc:meta])* $name:ident = $columns:expr $(, $condition:expr)*) => {
-        $(#[$doc])*
+    ($name:ident $(: $option:ident)? = $columns:expr, by_hash) => {
+        span_scan!(@ $name $(: $option)? = $columns, None::<&str>);
+    };
+    ($name:ident = $columns:expr, $condition:expr) => {
+        span_scan!(@ $name = $columns, Some($condition));
+    };
+    (@ $name:ident $(: $option:ident)? = $columns:expr, $condition:expr) => {
         static $name: $crate::job::lane_sql::SpanScan = {
-            use $crate::job::lane_sql::{AT_ONE_TIME, OVER_TIME, SpanScan, in_queue};
+            use $crate::job::lane_sql::{Bounds, SpanScan, span_sql};
             use $crate::pg::spi::Statement;
-            fn sql(span: &str) -> String {
-                let from = "FROM queue_ext.job WHERE";
-                ["SELECT", &$columns, from, $($condition, "AND",)* &in_queue(), span].join(" ")
+            fn sql(bounds: Bounds) -> String {
+                span_sql(&$columns, $condition, bounds)
             }
-            SpanScan {
-                at_one_time: Statement::new(|| sql(AT_ONE_TIME)),
-                over_time: Statement::new(|| sql(OVER_TIME)),
-            }
+            let statements = [
+                Statement::new(|| sql(Bounds::AtOneTime))$(.$option())?,
+                Statement::new(|| sql(Bounds::ToATime))$(.$option())?,
+                Statement::new(|| sql(Bounds::ToAKey))$(.$option())?,
+            ];
+            SpanScan { statements, checks_name: $condition.is_some() }
         };
     };
 }
@@ -86,15 +119,15 @@ impl SpanScan {
         Span { first, last }: Span,
         visit: impl FnMut(&Row) -> ControlFlow<()>,
     ) {
-        let (name, LaneId { priority, bucket }) = (&queue.name, &lane);
-        if first.at == last.at {
-            let bounds: Params = &[name, priority, bucket, &first.at, &first.id, &last.id];
-            self.at_one_time.scan(snapshot, bounds, visit);
-        } else {
-            let bounds: Params =
-                &[name, priority, bucket, &first.at, &first.id, &last.at, &last.id];
-            self.over_time.scan(snapshot, bounds, visit);
-        }
+        let (bounds, end): (Bounds, Params) = match last.id {
+            _ if first.at == last.at => (Bounds::AtOneTime, &[&last.id]),
+            i64::MAX => (Bounds::ToATime, &[&last.at]),
+            _ => (Bounds::ToAKey, &[&last.at, &last.id]),
+        };
+        let start: Params =
+            &[&hash_of_text(&queue.name), &lane.priority, &lane.bucket, &first.at, &first.id];
+        let name: Params = if self.checks_name { &[&queue.name] } else { &[] };
+        self.statements[bounds as usize].scan(snapshot, &[start, end, name].concat(), visit);
     }
 }
 
@@ -107,6 +140,8 @@ mod tests {
     #[test]
     fn the_index_the_condition_and_the_shelves_agree() {
         assert!(include_str!("../../sql/install/10_tables.sql").contains(IN_A_LANE));
+        let letters: String = IN_A_LANE["shelf IN".len()..].replace([' ', '\'', '(', ')'], "");
+        assert!(span_sql("id", None, Bounds::ToAKey).contains(&format!("'{{{letters}}}'")));
         for shelf in Shelf::all() {
             let letter = format!("'{}'", char::from(shelf.stored()));
             assert_eq!(IN_A_LANE.contains(&letter), shelf.is_in_a_lane(), "{letter}");

@@ -1,24 +1,14 @@
 //! Locking jobs, which is the first step of every change.
 
-use std::ops::ControlFlow::Continue;
 use std::ops::Deref;
 
 use super::effects;
 use super::receipt::Receipt;
-use super::row::Job;
+use super::row::{BY_ID, Job};
 use crate::pg::extension::Table;
-use crate::pg::row::Row;
-use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::pg::table::OpenTable;
+use crate::pg::spi::Snapshot::Latest;
+use crate::pg::table::{OpenTable, among};
 use crate::txn;
-use crate::txn::id_set::as_run;
-
-// The index returns the rows in id order, so batches cannot deadlock with each other.
-statements! {
-    FIND = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1)";
-    /// For one id or consecutive ones: one descent of the index instead of one for each.
-    FIND_RUN = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id BETWEEN $1 AND $2 ORDER BY id";
-}
 
 /// The current version of a job, on which this transaction has the row lock.
 ///
@@ -95,8 +85,8 @@ pub fn by_receipt(receipt: Receipt) -> Option<LockedJob> {
     one(receipt.id, |job| job.receipt() == Some(receipt))
 }
 
-/// A caller that will wait for a job must not lock a later one first, so for it this stops trying
-/// at the first that is contended.
+/// Jobs are locked in id order, so that batches cannot deadlock with each other. A caller that will wait
+/// for a job must not lock a later one first, so for it this stops trying at the first that is contended.
 fn without_waiting(
     ids: Vec<i64>,
     wanted: impl Fn(&Job) -> bool,
@@ -104,7 +94,7 @@ fn without_waiting(
 ) -> (Vec<LockedJob>, Vec<i64>) {
     let (mut locked, mut contended) = (Vec::new(), Vec::new());
     OpenTable::with(Table::Job, |table| {
-        let visit = |row: &Row| {
+        BY_ID.each(Latest, (&[], among(ids)), |row| {
             if let Some(job) = Some(Job::read(row)).filter(&wanted) {
                 if (!will_wait || contended.is_empty()) && table.try_lock(job.row_id) {
                     locked.push(LockedJob::new(job));
@@ -112,12 +102,7 @@ fn without_waiting(
                     contended.push(job.id);
                 }
             }
-            Continue(())
-        };
-        match as_run(&ids) {
-            Some((first, last)) => FIND_RUN.scan(Latest, &[&first, &last], visit),
-            None => FIND.scan(Latest, &[&ids], visit),
-        }
+        })
     });
     (locked, contended)
 }

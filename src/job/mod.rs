@@ -19,6 +19,7 @@ pub mod floor;
 pub mod insert;
 pub mod lane_sql;
 pub mod lock;
+pub mod places;
 pub mod plain_ack;
 pub mod queue;
 pub mod receipt;

@@ -1,15 +1,20 @@
-//! The ack of jobs that leave nothing behind. It finds each by its id and deletes it at once, with
-//! no statement and no lock taken first.
+//! The ack of jobs that leave nothing behind. It finds each where this connection's claim left it, or
+//! else by its id, and deletes it at once, with no statement and no lock taken first.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{Break, Continue};
+use std::rc::Rc;
 
 use super::change::Change;
 use super::receipt::Receipt;
-use super::row::{COLUMNS, Job};
-use super::{effects, settings};
+use super::row::{BY_ID, Job};
+use super::settings::{self, Settings};
+use super::{effects, places};
 use crate::pg::clock;
 use crate::pg::extension::Table;
-use crate::pg::table::{Direct, OpenTable, Tuple};
+use crate::pg::spi::Snapshot::Latest;
+use crate::pg::table::{Direct, OpenTable, Tuple, among};
+use crate::shared::queue_key::QueueKey;
+use crate::time::Time;
 use crate::txn;
 
 const DONE: Change = Change::Done { result: None };
@@ -23,32 +28,57 @@ pub fn try_ack(receipts: &[Receipt]) -> Option<(usize, &[Receipt])> {
     if receipts.is_empty() {
         return Some((0, receipts));
     }
-    let (mut acked, now) = (0, clock::now());
-    let mut ack = |direct: Direct, tuple: &Tuple| -> ControlFlow<i64> {
-        let job = tuple.read(&COLUMNS, Job::read);
-        if job.receipt().is_none_or(|it| receipts.binary_search(&it).is_err()) {
-            return Continue(());
+    OpenTable::with(Table::Job, |table| {
+        let mut acks =
+            Acks { direct: table.direct()?, now: clock::now(), settings: None, count: 0 };
+        let guesses = receipts.iter().map_while(|receipt| places::guess(receipt.id));
+        table.try_guesses(guesses, |tuple| {
+            let job = tuple.read(&BY_ID.columns, Job::read);
+            job.receipt() == Some(receipts[acks.count]) && acks.try_one(&job, tuple)
+        });
+
+        let rest = &receipts[acks.count..];
+        if rest.is_empty() {
+            return Some((acks.count, rest));
         }
-        if job.reply_to.is_some() || DONE.apply(&job, &settings::of(&job.queue), now).is_some() {
-            return Break(job.id);
+        let ids = among(rest.iter().map(|receipt| receipt.id).collect());
+        let flow = table.look_up(&BY_ID, Latest, (&[], ids), |tuple| {
+            let job = tuple.read(&BY_ID.columns, Job::read);
+            let holds = job.receipt().is_some_and(|it| rest.binary_search(&it).is_ok());
+            if !holds || acks.try_one(&job, tuple) { Continue(()) } else { Break(job.id) }
+        });
+        let dealt_with = match flow {
+            None => 0,
+            Some(Break(id)) => rest.partition_point(|receipt| receipt.id < id),
+            Some(Continue(())) => rest.len(),
+        };
+        Some((acks.count, &rest[dealt_with..]))
+    })
+}
+
+struct Acks<'a> {
+    direct: Direct<'a>,
+    now: Time,
+    /// Those of the last job's queue.
+    settings: Option<(QueueKey, Rc<Settings>)>,
+    count: usize,
+}
+
+impl Acks<'_> {
+    /// False if the job is for the general path.
+    fn try_one(&mut self, job: &Job, tuple: &Tuple) -> bool {
+        self.settings.take_if(|(queue, _)| *queue != job.queue);
+        let (_, settings) =
+            self.settings.get_or_insert_with(|| (job.queue.clone(), settings::of(&job.queue)));
+        if job.reply_to.is_some() || DONE.apply(job, settings, self.now).is_some() {
+            return false;
         }
-        txn::with(|txn| effects::of_lock(txn, &job));
-        if !direct.try_delete(tuple) {
-            return Break(job.id);
+        txn::with(|txn| effects::of_lock(txn, job));
+        if !self.direct.try_delete(tuple) {
+            return false;
         }
-        txn::with(|txn| effects::of_change(txn, &job, &DONE, None));
-        acked += 1;
-        Continue(())
-    };
-    // One descent of the index serves consecutive ids.
-    let runs =
-        receipts.chunk_by(|a, b| b.id - a.id <= 1).map(|run| run[0].id..=run[run.len() - 1].id);
-    let flow = OpenTable::with(Table::Job, |table| {
-        table.direct().and_then(|direct| direct.find(runs, |tuple| ack(direct, tuple)))
-    })?;
-    let dealt_with = match flow {
-        Break(id) => receipts.partition_point(|receipt| receipt.id < id),
-        Continue(()) => receipts.len(),
-    };
-    Some((acked, &receipts[dealt_with..]))
+        txn::with(|txn| effects::of_change(txn, job, &DONE, None));
+        self.count += 1;
+        true
+    }
 }

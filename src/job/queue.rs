@@ -1,24 +1,33 @@
 //! The queues of this database, by name.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use crate::pg::catalog;
 use crate::pg::extension::Table;
 use crate::pg::row::{FromRow, Row};
+use crate::pg::varlena::LazyText;
 use crate::shared::queue_key::{Installation, QueueKey};
-use crate::text::Text;
 
 pub fn installation() -> Installation {
     Installation { database: catalog::current_database(), table: Table::Job.relation().number() }
 }
 
-pub fn named(name: Text) -> QueueKey {
-    QueueKey::new(installation(), name)
+/// The name is mostly that of the last call, and is then neither copied nor hashed.
+pub fn named(name: &[u8]) -> QueueKey {
+    thread_local! {
+        static LAST: RefCell<Option<QueueKey>> = const { RefCell::new(None) };
+    }
+    let installation = installation();
+    LAST.with_borrow_mut(|last| {
+        last.take_if(|last| last.installation != installation || *last.name != *name);
+        last.get_or_insert_with(|| QueueKey::new(installation, name.into())).clone()
+    })
 }
 
 impl FromRow<'_> for QueueKey {
     fn from_row(row: &Row) -> Self {
-        named(row.get())
+        named(row.get::<LazyText>().bytes())
     }
 }
 

@@ -1,7 +1,5 @@
 //! A receipt names one claim of one job: `<id>.<token in 16 hex digits>`.
 
-use std::io::Write;
-
 const TOKEN_DIGITS: usize = 16;
 /// The longest receipt: 19 digits, the dot and the token.
 pub const MAX_LEN: usize = 36;
@@ -28,7 +26,11 @@ impl Receipt {
 
     pub fn write(self, text: &mut Vec<u8>) {
         text.clear();
-        write!(text, "{}.{:016x}", self.id, self.token).expect("a Vec takes any bytes");
+        text.reserve(MAX_LEN);
+        text.extend_from_slice(itoa::Buffer::new().format(self.id).as_bytes());
+        text.push(b'.');
+        let digit = |place| b"0123456789abcdef"[(self.token >> (4 * place)) as usize % 16];
+        text.extend((0..TOKEN_DIGITS).rev().map(digit));
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn push_if_due(job: &Job, change: &Change, now: Time) {
     let (Some(queue), Some(state)) = (&job.reply_to, change.ending()) else {
         return;
     };
-    let reply = NewJob::plain(queue::named(queue.clone()), 0, now);
+    let reply = NewJob::plain(queue::named(queue), 0, now);
     let failure = change.failure();
     let error = failure.and_then(|failure| failure.error.clone());
     PAYLOAD.each(

@@ -5,7 +5,7 @@ use super::settings;
 use super::shelf::Shelf;
 use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::pg::table::{Columns, RowId};
+use crate::pg::table::{RowId, among, lookups};
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
@@ -44,23 +44,23 @@ record! {
     }
 }
 
-pub(super) static COLUMNS: Columns = Columns(Job::columns);
+lookups! {
+    pub(super) BY_ID = Job("id") => Job::columns();
+}
 
 statements! {
-    BY_ID = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = $1";
-    BY_IDS = "SELECT", Job::columns(), "FROM queue_ext.job WHERE id = ANY ($1)";
     DEPENDS_ON = "SELECT unnest(depends_on) FROM queue_ext.job WHERE id = $1";
 }
 
 impl Job {
     /// Its latest committed version, or this transaction's.
     pub fn find(id: i64) -> Option<Self> {
-        BY_ID.first(Latest, &[&id], Self::read)
+        BY_ID.all(Latest, (&[], [id..=id]), Self::read).pop()
     }
 
     /// The same for several, in id order.
     pub fn find_all(ids: Vec<i64>) -> Vec<Self> {
-        BY_IDS.all(Latest, &[&ids], Self::read)
+        BY_ID.all(Latest, (&[], among(ids)), Self::read)
     }
 
     /// All that it was pushed to wait for, met or not.

@@ -160,9 +160,9 @@ fn store(steps: &[Step]) {
 fn store_directly(table: &OpenTable, direct: Direct, step: &Step) -> bool {
     let written = table.at(step.old.row_id, |old| match (&step.new, step.change.result()) {
         (None, _) => direct.delete(old),
-        (Some(new), None) => direct.update(old, &WRITABLE, &new.writable()),
+        (Some(new), None) => direct.update(old, &WRITABLE, &new.writable()).is_some(),
         (Some(new), Some(result)) => {
-            direct.update(old, &WITH_RESULT, &[&new.writable()[..], &[&result]].concat())
+            direct.update(old, &WITH_RESULT, &[&new.writable()[..], &[&result]].concat()).is_some()
         }
     });
     written == Some(true)

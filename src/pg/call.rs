@@ -10,10 +10,10 @@ use std::marker::PhantomData;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::context::Context;
-use super::extension;
 use super::row::column_types;
 use super::trigger::Trigger;
 use super::value::{Decode, Encode, Params};
+use super::{extension, unguarded};
 use crate::error::{Error, Result};
 
 /// Makes each `fn(&Call) -> Result<impl Encode>` the C function of that name.
@@ -77,7 +77,7 @@ pub unsafe fn enter(
                 result_type: (*declared).prorettype,
                 owner: (*declared).proowner,
                 schema: (*declared).pronamespace,
-                caller: pg_sys::GetUserId(),
+                caller: unguarded::GetUserId(),
                 next: Cell::new(0),
                 returns_rows: Cell::new(false),
                 context: Context::current(),
@@ -139,12 +139,13 @@ impl Call {
             assert!(pg_sys::CurrentResourceOwner == self.resource_owner, "in a savepoint of ours");
             pg_sys::InitMaterializedSRF(self.info, pg_sys::MAT_SRF_USE_EXPECTED_DESC);
             let result = &*(*self.info).resultinfo.cast::<pg_sys::ReturnSetInfo>();
+            let types = column_types(result.setDesc);
             Rows {
                 store: result.setResult,
                 descriptor: result.setDesc,
-                types: column_types(result.setDesc),
-                values: Vec::new(),
-                nulls: Vec::new(),
+                values: Vec::with_capacity(types.len()),
+                nulls: Vec::with_capacity(types.len()),
+                types,
                 call: PhantomData,
             }
         }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use pgrx::pg_sys::{self, Datum};
 
+use super::unguarded;
 use super::value::Encode;
 use crate::time::{Interval, Time};
 
 pub fn now() -> Time {
     // SAFETY: only reads the system's clock.
-    Time(unsafe { pg_sys::GetCurrentTimestamp() })
+    Time(unsafe { unguarded::GetCurrentTimestamp() })
 }
 
 /// A reading of the monotonic clock that can be stored in a table, as an `Instant` cannot.

@@ -67,9 +67,12 @@ impl Table {
 
     pub fn relation(self) -> Relation {
         self.find().unwrap_or_else(|| {
-            let (_, name) = TABLES[self as usize];
-            Error::version_mismatch(format!("The relation {name:?} is missing.")).raise()
+            Error::version_mismatch(format!("The relation {:?} is missing.", self.name())).raise()
         })
+    }
+
+    pub(super) fn name(self) -> &'static CStr {
+        TABLES[self as usize].1
     }
 }
 
@@ -225,15 +228,6 @@ pub(super) fn private_function(name: &CStr) -> Option<Oid> {
         )
     };
     (function != InvalidOid).then_some(function)
-}
-
-/// Calls such a function, whatever the caller's rights.
-pub fn call_private(name: &CStr) {
-    let function = private_function(name).unwrap_or_else(|| {
-        Error::version_mismatch(format!("The function {name:?} is missing.")).raise()
-    });
-    // SAFETY: it takes no argument, and its result is not read.
-    unsafe { pg_sys::OidFunctionCall0Coll(function, InvalidOid) };
 }
 
 #[cfg(test)]

@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use pgrx::pg_sys;
 
 use super::shareable::Shareable;
+#[cfg(not(test))]
+use super::unguarded;
 
 /// What others may learn of a value without taking its lock.
 pub trait Summarize {
@@ -68,8 +70,9 @@ impl<T: Summarize> Locked<T> {
         unsafe {
             #[cfg(not(test))]
             {
-                assert!(!pg_sys::LWLockHeldByMe(_lock), "a lock on shared memory is already held");
-                pg_sys::LWLockAcquire(_lock, pg_sys::LWLockMode::LW_EXCLUSIVE);
+                let is_held = unguarded::LWLockHeldByMe(_lock);
+                assert!(!is_held, "a lock on shared memory is already held");
+                unguarded::LWLockAcquire(_lock, pg_sys::LWLockMode::LW_EXCLUSIVE);
             }
             let value = &mut *slot.value.get();
             let result = under_a_lock(|| work(value));
@@ -78,7 +81,7 @@ impl<T: Summarize> Locked<T> {
                 slot.summary.store(summary, SeqCst);
             }
             #[cfg(not(test))]
-            pg_sys::LWLockRelease(_lock);
+            unguarded::LWLockRelease(_lock);
             result
         }
     }

@@ -7,7 +7,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, NodeTag as Tag, Oid, SysCacheIdentifier::PROCOID};
@@ -26,6 +26,8 @@ thread_local! {
     static NEXT_HOOK: Cell<pg_sys::ExecutorStart_hook_type> = const { Cell::new(None) };
     /// The functions to look for, each after the hash by which a plan lists what it depends on.
     static WATCHED: RefCell<BTreeSet<(u32, u32)>> = const { RefCell::new(BTreeSet::new()) };
+    /// The addresses of the plans that have passed, for as long as their memory lasts.
+    static PASSED: RefCell<BTreeSet<usize>> = const { RefCell::new(BTreeSet::new()) };
 }
 
 /// What the planner asks of a support function: here, only the function that it is about.
@@ -111,6 +113,9 @@ unsafe fn is_one_step(statement: &pg_sys::PlannedStmt) -> bool {
 
 #[pg_guard]
 unsafe extern "C-unwind" fn check(statement: *mut pg_sys::PlannedStmt) {
+    if PASSED.with_borrow(|passed| passed.contains(&statement.addr())) {
+        return;
+    }
     // SAFETY: the statement is the planner's result, which lists each function that is not built in.
     unsafe {
         let mut called = Vec::new();
@@ -123,6 +128,29 @@ unsafe extern "C-unwind" fn check(statement: *mut pg_sys::PlannedStmt) {
         });
         if let Some(check) = CHECK.get().filter(|_| !called.is_empty()) {
             check(&Reader(&called).plan(&*statement)).unwrap_or_else(|error| error.raise());
+            remember(statement);
         }
     }
+}
+
+/// Spares a prepared statement the check at its later runs.
+///
+/// # Safety
+/// The statement was allocated with `palloc`, and is freed only with its memory context, as plans are.
+unsafe fn remember(statement: *mut pg_sys::PlannedStmt) {
+    /// This runs during aborts too, and calls nothing of PostgreSQL's.
+    extern "C-unwind" fn forget(statement: *mut c_void) {
+        _ = PASSED.try_with(|passed| passed.borrow_mut().remove(&statement.addr()));
+    }
+    // SAFETY: the caller's promise. The callback lies in the context whose end it waits for.
+    unsafe {
+        let context = pg_sys::GetMemoryChunkContext(statement.cast());
+        let size = size_of::<pg_sys::MemoryContextCallback>();
+        let callback: *mut pg_sys::MemoryContextCallback =
+            pg_sys::MemoryContextAllocZero(context, size).cast();
+        (*callback).func = Some(forget);
+        (*callback).arg = statement.cast();
+        pg_sys::MemoryContextRegisterResetCallback(context, callback);
+    }
+    PASSED.with_borrow_mut(|passed| passed.insert(statement.addr()));
 }

@@ -11,10 +11,10 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, Datum, INT8OID, INTERVALOID, InvalidOid, Oid, TEXTARRAYOID, TEXTOID};
 
 use super::call::Call;
-use super::setting;
+use super::{extension, setting, unguarded};
 use crate::error::{Error, Result};
 
-/// A public function of 0.1.0. The argument types tell it from a user's function of the same name.
+/// A function of 0.1.0. The argument types tell it from a user's function of the same name.
 pub struct Released {
     name: &'static CStr,
     arguments: &'static [Oid],
@@ -99,15 +99,26 @@ fn may_execute(user: Oid, function: Oid) -> bool {
     }
 }
 
+/// For work at a commit, when the caller's own rights apply again: does it as a call of
+/// `queue_ext.settle()` would, at less cost.
+pub fn as_settler<T>(work: impl FnOnce() -> T) -> T {
+    const SETTLE: Released = Released { name: c"settle", arguments: &[] };
+    let (_, owner) = SETTLE.find_in(extension::private_schema()).unwrap_or_else(|it| it.raise());
+    as_user(owner, work)
+}
+
 /// What PostgreSQL does around a SECURITY DEFINER function. Each statement pins the search path.
 fn as_user<T>(user: Oid, work: impl FnOnce() -> T) -> T {
     let (mut caller, mut flags) = (InvalidOid, 0);
     // SAFETY: in a transaction. After an error, the abort puts back the user.
     unsafe {
-        pg_sys::GetUserIdAndSecContext(&mut caller, &mut flags);
-        pg_sys::SetUserIdAndSecContext(user, flags | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
+        unguarded::GetUserIdAndSecContext(&mut caller, &mut flags);
+        unguarded::SetUserIdAndSecContext(
+            user,
+            flags | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32,
+        );
         let result = setting::restoring(work);
-        pg_sys::SetUserIdAndSecContext(caller, flags);
+        unguarded::SetUserIdAndSecContext(caller, flags);
         result
     }
 }

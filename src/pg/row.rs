@@ -71,5 +71,7 @@ fn unexpected(problem: &str) -> ! {
 pub(super) unsafe fn column_types(descriptor: pg_sys::TupleDesc) -> Vec<Oid> {
     // SAFETY: the caller's promise. The descriptor is only borrowed.
     let descriptor = unsafe { pgrx::PgTupleDesc::from_pg_unchecked(descriptor) };
-    descriptor.iter().map(|column| column.atttypid).collect()
+    let mut types = Vec::with_capacity(descriptor.len());
+    types.extend(descriptor.iter().map(|column| column.atttypid));
+    types
 }

@@ -1,8 +1,11 @@
 //! Changing a server setting for a while.
 
-use std::ffi::CStr;
+use std::cell::OnceCell;
+use std::ffi::{CStr, CString};
 
 use pgrx::pg_sys;
+
+use super::unguarded;
 
 /// As the `SET` clauses of our functions and the background worker spell it.
 const SAFE_PATH: &CStr = c"pg_catalog, pg_temp";
@@ -18,7 +21,7 @@ pub(super) fn with_setting<T>(name: &CStr, value: &CStr, work: impl FnOnce() -> 
 pub(super) fn restoring<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: this ends the level that it began, and all within. After an error the abort does.
     unsafe {
-        let level = pg_sys::NewGUCNestLevel();
+        let level = unguarded::NewGUCNestLevel();
         let result = work();
         pg_sys::AtEOXact_GUC(true, level);
         result
@@ -36,11 +39,22 @@ pub(super) fn pin_search_path() {
     }
 }
 
+/// Whether the search path is the caller's own, and the first such that this connection has had here.
+/// A plan that is kept for that path alone is not made again whenever a connection changes its path.
+pub fn has_usual_search_path() -> bool {
+    thread_local! {
+        static USUAL: OnceCell<CString> = const { OnceCell::new() };
+    }
+    // SAFETY: a plain global, which is always a C string.
+    let path = unsafe { CStr::from_ptr(pg_sys::namespace_search_path) };
+    path != SAFE_PATH && USUAL.with(|usual| **usual.get_or_init(|| path.into()) == *path)
+}
+
 fn set(name: &CStr, value: &CStr) {
     // SAFETY: both are C strings. It takes a level of its own, since a user's trigger may have set the
     // same name at the current one.
     unsafe {
-        pg_sys::NewGUCNestLevel();
+        unguarded::NewGUCNestLevel();
         pg_sys::set_config_option(
             name.as_ptr(),
             value.as_ptr(),

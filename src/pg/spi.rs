@@ -15,8 +15,8 @@ use super::extension::{self, Table};
 use super::planner::Planner;
 use super::receiver::Receiver;
 use super::row::{Row, column_types};
-use super::setting;
 use super::value::Params;
+use super::{setting, unguarded};
 
 /// Which rows a statement sees.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +37,7 @@ pub enum Snapshot {
 }
 
 impl Snapshot {
-    fn is_mvcc(self) -> bool {
+    pub(super) fn is_mvcc(self) -> bool {
         matches!(self, Self::Transaction | Self::Latest)
     }
 }
@@ -46,6 +46,7 @@ impl Snapshot {
 pub struct Statement {
     sql: fn() -> String,
     whole_table: bool,
+    pins_search_path: bool,
     plan: AtomicPtr<pg_sys::_SPI_plan>,
 }
 
@@ -63,12 +64,19 @@ pub(crate) use statements;
 
 impl Statement {
     pub const fn new(sql: fn() -> String) -> Self {
-        Self { sql, whole_table: false, plan: AtomicPtr::new(null_mut()) }
+        Self { sql, whole_table: false, pins_search_path: true, plan: AtomicPtr::new(null_mut()) }
     }
 
     /// Allows a sequential scan. Other statements use an index whatever the statistics say.
     pub const fn whole_table(mut self) -> Self {
         self.whole_table = true;
+        self
+    }
+
+    /// Leaves the caller's search path in force. The statement must qualify every function and
+    /// operator, and its table must [be as installed](super::table::OpenTable::is_as_installed).
+    pub const fn unpinned(mut self) -> Self {
+        self.pins_search_path = false;
         self
     }
 
@@ -197,7 +205,7 @@ impl Statement {
                 });
                 // A special snapshot has no xmin to go by. Counting it as registered already keeps
                 // it out of the heap of snapshots, which is ordered by xmin.
-                let registrations = &raw mut (*pg_sys::GetActiveSnapshot()).regd_count;
+                let registrations = &raw mut (*unguarded::GetActiveSnapshot()).regd_count;
                 *registrations += u32::from(!snapshot.is_mvcc());
                 let options = pg_sys::SPIExecuteOptions {
                     params: list,
@@ -214,7 +222,9 @@ impl Statement {
 
     /// Runs `work` with the plan, in an SPI connection whose memory is freed afterwards.
     fn connected<T>(&self, params: Params, work: impl FnOnce(pg_sys::SPIPlanPtr) -> T) -> T {
-        setting::pin_search_path();
+        if self.pins_search_path {
+            setting::pin_search_path();
+        }
         let _planner = Planner::fixed(self.whole_table);
         let _running = Running(IS_RUNNING.swap(true, Relaxed));
         // SAFETY: after an error the abort closes the connection. A kept plan is never freed, and
@@ -229,10 +239,10 @@ impl Statement {
                 check(pg_sys::SPI_keepplan(plan));
                 self.plan.store(plan, Relaxed);
             }
-            let as_planned = pg_sys::SPI_getargcount(plan) as usize == params.len()
+            let as_planned = unguarded::SPI_getargcount(plan) as usize == params.len()
                 && (0..)
                     .zip(params)
-                    .all(|(i, param)| SPI_getargtypeid(plan, i) == param.type_oid());
+                    .all(|(i, param)| unguarded::SPI_getargtypeid(plan, i) == param.type_oid());
             assert!(as_planned, "parameters differ from the first use of {:?}", (self.sql)());
             let result = work(plan);
             check(pg_sys::SPI_finish());
@@ -241,7 +251,7 @@ impl Statement {
     }
 }
 
-fn special_snapshot(snapshot: Snapshot) -> pg_sys::SnapshotData {
+pub(super) fn special_snapshot(snapshot: Snapshot) -> pg_sys::SnapshotData {
     use pg_sys::SnapshotType::{SNAPSHOT_DIRTY, SNAPSHOT_NON_VACUUMABLE};
     if snapshot == Snapshot::Dirty {
         return pg_sys::SnapshotData { snapshot_type: SNAPSHOT_DIRTY, ..Default::default() };
@@ -277,11 +287,6 @@ impl Drop for Running {
     fn drop(&mut self) {
         IS_RUNNING.store(self.0, Relaxed);
     }
-}
-
-unsafe extern "C" {
-    /// Raises no error, so it needs no guard.
-    fn SPI_getargtypeid(plan: pg_sys::SPIPlanPtr, index: c_int) -> Oid;
 }
 
 fn check(status: c_int) {

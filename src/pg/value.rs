@@ -188,6 +188,12 @@ impl Decode<'_> for Duration {
 #[derive(Clone, Copy)]
 pub struct Tid(pub(super) pg_sys::ItemPointerData);
 
+impl Tid {
+    pub(super) fn page(self) -> pg_sys::BlockNumber {
+        pgrx::itemptr::item_pointer_get_both(self.0).0
+    }
+}
+
 unsafe impl Encode for Tid {
     fn encode(&self) -> Option<Datum> {
         by_reference(self.0)

@@ -24,14 +24,26 @@ impl<'a> Varlena<'a> {
     /// How many bytes it has once decompressed, without its header.
     fn len(self) -> usize {
         // SAFETY: the datum is alive.
-        unsafe { pg_sys::toast_raw_datum_size(self.0) - pg_sys::VARHDRSZ }
+        let fetched = || unsafe { pg_sys::toast_raw_datum_size(self.0) - pg_sys::VARHDRSZ };
+        self.in_place().map_or_else(fetched, <[u8]>::len)
     }
 
     fn bytes(self) -> &'a [u8] {
-        // SAFETY: the result is the datum itself or a copy in its context, and both live for 'a.
-        self.1.allocating(|| unsafe {
+        // SAFETY: the result is a copy in the datum's context, and so lives for 'a.
+        let fetched = || unsafe {
             pgrx::varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(self.0.cast_mut_ptr()))
-        })
+        };
+        self.in_place().unwrap_or_else(|| self.1.allocating(fetched))
+    }
+
+    /// `None` if it is compressed or stored out of line.
+    fn in_place(self) -> Option<&'a [u8]> {
+        let value = self.0.cast_mut_ptr();
+        // SAFETY: the datum lives for 'a, and its first byte says which kind it is.
+        unsafe {
+            let is_short = pgrx::varatt_is_1b(value) && !pgrx::varatt_is_1b_e(value);
+            (is_short || pgrx::varatt_is_4b_u(value)).then(|| pgrx::varlena_to_byte_slice(value))
+        }
     }
 
     /// Up to `len` bytes from the start, without fetching the rest.
@@ -179,4 +191,14 @@ unsafe impl Encode for serde_json::Value {
     fn encode(&self) -> Option<Datum> {
         pgrx::IntoDatum::into_datum(pgrx::JsonB(self.clone()))
     }
+}
+
+/// `hashtextextended(text, 0)`, under the collation "C".
+pub fn hash_of_text(text: &[u8]) -> i64 {
+    unsafe extern "C" {
+        fn hash_bytes_extended(bytes: *const u8, len: i32, seed: u64) -> u64;
+    }
+    let len = text.len().try_into().expect("text is under 2 GiB");
+    // SAFETY: the function reads `len` bytes, and raises no error.
+    unsafe { hash_bytes_extended(text.as_ptr(), len, 0) as i64 }
 }

@@ -9,6 +9,7 @@ use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
 use pgrx::{PgTryBuilder, pg_guard};
 
 use super::shareable::Shareable;
+use super::unguarded;
 use crate::error::Error;
 
 pub enum Event {
@@ -104,7 +105,7 @@ pub fn listen<L: Listener>() {
 /// 1 in a transaction, and one more for each savepoint.
 pub fn level() -> u32 {
     // SAFETY: reads a global.
-    unsafe { pg_sys::GetCurrentTransactionNestLevel() as u32 }
+    unsafe { unguarded::GetCurrentTransactionNestLevel() as u32 }
 }
 
 /// Whether each statement gets a new snapshot.

@@ -92,7 +92,9 @@ pub fn roll_back(level: u32) -> Uncommitted {
 fn take_all() -> Option<Pending> {
     transaction::borrow(|transaction| {
         (transaction.own_keys, transaction.replaced) = (OwnKeys::NONE, IdSet::NONE);
-        transaction.looks = Looks::NONE;
+        if !transaction.looks.is_empty() {
+            transaction.looks = Looks::NONE;
+        }
         transaction.pending.take(1)
     })
 }

@@ -58,12 +58,6 @@ impl IdSet {
     }
 }
 
-/// The first and the last of the ids, if they are consecutive.
-pub fn as_run(ids: &[i64]) -> Option<(i64, i64)> {
-    let is_run = ids.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
-    Some((*ids.first()?, *ids.last()?)).filter(|_| is_run)
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;

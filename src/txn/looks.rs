@@ -44,6 +44,10 @@ impl Merge for Looked {
 impl Looks {
     pub(super) const NONE: Self = Self { to_do: Unsettled::NONE, groups: BTreeMap::new() };
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.to_do.size() == 0 && self.groups.is_empty()
+    }
+
     /// Moves the notes of one savepoint.
     pub(super) fn see(&mut self, noted: &mut Unsettled, seen: &mut Unsettled) {
         let mut news = Unsettled::NONE;

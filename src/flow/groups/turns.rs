@@ -11,7 +11,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use crate::flow::leftovers;
 use crate::job::settings::{self, GroupOrder};
 use crate::job::{Change, Job, LockedJob, Shelf, aside, lock};
-use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::spi::Snapshot::Latest;
+use crate::pg::table::lookups;
 use crate::shared;
 use crate::shared::cache::{Stamp, Subject};
 use crate::shared::group_floors::{GroupFloor, Holders};
@@ -21,9 +22,8 @@ use crate::text::Text;
 use crate::time::Time;
 use crate::txn::commit_work::GroupNews;
 
-statements! {
-    MEMBERS = "SELECT", Job::columns(), "FROM queue_ext.job
-        WHERE queue = $1 AND group_key = $2 AND turn = $3 AND id BETWEEN $4 AND $5 ORDER BY id";
+lookups! {
+    MEMBERS = Job("queue, group_key, turn, id") => Job::columns();
 }
 
 /// A loose group that has to pass over more delayed or blocked jobs than this forgets them. Each
@@ -176,15 +176,13 @@ impl<'a> Group<'a> {
         ids: Spans<i64, 2>,
         mut visit: impl FnMut(Job) -> ControlFlow<()>,
     ) -> Option<i64> {
-        ids.iter().find_map(|Span { first, last }| {
-            let mut stopped_at = None;
-            MEMBERS.scan(Latest, &[&self.queue.name, self.key, &turn, &first, &last], |row| {
-                let job = Job::read(row);
-                let id = job.id;
-                visit(job).map_break(|()| stopped_at = Some(id))
-            });
-            stopped_at
-        })
+        let ranges = ids.iter().map(|span| span.first..=span.last);
+        let flow = MEMBERS.scan(Latest, (&[&self.queue.name, self.key, &turn], ranges), |row| {
+            let job = Job::read(row);
+            let id = job.id;
+            visit(job).map_break(|()| id)
+        });
+        flow.break_value()
     }
 
     /// Parks the jobs that have a turn and should not, and returns how many still have one.

@@ -1,10 +1,9 @@
 //! Reading a queue's slots without walking the dead index entries of all that came before them.
 
-use std::ops::ControlFlow::Continue;
-
 use crate::job::receipt::Receipt;
 use crate::pg::row::Row;
-use crate::pg::spi::{Snapshot::Dirty, statements};
+use crate::pg::spi::Snapshot::Dirty;
+use crate::pg::table::{among, lookups};
 use crate::shared::cache::Subject;
 use crate::shared::queue_key::QueueKey;
 use crate::shared::slot_floors::{MOST_STRAGGLERS, SlotFloor};
@@ -13,9 +12,8 @@ use crate::text::Text;
 use crate::time::Time;
 use crate::{shared, txn};
 
-statements! {
-    FROM_SEQ = "SELECT seq, job, token, worker FROM queue_ext.slot WHERE queue = $1 AND seq >= $2 ORDER BY seq";
-    AT_SEQS = "SELECT seq, job, token, worker FROM queue_ext.slot WHERE queue = $1 AND seq = ANY ($2)";
+lookups! {
+    pub(super) SLOTS = Slot("queue, seq") => "seq, job, token, worker";
 }
 
 /// Slots this far behind the newest are looked up one by one, not found by a scan.
@@ -84,15 +82,9 @@ impl Cursor {
     }
 
     fn read(&mut self, queue: &QueueKey) -> Vec<Slot> {
-        let mut slots = Vec::new();
-        let mut add = |row: &Row| {
-            slots.push(Slot::read(row));
-            Continue(())
-        };
-        if !self.stragglers.is_empty() {
-            AT_SEQS.scan(Dirty, &[&queue.name, &self.stragglers], &mut add);
-        }
-        FROM_SEQ.scan(Dirty, &[&queue.name, &self.from_seq], &mut add);
+        let mut seqs = among(std::mem::take(&mut self.stragglers));
+        seqs.push(self.from_seq..=i64::MAX);
+        let slots = SLOTS.all(Dirty, (&[&queue.name], seqs), Slot::read);
 
         let near = self.from_seq.max(slots.last().map_or(0, |newest| newest.seq - SCAN_WIDTH));
         let seqs = || slots.iter().map(|slot| slot.seq);

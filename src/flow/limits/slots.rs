@@ -10,9 +10,9 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow::Continue;
+use std::ops::ControlFlow::{Break, Continue};
 
-use super::slot_cursor::{Cursor, Slot};
+use super::slot_cursor::{Cursor, SLOTS, Slot};
 use super::tally;
 use crate::job::lane_sql;
 use crate::job::queue::PerQueue;
@@ -22,17 +22,18 @@ use crate::job::settings::Settings;
 use crate::pg::extension::Table;
 use crate::pg::spi::Snapshot::{self, Dirty, Latest};
 use crate::pg::spi::statements;
-use crate::pg::table::{Columns, OpenTable};
+use crate::pg::table::{Columns, OpenTable, Tuple, among, lookups};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::tallies::{Count, MadeFor};
 use crate::text::Text;
 use crate::time::Time;
 use crate::txn::{self, Uncommitted};
 
+lookups! {
+    LEASES = Job("id") => "id, token, lease_until";
+}
+
 statements! {
-    MARKER = "SELECT job FROM queue_ext.slot WHERE queue = $1 AND seq = $2";
-    BEFORE_SEQ = "SELECT seq FROM queue_ext.slot WHERE queue = $1 AND seq < $2";
-    LEASES = "SELECT id, token, lease_until FROM queue_ext.job WHERE id = ANY ($1) AND lease_until IS NOT NULL";
     ALL_RUNNING = "
         SELECT 0::bigint, id, token, worker FROM queue_ext.job
         WHERE lease_until IS NOT NULL AND", lane_sql::in_queue();
@@ -42,7 +43,7 @@ statements! {
             SELECT ctid FROM queue_ext.slot WHERE queue = $1 AND seq = ANY ($2) FOR UPDATE SKIP LOCKED))";
 }
 
-static COLUMNS: Columns = Columns(|| "queue, seq, job, token, worker".into());
+static COLUMNS: Columns = Columns(|| "seq, job, token, worker, queue".into());
 
 /// Spent slots are sought out at the latest when there are this many more than twice the live ones.
 const SLACK: usize = 32;
@@ -142,7 +143,8 @@ impl Slots {
     }
 
     fn has_marker(&self, snapshot: Snapshot) -> bool {
-        MARKER.run(snapshot, &[&self.queue.name, &self.made_for.0]) > 0
+        let seq = self.made_for.0;
+        SLOTS.scan(snapshot, (&[&self.queue.name], [seq..=seq]), |_| Break(())).is_break()
     }
 
     pub(super) fn held(&self) -> &[Slot] {
@@ -192,7 +194,23 @@ impl Slots {
     }
 
     pub(super) fn delete_spent(&self) {
-        DELETE.run(Latest, &[&self.queue.name, &self.spent]);
+        self.delete(self.spent.clone());
+    }
+
+    /// Leaves those that another transaction holds.
+    fn delete(&self, seqs: Vec<i64>) {
+        if seqs.is_empty() {
+            return;
+        }
+        let queue = &self.queue.name;
+        let deleted = OpenTable::with(Table::Slot, |table| {
+            let direct = table.direct()?;
+            let delete = |slot: &Tuple| Continue::<(), _>(_ = direct.try_delete(slot));
+            table.look_up(&SLOTS, Latest, (&[queue], among(seqs.clone())), delete)
+        });
+        if deleted.is_none() {
+            DELETE.run(Latest, &[queue, &seqs]);
+        }
     }
 
     /// Stores slots for these claims, whose leases last `until` then, and deletes the spent ones.
@@ -207,11 +225,10 @@ impl Slots {
         if let Some(first_slot) = self.missing_marker.filter(|_| is_complete) {
             self.insert(first_slot, vec![(Receipt { id: 0, token: 0 }, Text::default())]);
             txn::with(|txn| txn.note_uncommitted().wrote_slot_marker = true);
-            BEFORE_SEQ.each(Latest, &[queue, &first_slot], |row| spent.push(row.get()));
+            let earlier = [i64::MIN..=first_slot - 1];
+            SLOTS.each(Latest, (&[queue], earlier), |row| spent.push(row.get()));
         }
-        if !spent.is_empty() {
-            DELETE.run(Latest, &[queue, &spent]);
-        }
+        self.delete(spent);
         let adopted =
             self.held.iter().filter(|slot| slot.seq == 0).map(|slot| (slot.receipt, &slot.worker));
         let claims: Vec<(Receipt, Text)> = adopted
@@ -225,12 +242,11 @@ impl Slots {
     fn insert(&self, first_seq: i64, claims: Vec<(Receipt, Text)>) {
         let (queue, slots) = (&self.queue.name, (first_seq..).zip(claims));
         OpenTable::with(Table::Slot, |table| match table.direct() {
-            Some(direct) => direct.insert(&COLUMNS, |add| {
-                slots
-                    .for_each(|(seq, (it, worker))| add(&[queue, &seq, &it.id, &it.token, &worker]))
+            Some(direct) => direct.insert(&COLUMNS, &[queue], |add| {
+                slots.for_each(|(seq, (it, worker))| add(&[&seq, &it.id, &it.token, &worker]))
             }),
             None => slots.for_each(|(seq, (it, worker))| {
-                INSERT.run(Latest, &[queue, &seq, &it.id, &it.token, &worker]);
+                INSERT.run(Latest, &[&seq, &it.id, &it.token, &worker, queue]);
             }),
         });
     }
@@ -249,7 +265,7 @@ impl Slots {
 
     /// Sorts out the slots whose jobs no longer run.
     fn verify(&mut self) {
-        let mut leases = BTreeMap::new();
+        let mut leases: BTreeMap<Receipt, Time> = BTreeMap::new();
         // As in `adopt`.
         for snapshot in [Dirty, Latest] {
             let unseen = self
@@ -257,13 +273,12 @@ impl Slots {
                 .iter()
                 .map(|slot| slot.receipt)
                 .filter(|receipt| !leases.contains_key(receipt));
-            let ids: Vec<i64> = unseen.map(|receipt| receipt.id).collect();
-            if !ids.is_empty() {
-                LEASES.scan(snapshot, &[&ids], |row| {
-                    leases.insert(Receipt { id: row.get(), token: row.get() }, row.get::<Time>());
-                    Continue(())
-                });
-            }
+            let ids = among(unseen.map(|receipt| receipt.id).collect());
+            LEASES.each(snapshot, (&[], ids), |row| {
+                if let (id, Some(token), Some(until)) = (row.get(), row.get(), row.get()) {
+                    leases.insert(Receipt { id, token }, until);
+                }
+            });
         }
         let mut counted = BTreeSet::new();
         self.held.retain_mut(|slot| {

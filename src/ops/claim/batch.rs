@@ -15,13 +15,13 @@ use crate::flow::groups;
 use crate::flow::limits::Admission;
 use crate::job::lane_sql::span_scan;
 use crate::job::receipt::Receipt;
-use crate::job::{Change, Failure, Shelf, aside, lock};
+use crate::job::{Change, Failure, Shelf, aside, lock, places};
 use crate::pg::extension::Table;
 use crate::pg::record::record;
 use crate::pg::spi::{Snapshot, statements};
 use crate::pg::table::{Columns, OpenTable, RowId, Tuple};
 use crate::pg::varlena::{Json, LazyText};
-use crate::pg::{self, clock};
+use crate::pg::{self, clock, setting};
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
@@ -33,6 +33,7 @@ use crate::txn::{self, scan};
 record! {
     /// A job that a scan comes across.
     struct Candidate<'a> {
+        queue: LazyText<'a>,
         shelf: Shelf,
         lease_until: Option<Time>,
         attempt: i32,
@@ -46,11 +47,11 @@ record! {
 static CANDIDATE: Columns = Columns(Candidate::columns);
 static LEASE: Columns = Columns(|| "attempt, lease_until, worker, token".into());
 
-span_scan! {
-    /// Read until enough jobs are locked; `Tuple::try_lock` is its SKIP LOCKED. Each further column
-    /// would add to the cost of starting it, so the rest is read from the row itself.
-    SCAN = "due_at, id, tableoid, ctid"
-}
+/// A scan is read until enough jobs are locked; `Tuple::try_lock` is its SKIP LOCKED. Each further
+/// column or condition would add to the cost of starting it, so the rest is read from the row itself.
+const PLACE: &str = "due_at, id, tableoid, ctid";
+span_scan!(SCAN = PLACE, by_hash);
+span_scan!(UNPINNED_SCAN: unpinned = PLACE, by_hash);
 
 statements! {
     LEASED = "SELECT priority,", Candidate::columns(), "FROM queue_ext.job WHERE id = $1";
@@ -115,8 +116,15 @@ impl Reader for Batch<'_> {
     fn read(&mut self, span: Span, scan: &mut LaneScan) -> ControlFlow<Key> {
         let mut flow = Continue(());
         OpenTable::with(Table::Job, |table| {
-            SCAN.scan_at_once(Snapshot::Transaction, (scan.queue, scan.lane), span, |row| {
+            let may_keep_path = table.is_as_installed() && setting::has_usual_search_path();
+            let statement = if may_keep_path { &UNPINNED_SCAN } else { &SCAN };
+            statement.scan_at_once(Snapshot::Transaction, (scan.queue, scan.lane), span, |row| {
                 let (key, row_id): (Key, RowId) = (Key { at: row.get(), id: row.get() }, row.get());
+                if self.room() == 0 {
+                    // All that was wanted of this job is where the floor can go.
+                    flow = Break(key);
+                    return Break(());
+                }
                 let examine = |tuple: &Tuple| {
                     tuple.read(&CANDIDATE, |row| {
                         self.examine(key, &Candidate::read(row), (table, tuple), scan)
@@ -189,6 +197,9 @@ impl Batch<'_> {
         found: &mut LaneScan,
     ) -> ControlFlow<Key> {
         let (now, id) = (self.admission.now, key.id);
+        if *job.queue.bytes() != *self.queue.name {
+            return Continue(());
+        }
         if key.at > now {
             return Break(key);
         }
@@ -210,9 +221,6 @@ impl Batch<'_> {
                 return Continue(());
             }
         }
-        if self.room() == 0 {
-            return Break(key);
-        }
         if job.shelf == Shelf::Sleeping {
             if let Some(key) = job.group_key {
                 let group = self.groups_fallen_due.entry(key.bytes().into()).or_default();
@@ -233,9 +241,9 @@ impl Batch<'_> {
         let receipt = Receipt { id, token: self.token };
         if let Some(direct) = direct {
             let (until, worker) = (&self.taken.lease_until, &self.request.worker);
-            let is_leased =
+            let place =
                 direct.update(tuple, &LEASE, &[&(job.attempt + 1), until, worker, &self.token]);
-            assert!(is_leased, "the job is locked");
+            places::remember(id, place.expect("the job is locked"));
             self.leased_in_lane.0 += 1;
             self.leased_in_lane.1.add(Span::of(key));
         } else {

@@ -70,7 +70,7 @@ impl<'a> LaneScan<'a> {
         let stopped = scan_window::split(due).try_for_each(|part| {
             if reader.wants_more() { reader.read(part, self) } else { Break(part.first) }
         });
-        scan_window::learn(due.first, stopped.break_value().unwrap_or(due.last).at);
+        scan_window::learn(due.first, stopped.break_value().unwrap_or(due.last));
         stopped?;
         if span == due {
             return Continue(());

@@ -4,24 +4,22 @@
 //! counts that autovacuum goes by. What the executor adds for a table as we install it is done here:
 //! index entries, NOT NULL, and the check that a published table has a replica identity.
 
-use std::ops::ControlFlow::{self, Continue};
-use std::ops::RangeInclusive;
 use std::ptr::null_mut;
 
+use pgrx::pg_sys;
 use pgrx::pg_sys::CmdType::{CMD_DELETE, CMD_INSERT, CMD_UPDATE};
 use pgrx::pg_sys::LockTupleMode::LockTupleExclusive;
 use pgrx::pg_sys::LockWaitPolicy::LockWaitSkip;
 use pgrx::pg_sys::TM_Result::{self, TM_Ok};
-use pgrx::pg_sys::{self, Datum};
 
 use super::indexes::Indexes;
 use super::open::OpenTable;
 use super::shape::Columns;
-use super::tuple::Tuple;
+use super::tuple::{Fields, Tuple};
 use crate::error::Error;
 use crate::pg::context::Scratch;
 use crate::pg::spi;
-use crate::pg::value::Params;
+use crate::pg::value::{Params, Tid};
 
 /// An insert of many rows writes about this much at a time, as COPY does.
 const BATCH_BYTES: usize = 64 << 10;
@@ -42,17 +40,26 @@ impl OpenTable {
 }
 
 impl Direct<'_> {
-    /// Adds the rows that `rows` passes to its argument. The other columns are NULL.
-    pub fn insert(self, columns: &'static Columns, rows: impl FnOnce(&mut dyn FnMut(Params))) {
-        let (places, width) = (self.table.shape.places(columns), self.table.shape.width());
-        let (mut values, mut nulls) = (vec![Datum::null(); width], vec![true; width]);
+    /// Adds the rows that `rows` passes to its argument. They have the first of the `columns`, and
+    /// `shared` has the rest for all of them. The table's other columns are NULL.
+    pub fn insert(
+        self,
+        columns: &'static Columns,
+        shared: Params,
+        rows: impl FnOnce(&mut dyn FnMut(Params)),
+    ) {
+        let places = self.table.shape.places(columns);
+        let (places, shared_places) = places.split_at(places.len() - shared.len());
+        let mut fields = Fields::all_null(self.table.shape.width());
+        self.set(&mut fields, shared_places, shared);
         // SAFETY: the current memory context outlives this call.
         let (mut memory, mut batch, mut bytes) = (unsafe { Scratch::new() }, Vec::new(), 0);
         rows(&mut |row| {
             // SAFETY: the tuple and its slot lie in `memory`, until they have been stored.
             unsafe {
                 memory.context().allocating(|| {
-                    let tuple = self.form(&mut values, &mut nulls, &places, row);
+                    self.set(&mut fields, places, row);
+                    let tuple = self.form(&mut fields);
                     bytes += (*tuple).t_len as usize;
                     batch.push(self.slot_of(tuple));
                 });
@@ -67,15 +74,17 @@ impl Direct<'_> {
         unsafe { self.store(&mut batch, &memory) };
     }
 
-    /// Sets columns of a version that this transaction has locked. False if it is no longer current.
-    pub fn update(self, old: &Tuple, columns: &'static Columns, row: Params) -> bool {
+    /// Sets columns of a version that this transaction has locked, and returns where the new one is.
+    /// `None` if the old one is no longer current.
+    pub fn update(self, old: &Tuple, columns: &'static Columns, row: Params) -> Option<Tid> {
         let places = self.table.shape.places(columns);
-        let (mut values, mut nulls) = old.columns().clone();
+        let mut fields = old.fields().copy();
         let (mut place, command) = (self.place_of(old), self.begin(CMD_UPDATE));
         // SAFETY: the old values point into the pinned page, and the pin ensures a tuple at `place`.
         // `heap_update` marks the new tuple if it is heap-only, and gives it its place.
         self.indexes.briefly(|| unsafe {
-            let new = self.form(&mut values, &mut nulls, &places, row);
+            self.set(&mut fields, &places, row);
+            let new = self.form(&mut fields);
             let (relation, mut failure) = (self.table.relation, pg_sys::TM_FailureData::default());
             #[rustfmt::skip]
             let outcome = pg_sys::heap_update(
@@ -86,12 +95,12 @@ impl Direct<'_> {
                 u32::from((*(*new).t_data).t_infomask2) & pg_sys::HEAP_ONLY_TUPLE != 0;
             if outcome == TM_Ok && !is_heap_only {
                 // A value that is passed by reference counts as changed.
-                let differs = |&&it: &&usize| values[it] != old.columns().0[it];
+                let differs = |&&it: &&usize| fields.values[it] != old.fields().values[it];
                 let changed: Vec<i16> =
                     places.iter().filter(differs).map(|&it| it as i16 + 1).collect();
                 self.add_entries(self.slot_of(new), Some(&changed));
             }
-            self.count(outcome)
+            self.count(outcome).then(|| Tid((*new).t_self))
         })
     }
 
@@ -111,62 +120,18 @@ impl Direct<'_> {
         }
     }
 
-    /// Visits the rows whose ids lie in the ranges, in order, as a statement would see them with
-    /// [`spi::Snapshot::Latest`]. `None` if the table lacks its primary key.
-    pub fn find<B>(
-        self,
-        ids: impl IntoIterator<Item = RangeInclusive<i64>>,
-        mut visit: impl FnMut(&Tuple) -> ControlFlow<B>,
-    ) -> Option<ControlFlow<B>> {
-        let (relation, mode) = (self.table.relation, pg_sys::AccessShareLock as _);
-        // SAFETY: the index has one `bigint` key. The scan keeps the page of its current tuple pinned,
-        // and the snapshot stays registered until its end. After an error the abort releases all.
-        unsafe {
-            let index = pg_sys::index_open(self.indexes.by_id?, mode);
-            pg_sys::CommandCounterIncrement();
-            let snapshot = pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot());
-            #[rustfmt::skip]
-            let scan = pg_sys::index_beginscan(
-                relation, index, snapshot, #[cfg(feature = "pg18")] null_mut(), 2, 0,
-            );
-            let operations = &raw const pg_sys::TTSOpsBufferHeapTuple;
-            let slot = pg_sys::MakeSingleTupleTableSlot(self.indexes.descriptor, operations);
-            let flow = ids.into_iter().try_for_each(|ids| {
-                let mut keys = [pg_sys::ScanKeyData::default(); 2];
-                let bounds = [
-                    (pg_sys::BTGreaterEqualStrategyNumber, pg_sys::F_INT8GE, *ids.start()),
-                    (pg_sys::BTLessEqualStrategyNumber, pg_sys::F_INT8LE, *ids.end()),
-                ];
-                for (key, (strategy, function, id)) in keys.iter_mut().zip(bounds) {
-                    pg_sys::ScanKeyInit(key, 1, strategy as _, function.into(), id.into());
-                }
-                pg_sys::index_rescan(scan, keys.as_mut_ptr(), 2, null_mut(), 0);
-                let forward = pg_sys::ScanDirection::ForwardScanDirection;
-                while pg_sys::index_getnext_slot(scan, forward, slot) {
-                    let found = &*slot.cast::<pg_sys::BufferHeapTupleTableSlot>();
-                    visit(&Tuple::new(self.table, *found.base.tuple, found.buffer))?;
-                    pgrx::check_for_interrupts!();
-                }
-                Continue(())
-            });
-            pg_sys::ExecDropSingleTupleTableSlot(slot);
-            pg_sys::index_endscan(scan);
-            pg_sys::UnregisterSnapshot(snapshot);
-            pg_sys::index_close(index, mode);
-            Some(flow)
-        }
-    }
-
     /// Returns the command to write as.
     fn begin(self, kind: pg_sys::CmdType::Type) -> pg_sys::CommandId {
         self.table.is_touched.set(true);
-        self.table.is_written.set(true);
+        let is_first = self.table.last_write.replace(Some(kind)) != Some(kind);
         // SAFETY: the table is open, and the first function takes a C string.
         unsafe {
             if pg_sys::XactReadOnly {
                 pg_sys::PreventCommandIfReadOnly(c"a change of a job".as_ptr());
             }
-            pg_sys::CheckCmdReplicaIdentity(self.table.relation, kind);
+            if is_first {
+                pg_sys::CheckCmdReplicaIdentity(self.table.relation, kind);
+            }
             pg_sys::GetCurrentCommandId(true)
         }
     }
@@ -198,28 +163,23 @@ impl Direct<'_> {
         })
     }
 
-    /// Puts the `row` in its `places`, and makes a tuple of all the values.
-    ///
-    /// # Safety
-    /// The other values are alive and of the table's types, and there is one for each column.
-    unsafe fn form(
-        self,
-        values: &mut [Datum],
-        nulls: &mut [bool],
-        places: &[usize],
-        row: Params,
-    ) -> pg_sys::HeapTuple {
-        let shape = &self.table.shape;
+    /// Puts the `row` in its `places`. What needs memory gets it in the current memory context.
+    fn set(self, fields: &mut Fields, places: &[usize], row: Params) {
         assert_eq!(places.len(), row.len(), "a value for each column");
         for (&place, value) in places.iter().zip(row) {
-            if value.type_oid() != shape.types[place] {
+            if value.type_oid() != self.table.shape.types[place] {
                 Error::version_mismatch("A column has another type.").raise();
             }
-            let datum = value.datum();
-            (values[place], nulls[place]) = (datum.unwrap_or(Datum::null()), datum.is_none());
+            fields.set(place, value.datum());
         }
-        assert!(shape.not_null.iter().all(|&place| !nulls[place]), "a column must not be NULL");
-        // SAFETY: the caller's promise, and the types that were just checked.
+    }
+
+    /// # Safety
+    /// The values are alive and of the table's types, and there is one for each column.
+    unsafe fn form(self, Fields { values, nulls }: &mut Fields) -> pg_sys::HeapTuple {
+        let not_null = &self.table.shape.not_null;
+        assert!(not_null.iter().all(|&place| !nulls[place]), "a column must not be NULL");
+        // SAFETY: the caller's promise.
         unsafe {
             pg_sys::heap_form_tuple(
                 self.indexes.descriptor,

@@ -6,14 +6,22 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use crate::pg::context::Context;
+use crate::pg::plan_nodes::items;
 
 const MOST_COLUMNS: usize = pg_sys::INDEX_MAX_KEYS as usize;
 
 struct Index {
     oid: Oid,
     info: *mut pg_sys::IndexInfo,
-    /// Null if it lists every row.
-    predicate: *mut pg_sys::ExprState,
+    lists: Rows,
+}
+
+/// Which rows an index lists.
+enum Rows {
+    All,
+    /// Those in which the column at this place is not NULL.
+    With(usize),
+    Where(*mut pg_sys::ExprState),
 }
 
 /// All of it lies in the memory of one executor state, which is kept from call to call.
@@ -23,8 +31,6 @@ pub(super) struct Indexes {
     list: Vec<Index>,
     /// A copy of the table's descriptor that needs no pin.
     pub descriptor: pg_sys::TupleDesc,
-    /// The primary key, if that is one ascending `bigint`.
-    pub by_id: Option<Oid>,
 }
 
 /// The indexes that one use of a table has opened so far.
@@ -44,14 +50,18 @@ impl Indexes {
             let count = oids.as_ref().map_or(0, |list| list.length as usize);
             let state = pg_sys::CreateExecutorState();
             let caller = pg_sys::MemoryContextSwitchTo((*state).es_query_cxt);
-            let (mut list, mut by_id) = (Vec::new(), None);
+            let mut list = Vec::new();
             for oid in (0..count).map(|i| (*(*oids).elements.add(i)).oid_value) {
                 let index = pg_sys::index_open(oid, pg_sys::RowExclusiveLock as _);
                 let info = pg_sys::BuildIndexInfo(index);
                 if is_ordinary(index, known) && runs_only_built_in_code(index, &*info) {
-                    let predicate = pg_sys::ExecPrepareQual((*info).ii_Predicate, state);
-                    list.push(Index { oid, info, predicate });
-                    by_id = by_id.or(is_by_id(index).then_some(oid));
+                    let predicate = (*info).ii_Predicate;
+                    let lists = match column_that_must_be_set(predicate) {
+                        Some(place) => Rows::With(place),
+                        None if predicate.is_null() => Rows::All,
+                        None => Rows::Where(pg_sys::ExecPrepareQual(predicate, state)),
+                    };
+                    list.push(Index { oid, info, lists });
                 }
                 pg_sys::index_close(index, pg_sys::RowExclusiveLock as _);
             }
@@ -59,7 +69,7 @@ impl Indexes {
             let row = pg_sys::MakePerTupleExprContext(state);
             pg_sys::MemoryContextSwitchTo(caller);
             pg_sys::MemoryContextSetParent((*state).es_query_cxt, pg_sys::CacheMemoryContext);
-            Some(Self { state, row, list, descriptor, by_id }).filter(|it| it.list.len() == count)
+            Some(Self { state, row, list, descriptor }).filter(|it| it.list.len() == count)
         }
     }
 
@@ -78,7 +88,7 @@ impl Indexes {
     /// which columns it `changed`, so that the other indexes can make room among old versions' entries.
     ///
     /// # Safety
-    /// `table` is the open table, and `slot` holds a row of it, with its place.
+    /// `table` is the open table, and `slot` holds a heap tuple with all its columns, and its place.
     pub unsafe fn add_entries(
         &self,
         (table, opened): (pg_sys::Relation, &mut Opened),
@@ -90,8 +100,13 @@ impl Indexes {
         // SAFETY: the caller's promise. These are the executor's own steps for an immediate index.
         unsafe {
             (*self.row).ecxt_scantuple = slot;
-            for Index { oid, info, predicate } in &self.list {
-                if predicate.is_null() || pg_sys::ExecQual(*predicate, self.row) {
+            for Index { oid, info, lists } in &self.list {
+                let is_listed = match *lists {
+                    Rows::All => true,
+                    Rows::With(place) => is_set(slot, place),
+                    Rows::Where(predicate) => pg_sys::ExecQual(predicate, self.row),
+                };
+                if is_listed {
                     let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
                     pg_sys::FormIndexDatum(*info, slot, self.state, values, nulls);
                     let columns =
@@ -178,15 +193,34 @@ unsafe fn runs_only_built_in_code(index: pg_sys::Relation, info: &pg_sys::IndexI
     }
 }
 
+/// The column's place, if the whole predicate is `column IS NOT NULL`.
+///
 /// # Safety
-/// The index is open.
-unsafe fn is_by_id(index: pg_sys::Relation) -> bool {
-    // SAFETY: the caller's promise. An index has at least one key.
+/// `predicate` is an index's.
+pub(super) unsafe fn column_that_must_be_set(predicate: *mut pg_sys::List) -> Option<usize> {
+    use pg_sys::NodeTag::{T_NullTest, T_Var};
+    // SAFETY: it is a list of expressions, and each is cast to what its tag names.
     unsafe {
-        let definition = &*(*index).rd_index;
-        definition.indisprimary
-            && definition.indnkeyatts == 1
-            && *(*index).rd_opcintype == pg_sys::INT8OID
-            && *(*index).rd_indoption == 0
+        let [only] = items::<pg_sys::Node>(predicate).collect::<Vec<_>>()[..] else { return None };
+        let test = pgrx::is_a(only, T_NullTest).then(|| &*only.cast::<pg_sys::NullTest>())?;
+        let is_plain = test.nulltesttype == pg_sys::NullTestType::IS_NOT_NULL
+            && !test.argisrow
+            && pgrx::is_a(test.arg.cast(), T_Var);
+        let column = is_plain.then(|| (*test.arg.cast::<pg_sys::Var>()).varattno)?;
+        usize::try_from(column - 1).ok()
+    }
+}
+
+/// Whether a column is not NULL, without taking apart those before it.
+///
+/// # Safety
+/// The slot holds a heap tuple that has the column.
+unsafe fn is_set(slot: *mut pg_sys::TupleTableSlot, place: usize) -> bool {
+    // SAFETY: the caller's promise. A tuple with any NULL has a bit for each column after its header.
+    unsafe {
+        let header = (*(*slot.cast::<pg_sys::HeapTupleTableSlot>()).tuple).t_data;
+        let bits = (&raw const (*header).t_bits).cast::<u8>();
+        u32::from((*header).t_infomask) & pg_sys::HEAP_HASNULL == 0
+            || *bits.add(place / 8) & (1 << (place % 8)) != 0
     }
 }

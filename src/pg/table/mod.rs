@@ -1,4 +1,4 @@
-//! Reaching one of our tables without a statement: locking a row, reading it, and writing it.
+//! Reaching one of our tables without a statement: finding a row, locking it, reading it, and writing it.
 //!
 //! Starting the executor costs several times as much as writing a row. So where a table is exactly
 //! as the install script made it, [`Direct`] writes through the access methods. It fires no trigger
@@ -6,12 +6,16 @@
 
 mod direct;
 mod indexes;
+mod key_index;
+mod lookup;
 mod open;
 mod row_lock;
 mod shape;
 mod tuple;
 
 pub use direct::Direct;
+pub(crate) use lookup::lookups;
+pub use lookup::{Lookup, among};
 pub use open::OpenTable;
 pub use row_lock::Version;
 pub use shape::{Columns, watch_for_changes};

@@ -9,6 +9,7 @@ use super::indexes::Opened;
 use super::shape::Shape;
 use crate::error::Error;
 use crate::pg::extension::Table;
+use crate::pg::unguarded;
 
 const MODE: pg_sys::LOCKMODE = pg_sys::RowExclusiveLock as _;
 
@@ -18,7 +19,7 @@ pub struct OpenTable {
     pub(super) indexes: RefCell<Opened>,
     /// Whether a row has been locked or written, so that the table has to stay locked.
     pub(super) is_touched: Cell<bool>,
-    pub(super) is_written: Cell<bool>,
+    pub(super) last_write: Cell<Option<pg_sys::CmdType::Type>>,
 }
 
 impl OpenTable {
@@ -32,18 +33,18 @@ impl OpenTable {
                 Error::dropped().raise();
             }
             let relation = pg_sys::table_open(oid, pg_sys::NoLock as _);
-            let is_heap = (*relation).rd_tableam == pg_sys::GetHeapamTableAmRoutine();
+            let is_heap = (*relation).rd_tableam == unguarded::GetHeapamTableAmRoutine();
             assert!(is_heap, "the tables of queue_ext must use the heap access method");
             let open = Self {
                 relation,
                 shape: Shape::of(table, relation),
                 indexes: RefCell::default(),
                 is_touched: Cell::new(false),
-                is_written: Cell::new(false),
+                last_write: Cell::new(None),
             };
             let result = work(&open);
             open.indexes.into_inner().close();
-            if open.is_written.get() {
+            if open.last_write.get().is_some() {
                 pg_sys::CommandCounterIncrement();
             }
             let released = if open.is_touched.get() { pg_sys::NoLock as _ } else { MODE };

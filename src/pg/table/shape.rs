@@ -9,6 +9,7 @@ use pgrx::pg_sys::{self, Datum, InvalidOid, Oid};
 use pgrx::{PgTupleDesc, pg_guard};
 
 use super::indexes::Indexes;
+use super::key_index::KeyIndex;
 use crate::error::Error;
 use crate::pg::extension::{self, Table};
 
@@ -55,6 +56,7 @@ pub(super) struct Shape {
     pub not_null: Vec<usize>,
     /// `None` unless the table is as it was installed.
     pub indexes: Option<Indexes>,
+    pub key_indexes: Vec<KeyIndex>,
     places: RefCell<Vec<(&'static Columns, Places)>>,
 }
 
@@ -112,7 +114,7 @@ impl Shape {
                 (CStr::from_ptr(column.attname.data.as_ptr()).to_bytes().into(), column.atttypid)
             });
             let system = SYSTEM_COLUMNS.map(|(name, oid)| (name.as_bytes().into(), oid));
-            let (names, types): (Vec<Box<[u8]>>, _) = own.chain(system).unzip();
+            let (names, types): (Vec<Box<[u8]>>, Vec<Oid>) = own.chain(system).unzip();
             let not_null: Vec<usize> =
                 (0..columns.len()).filter(|&it| columns[it].attnotnull).collect();
 
@@ -130,7 +132,8 @@ impl Shape {
                         && is_only_storage(relation)
                 })
                 .and_then(|installed| Indexes::prepare(relation, installed.indexes));
-            Self { names, types, not_null, indexes, places: RefCell::default() }
+            let key_indexes = KeyIndex::all_of(relation, &types);
+            Self { names, types, not_null, indexes, key_indexes, places: RefCell::default() }
         }
     }
 
@@ -163,7 +166,8 @@ fn stores_what_it_is_given(column: &pg_sys::FormData_pg_attribute) -> bool {
             && !column.atthasdef)
 }
 
-/// Whether writing a row does nothing but store it, and add its index entries.
+/// Whether writing a row does nothing but store it, and add its index entries, and whether the planner
+/// meets no other expressions than those of the indexes.
 ///
 /// # Safety
 /// The relation is open and locked.
@@ -177,6 +181,7 @@ unsafe fn is_only_storage(relation: pg_sys::Relation) -> bool {
         });
         class.relchecks == 0
             && !(has_rules || class.relrowsecurity || class.relispartition || class.relhassubclass)
+            && pg_sys::RelationGetStatExtList(relation).is_null()
             && triggers.iter().all(|&it| Some(it) == extension::private_function(OWN_TRIGGER))
     }
 }

@@ -1,6 +1,7 @@
 //! One version of a row, where it lies in its page.
 
 use pgrx::pg_sys::{self, Datum, Oid};
+use smallvec::{SmallVec, smallvec};
 
 use super::open::OpenTable;
 use super::shape::Columns;
@@ -27,7 +28,30 @@ pub struct Tuple<'a> {
     pub(super) table: &'a OpenTable,
     pub(super) header: pg_sys::HeapTupleData,
     pub(super) buffer: pg_sys::Buffer,
-    columns: std::cell::OnceCell<(Vec<Datum>, Vec<bool>)>,
+    fields: std::cell::OnceCell<Fields>,
+}
+
+/// A row taken apart. Those of our own tables need no allocation.
+pub(super) struct Fields {
+    pub values: SmallVec<[Datum; 32]>,
+    pub nulls: SmallVec<[bool; 32]>,
+}
+
+impl Fields {
+    pub fn all_null(width: usize) -> Self {
+        Self { values: smallvec![Datum::null(); width], nulls: smallvec![true; width] }
+    }
+
+    pub fn copy(&self) -> Self {
+        Self {
+            values: SmallVec::from_slice(&self.values),
+            nulls: SmallVec::from_slice(&self.nulls),
+        }
+    }
+
+    pub fn set(&mut self, place: usize, datum: Option<Datum>) {
+        (self.values[place], self.nulls[place]) = (datum.unwrap_or(Datum::null()), datum.is_none());
+    }
 }
 
 impl OpenTable {
@@ -41,19 +65,58 @@ impl OpenTable {
                 .raise();
         }
         // To the buffer manager, the highest block number means "add a page".
-        if pgrx::itemptr::item_pointer_get_both(row.tid.0).0 == pg_sys::InvalidBlockNumber {
+        if row.tid.page() == pg_sys::InvalidBlockNumber {
             return None;
         }
-        let mut header = pg_sys::HeapTupleData { t_self: row.tid.0, ..Default::default() };
+        // SAFETY: this snapshot is a constant.
+        unsafe { self.fetch(row.tid, &raw mut pg_sys::SnapshotAnyData, work) }
+    }
+
+    /// Tries each guess at where a row is, for as long as the version there is one that a statement
+    /// would see with `Snapshot::Latest`, and `visit` returns true. Any place will do as a guess.
+    pub fn try_guesses(
+        &self,
+        guesses: impl Iterator<Item = Tid>,
+        mut visit: impl FnMut(&Tuple) -> bool,
+    ) {
+        let mut guesses = guesses.peekable();
+        if guesses.peek().is_some() {
+            let fork = pg_sys::ForkNumber::MAIN_FORKNUM;
+            // SAFETY: the table is open, and its lock keeps VACUUM from cutting off pages. The snapshot
+            // stays registered while it is used. After an error the abort releases it.
+            unsafe {
+                let pages = pg_sys::RelationGetNumberOfBlocksInFork(self.relation, fork);
+                pg_sys::CommandCounterIncrement();
+                let latest = pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot());
+                guesses.all(|tid| {
+                    pgrx::check_for_interrupts!();
+                    tid.page() < pages && self.fetch(tid, latest, &mut visit) == Some(true)
+                });
+                pg_sys::UnregisterSnapshot(latest);
+            }
+        }
+    }
+
+    /// # Safety
+    /// The snapshot is alive.
+    unsafe fn fetch<T>(
+        &self,
+        tid: Tid,
+        snapshot: pg_sys::Snapshot,
+        work: impl FnOnce(&Tuple) -> T,
+    ) -> Option<T> {
+        let (mut header, mut buffer) =
+            (pg_sys::HeapTupleData { t_self: tid.0, ..Default::default() }, 0);
         // SAFETY: `heap_fetch` checks the place, and pins the buffer if it returns true. After an
         // error the abort releases the pin.
         unsafe {
-            let (any, mut buffer) = (&raw mut pg_sys::SnapshotAnyData, 0);
-            pg_sys::heap_fetch(self.relation, any, &mut header, &mut buffer, false).then(|| {
-                let result = work(&Tuple::new(self, header, buffer));
-                pg_sys::ReleaseBuffer(buffer);
-                result
-            })
+            pg_sys::heap_fetch(self.relation, snapshot, &mut header, &mut buffer, false).then(
+                || {
+                    let result = work(&Tuple::new(self, header, buffer));
+                    pg_sys::ReleaseBuffer(buffer);
+                    result
+                },
+            )
         }
     }
 }
@@ -66,12 +129,12 @@ impl<'a> Tuple<'a> {
         header: pg_sys::HeapTupleData,
         buffer: pg_sys::Buffer,
     ) -> Self {
-        Self { table, header, buffer, columns: Default::default() }
+        Self { table, header, buffer, fields: Default::default() }
     }
 
     /// Reads these columns, as a statement's row would be read.
     pub fn read<T>(&self, columns: &'static Columns, read: impl FnOnce(&Row) -> T) -> T {
-        let (shape, (values, nulls)) = (&self.table.shape, self.columns());
+        let (shape, Fields { values, nulls }) = (&self.table.shape, self.fields());
         let places = shape.places(columns);
         // SAFETY: the values point into the pinned page or to `self`, and are of the table's types.
         // The current memory context outlives `read`.
@@ -79,21 +142,21 @@ impl<'a> Tuple<'a> {
     }
 
     /// All its columns, and then `tableoid` and `ctid`.
-    pub(super) fn columns(&self) -> &(Vec<Datum>, Vec<bool>) {
-        self.columns.get_or_init(|| {
-            let (width, all) = (self.table.shape.width(), self.table.shape.types.len());
-            let (mut values, mut nulls) = (vec![Datum::null(); all], vec![false; all]);
+    pub(super) fn fields(&self) -> &Fields {
+        self.fields.get_or_init(|| {
+            let shape = &self.table.shape;
+            let (width, mut fields) = (shape.width(), Fields::all_null(shape.types.len()));
             // SAFETY: the table's lock keeps its columns as its shape has them. The function writes
             // a value for each, and does not change the tuple.
             unsafe {
                 let (header, relation) = ((&raw const self.header).cast_mut(), self.table.relation);
                 assert_eq!((*(*relation).rd_att).natts as usize, width);
-                let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
+                let (values, nulls) = (fields.values.as_mut_ptr(), fields.nulls.as_mut_ptr());
                 pg_sys::heap_deform_tuple(header, (*relation).rd_att, values, nulls);
-                values.add(width).write((*relation).rd_id.into());
-                values.add(width + 1).write((&raw const self.header.t_self).into());
+                fields.set(width, Some((*relation).rd_id.into()));
             }
-            (values, nulls)
+            fields.set(width + 1, Some((&raw const self.header.t_self).into()));
+            fields
         })
     }
 }

@@ -59,7 +59,7 @@ impl Due {
         let is_busy = !it.overlap
             && self.last_job_id.and_then(Job::find).is_some_and(|job| !job.shelf.is_finished());
         let pushed = (!is_busy).then(|| {
-            let job = NewJob::plain(queue::named(it.queue), it.priority, clock::now());
+            let job = NewJob::plain(queue::named(&it.queue), it.priority, clock::now());
             push::one(&job, it.payload, OnDuplicate::Keep)
         });
         ADVANCE.run(Latest, &[&self.row_id.tid, &next, &pushed.map(|_| now), &pushed]);

@@ -1,0 +1,141 @@
+//! Finding rows by a key, at a third of the cost of a statement.
+
+use std::convert::Infallible;
+use std::ops::ControlFlow::{self, Continue};
+use std::ops::RangeInclusive;
+
+use super::open::OpenTable;
+use super::shape::Columns;
+use super::tuple::Tuple;
+use crate::pg::extension::Table;
+use crate::pg::row::Row;
+use crate::pg::spi::{Snapshot, Statement};
+use crate::pg::value::Params;
+
+/// `SELECT columns FROM table WHERE a = $1 AND ... AND z BETWEEN first AND last ORDER BY z`, for the
+/// key `a, ..., z` and each of some ranges. It reads the index on that key itself, and runs the
+/// statement only if the table has no such index.
+///
+/// It locks the table as a change would, and takes any snapshot but the transaction's own.
+pub struct Lookup {
+    pub table: Table,
+    pub key: Columns,
+    pub columns: Columns,
+    pub statement: Statement,
+}
+
+/// Declares lookups as `NAME = Table("key, columns") => "select, list";`.
+macro_rules! lookups {
+    ($($(#[$doc:meta])* $visibility:vis $name:ident = $table:ident($key:literal) => $columns:expr;)*) => {$(
+        $(#[$doc])*
+        $visibility static $name: $crate::pg::table::Lookup = {
+            use $crate::pg::table::{Columns, Lookup};
+            Lookup {
+                table: $crate::pg::extension::Table::$table,
+                key: Columns(|| $key.into()),
+                columns: Columns(|| $columns.into()),
+                statement: $crate::pg::spi::Statement::new(|| $name.sql()),
+            }
+        };
+    )*};
+}
+pub(crate) use lookups;
+
+/// The fewest ranges that hold exactly these numbers, in order.
+pub fn among(mut numbers: Vec<i64>) -> Vec<RangeInclusive<i64>> {
+    numbers.sort_unstable();
+    numbers.chunk_by(|a, b| a.abs_diff(*b) <= 1).map(|run| run[0]..=run[run.len() - 1]).collect()
+}
+
+impl Lookup {
+    pub fn sql(&self) -> String {
+        let key = self.key.0();
+        let mut names: Vec<&str> = key.split(',').map(str::trim).collect();
+        let (last, first) = (names.pop().expect("a key has a column"), names.len() + 1);
+        let equal: String =
+            names.iter().zip(1..).map(|(it, n)| format!("{it} = ${n} AND ")).collect();
+        format!(
+            "SELECT {} FROM queue_ext.{} WHERE {equal}{last} BETWEEN ${first} AND ${} ORDER BY {last}",
+            self.columns.0(),
+            self.table.name().to_string_lossy(),
+            first + 1,
+        )
+    }
+
+    pub fn all<T>(
+        &'static self,
+        snapshot: Snapshot,
+        wanted: (Params, impl IntoIterator<Item = RangeInclusive<i64>>),
+        mut read: impl FnMut(&Row) -> T,
+    ) -> Vec<T> {
+        let mut rows = Vec::new();
+        self.each(snapshot, wanted, |row| rows.push(read(row)));
+        rows
+    }
+
+    pub fn each(
+        &'static self,
+        snapshot: Snapshot,
+        wanted: (Params, impl IntoIterator<Item = RangeInclusive<i64>>),
+        mut visit: impl FnMut(&Row),
+    ) {
+        let Continue(()) = self.scan::<Infallible>(snapshot, wanted, |row| {
+            visit(row);
+            Continue(())
+        });
+    }
+
+    /// Visits the rows until `visit` breaks.
+    pub fn scan<B>(
+        &'static self,
+        snapshot: Snapshot,
+        (equal, ranges): (Params, impl IntoIterator<Item = RangeInclusive<i64>>),
+        mut visit: impl FnMut(&Row) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let mut ranges = ranges.into_iter().peekable();
+        if ranges.peek().is_none() {
+            return Continue(());
+        }
+        OpenTable::with(self.table, |table| {
+            let read = |tuple: &Tuple| tuple.read(&self.columns, &mut visit);
+            table.look_up(self, snapshot, (equal, &mut ranges), read)
+        })
+        .unwrap_or_else(|| {
+            ranges.try_for_each(|range| {
+                let mut flow = Continue(());
+                let params = [equal, &[range.start(), range.end()]].concat();
+                self.statement.scan(snapshot, &params, |row| {
+                    flow = visit(row);
+                    if flow.is_break() { ControlFlow::Break(()) } else { Continue(()) }
+                });
+                flow
+            })
+        })
+    }
+}
+
+impl OpenTable {
+    /// [`Lookup::scan`] for a caller that will write the rows. `None` if there is no index for it.
+    pub fn look_up<B>(
+        &self,
+        lookup: &'static Lookup,
+        snapshot: Snapshot,
+        wanted: (Params, impl IntoIterator<Item = RangeInclusive<i64>>),
+        visit: impl FnMut(&Tuple) -> ControlFlow<B>,
+    ) -> Option<ControlFlow<B>> {
+        let places = self.shape.places(&lookup.key);
+        let index = self.shape.key_indexes.iter().find(|index| *index.places == *places)?;
+        Some(index.scan(self, snapshot, wanted, visit))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_hold_each_number_once() {
+        let (min, max) = (i64::MIN, i64::MAX);
+        assert_eq!(among(vec![max, 7, 3, 2, 3, 4, min]), [min..=min, 2..=4, 7..=7, max..=max]);
+    }
+}
