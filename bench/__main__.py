@@ -1,6 +1,7 @@
 """Measures queue_ext beside the other queues. docs/performance.md has the method."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -97,6 +98,8 @@ def main() -> int:
     if not tasks:
         sys.exit("None of these scenarios has one of these contenders.")
 
+    # With this, each error of the extension would read the library's symbols. No real server has it.
+    os.environ.pop("RUST_BACKTRACE", None)
     # Unwinding is what stops the server and removes its files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     passed = runner.run(tasks, plan, lambda each: command_for(each, plan, args.contenders))

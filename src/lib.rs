@@ -55,6 +55,7 @@ pub extern "C-unwind" fn _PG_init() {
     pg::extension::watch_for_changes();
     pg::table::watch_for_changes();
     pg::plan_hook::install(api::changing_calls::check);
+    pg::planner::install_hook();
     pg::statistics::install_hooks();
     pg::deadlock::name_locks_in_reports();
     if pg::shmem::is_preloading() {

@@ -44,7 +44,6 @@ ADDITIONS = {
         f"CREATE DOMAIN mine AS int; ALTER TABLE {JOB} ADD mine mine",
         "DROP DOMAIN mine CASCADE",
     ),
-    "statistics": (f"CREATE STATISTICS mine ON (attempt + 1) FROM {JOB}", "DROP STATISTICS mine"),
     "row security": (
         f"ALTER TABLE {JOB} ENABLE ROW LEVEL SECURITY",
         f"ALTER TABLE {JOB} DISABLE ROW LEVEL SECURITY",
@@ -74,6 +73,31 @@ def test_the_general_path_is_taken_for_as_long_as_it_is_there(q, admin, addition
         churn(q)
         assert statements_since_last_asked(q) == writes
         check_indexes(admin)
+
+
+@pytest.mark.parametrize(
+    "predicate",
+    [
+        "shelf = 'q'",
+        "attempt = 1",
+        "shelf = 'q' AND attempt = 1",
+        "worker IS NULL",
+        "token IS NOT NULL",
+    ],
+)
+def test_one_of_our_indexes_that_is_made_anew_lists_the_rows_that_it_says(q, admin, predicate):
+    admin.run(
+        f"DROP INDEX queue_ext.job_parent; CREATE INDEX job_parent ON {JOB} (id) WHERE {predicate}"
+    )
+    churn(q)
+    q.push_many(3, group_key="g")
+    assert statements_since_last_asked(q) == set()
+    check_indexes(admin)
+    query = f"SELECT count(*) FROM {JOB} WHERE {predicate}"
+    admin.run("SET enable_indexscan = off; SET enable_bitmapscan = off")
+    expected = admin.value(query)
+    admin.run("RESET ALL; SET enable_seqscan = off")
+    assert admin.value(f"{query} AND id > 0") == expected > 0
 
 
 def test_an_index_counts_from_its_creation_to_its_rollback_in_ones_own_transaction(q):

@@ -81,6 +81,8 @@ def test_no_statement_finds_anything_by_the_callers_path(owner, role, trapper, a
         assert trapper.run(IDENTITY) == [(role, PATH)]
         trapper.run("DISCARD PLANS")
 
+    # The first call of a connection reads the table's indexes, and an ack runs no statement.
+    assert not trapper.ack("1.0000000000000000")
     work(trapper, have_plans_made_again)
 
 

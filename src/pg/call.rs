@@ -143,8 +143,8 @@ impl Call {
             Rows {
                 store: result.setResult,
                 descriptor: result.setDesc,
-                values: Vec::with_capacity(types.len()),
-                nulls: Vec::with_capacity(types.len()),
+                values: vec![Datum::null(); types.len()],
+                nulls: vec![true; types.len()],
                 types,
                 call: PhantomData,
             }
@@ -178,14 +178,15 @@ pub struct Rows<'a> {
 
 impl Rows<'_> {
     pub fn add(&mut self, columns: Params) {
-        if !columns.iter().map(|column| column.type_oid()).eq(self.types.iter().copied()) {
-            Error::version_mismatch("A function is declared with other result columns.").raise();
+        let mismatch =
+            || Error::version_mismatch("A function is declared with other result columns.");
+        if columns.len() != self.types.len() {
+            mismatch().raise();
         }
-        self.values.clear();
-        self.nulls.clear();
-        for datum in columns.iter().map(|column| column.datum()) {
-            self.values.push(datum.unwrap_or(Datum::null()));
-            self.nulls.push(datum.is_none());
+        let places = self.values.iter_mut().zip(&mut self.nulls);
+        for ((column, &declared), (value, is_null)) in columns.iter().zip(&self.types).zip(places) {
+            let datum = column.datum_as(declared).unwrap_or_else(|| mismatch().raise());
+            (*value, *is_null) = (datum.unwrap_or(Datum::null()), datum.is_none());
         }
         // SAFETY: the values were just checked against the descriptor, and the store copies them.
         unsafe {

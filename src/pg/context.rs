@@ -4,6 +4,8 @@ use std::marker::PhantomData;
 
 use pgrx::pg_sys;
 
+use super::unguarded;
+
 /// A memory context that is neither reset nor deleted during `'a`.
 ///
 /// A compressed or out-of-line value has to be copied before it can be read. The current context
@@ -64,7 +66,7 @@ impl Scratch {
 
     pub fn reset(&mut self) {
         // SAFETY: nothing borrows it.
-        unsafe { pg_sys::MemoryContextReset(self.0) }
+        unsafe { unguarded::MemoryContextReset(self.0) }
     }
 }
 

@@ -29,7 +29,7 @@ pub mod plan;
 pub mod plan_hook;
 mod plan_nodes;
 mod plan_reader;
-mod planner;
+pub mod planner;
 mod receiver;
 pub mod record;
 pub mod rights;

@@ -17,6 +17,10 @@ pub(super) fn with_setting<T>(name: &CStr, value: &CStr, work: impl FnOnce() -> 
     })
 }
 
+pub(super) fn with_safe_search_path<T>(work: impl FnOnce() -> T) -> T {
+    with_setting(c"search_path", SAFE_PATH, work)
+}
+
 /// Puts back afterwards what this module sets during `work`, as a function's `SET` clause does.
 pub(super) fn restoring<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: this ends the level that it began, and all within. After an error the abort does.

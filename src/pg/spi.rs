@@ -73,8 +73,8 @@ impl Statement {
         self
     }
 
-    /// Leaves the caller's search path in force. The statement must qualify every function and
-    /// operator, and its table must [be as installed](super::table::OpenTable::is_as_installed).
+    /// Leaves the caller's search path in force, but for the planner. The statement must be a SELECT
+    /// that qualifies every function and operator.
     pub const fn unpinned(mut self) -> Self {
         self.pins_search_path = false;
         self
@@ -225,7 +225,7 @@ impl Statement {
         if self.pins_search_path {
             setting::pin_search_path();
         }
-        let _planner = Planner::fixed(self.whole_table);
+        let _planner = Planner::fixed(self.whole_table, !self.pins_search_path);
         let _running = Running(IS_RUNNING.swap(true, Relaxed));
         // SAFETY: after an error the abort closes the connection. A kept plan is never freed, and
         // PostgreSQL plans it again by itself when a table that it uses changes.

@@ -1,4 +1,5 @@
-//! PostgreSQL's functions that never raise an error, for the paths that call them often.
+//! PostgreSQL's functions that raise no error, for the paths that call them often. A few would if they
+//! were misused: to let go of what is not held, or in a parallel worker, where none of our calls runs.
 //!
 //! The guard that pgrx puts around each call takes a hundred instructions, and these take about ten.
 
@@ -18,18 +19,20 @@ macro_rules! unguarded {
 
 unguarded! {
     fn GetActiveSnapshot() -> pg_sys::Snapshot;
+    fn GetCurrentCommandId(is_used: bool) -> pg_sys::CommandId;
     fn GetCurrentTimestamp() -> pg_sys::TimestampTz;
     fn GetCurrentTransactionNestLevel() -> c_int;
     fn GetHeapamTableAmRoutine() -> *const pg_sys::TableAmRoutine;
     fn GetUserId() -> Oid;
     fn GetUserIdAndSecContext(user: *mut Oid, flags: *mut c_int);
+    fn MemoryContextReset(context: pg_sys::MemoryContext);
     fn NewGUCNestLevel() -> c_int;
+    fn ReleaseBuffer(buffer: pg_sys::Buffer);
     fn SetUserIdAndSecContext(user: Oid, flags: c_int);
     fn SPI_getargcount(plan: pg_sys::SPIPlanPtr) -> c_int;
     fn SPI_getargtypeid(plan: pg_sys::SPIPlanPtr, index: c_int) -> Oid;
 }
 
-// The last two raise one only if 200 such locks are held already, or if this one is not.
 #[cfg(not(test))]
 unguarded! {
     fn LWLockHeldByMe(lock: *mut pg_sys::LWLock) -> bool;

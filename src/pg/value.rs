@@ -41,6 +41,11 @@ pub trait Decode<'a>: SqlType + Sized {
 pub unsafe trait Value {
     fn type_oid(&self) -> Oid;
     fn datum(&self) -> Option<Datum>;
+
+    /// `None` if it has another type.
+    fn datum_as(&self, wanted: Oid) -> Option<Option<Datum>> {
+        (self.type_oid() == wanted).then(|| self.datum())
+    }
 }
 
 /// The parameters of a statement, or the columns of a result row.

@@ -105,6 +105,12 @@ impl<P: Point, const N: usize> Spans<P, N> {
 
     /// The same as `add`, where the distances depend on the time.
     pub fn add_at(&mut self, mut span: Span<P>, now: Time) {
+        // As for each job of a batch.
+        if let [only] = &mut self.spans[..self.len.into()]
+            && only.distance(span, now) == 0
+        {
+            return *only = only.union(span);
+        }
         let mut place = 0;
         while let Some(&known) = self.spans[..self.len.into()].get(place) {
             if known.distance(span, now) == 0 {

@@ -116,8 +116,7 @@ impl Reader for Batch<'_> {
     fn read(&mut self, span: Span, scan: &mut LaneScan) -> ControlFlow<Key> {
         let mut flow = Continue(());
         OpenTable::with(Table::Job, |table| {
-            let may_keep_path = table.is_as_installed() && setting::has_usual_search_path();
-            let statement = if may_keep_path { &UNPINNED_SCAN } else { &SCAN };
+            let statement = if setting::has_usual_search_path() { &UNPINNED_SCAN } else { &SCAN };
             statement.scan_at_once(Snapshot::Transaction, (scan.queue, scan.lane), span, |row| {
                 let (key, row_id): (Key, RowId) = (Key { at: row.get(), id: row.get() }, row.get());
                 if self.room() == 0 {

@@ -18,8 +18,8 @@ use super::shape::Columns;
 use super::tuple::{Fields, Tuple};
 use crate::error::Error;
 use crate::pg::context::Scratch;
-use crate::pg::spi;
 use crate::pg::value::{Params, Tid};
+use crate::pg::{spi, unguarded};
 
 /// An insert of many rows writes about this much at a time, as COPY does.
 const BATCH_BYTES: usize = 64 << 10;
@@ -132,7 +132,7 @@ impl Direct<'_> {
             if is_first {
                 pg_sys::CheckCmdReplicaIdentity(self.table.relation, kind);
             }
-            pg_sys::GetCurrentCommandId(true)
+            unguarded::GetCurrentCommandId(true)
         }
     }
 
@@ -167,17 +167,20 @@ impl Direct<'_> {
     fn set(self, fields: &mut Fields, places: &[usize], row: Params) {
         assert_eq!(places.len(), row.len(), "a value for each column");
         for (&place, value) in places.iter().zip(row) {
-            if value.type_oid() != self.table.shape.types[place] {
-                Error::version_mismatch("A column has another type.").raise();
-            }
-            fields.set(place, value.datum());
+            let datum = value.datum_as(self.table.shape.types[place]);
+            fields.set(
+                place,
+                datum.unwrap_or_else(|| {
+                    Error::version_mismatch("A column has another type.").raise()
+                }),
+            );
         }
     }
 
     /// # Safety
     /// The values are alive and of the table's types, and there is one for each column.
     unsafe fn form(self, Fields { values, nulls }: &mut Fields) -> pg_sys::HeapTuple {
-        let not_null = &self.table.shape.not_null;
+        let (not_null, nulls) = (&self.table.shape.not_null, nulls.as_mut_slice());
         assert!(not_null.iter().all(|&place| !nulls[place]), "a column must not be NULL");
         // SAFETY: the caller's promise.
         unsafe {

@@ -5,23 +5,16 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::predicate::Predicate;
 use crate::pg::context::Context;
-use crate::pg::plan_nodes::items;
+use crate::pg::unguarded;
 
 const MOST_COLUMNS: usize = pg_sys::INDEX_MAX_KEYS as usize;
 
 struct Index {
     oid: Oid,
     info: *mut pg_sys::IndexInfo,
-    lists: Rows,
-}
-
-/// Which rows an index lists.
-enum Rows {
-    All,
-    /// Those in which the column at this place is not NULL.
-    With(usize),
-    Where(*mut pg_sys::ExprState),
+    predicate: Predicate,
 }
 
 /// All of it lies in the memory of one executor state, which is kept from call to call.
@@ -55,13 +48,8 @@ impl Indexes {
                 let index = pg_sys::index_open(oid, pg_sys::RowExclusiveLock as _);
                 let info = pg_sys::BuildIndexInfo(index);
                 if is_ordinary(index, known) && runs_only_built_in_code(index, &*info) {
-                    let predicate = (*info).ii_Predicate;
-                    let lists = match column_that_must_be_set(predicate) {
-                        Some(place) => Rows::With(place),
-                        None if predicate.is_null() => Rows::All,
-                        None => Rows::Where(pg_sys::ExecPrepareQual(predicate, state)),
-                    };
-                    list.push(Index { oid, info, lists });
+                    let predicate = Predicate::prepare((*info).ii_Predicate, relation, state);
+                    list.push(Index { oid, info, predicate });
                 }
                 pg_sys::index_close(index, pg_sys::RowExclusiveLock as _);
             }
@@ -79,7 +67,7 @@ impl Indexes {
         unsafe {
             let memory = (*self.row).ecxt_per_tuple_memory;
             let result = Context::of(memory).allocating(work);
-            pg_sys::MemoryContextReset(memory);
+            unguarded::MemoryContextReset(memory);
             result
         }
     }
@@ -100,13 +88,8 @@ impl Indexes {
         // SAFETY: the caller's promise. These are the executor's own steps for an immediate index.
         unsafe {
             (*self.row).ecxt_scantuple = slot;
-            for Index { oid, info, lists } in &self.list {
-                let is_listed = match *lists {
-                    Rows::All => true,
-                    Rows::With(place) => is_set(slot, place),
-                    Rows::Where(predicate) => pg_sys::ExecQual(predicate, self.row),
-                };
-                if is_listed {
+            for Index { oid, info, predicate } in &self.list {
+                if predicate.holds(self.row) {
                     let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
                     pg_sys::FormIndexDatum(*info, slot, self.state, values, nulls);
                     let columns =
@@ -190,37 +173,5 @@ unsafe fn runs_only_built_in_code(index: pg_sys::Relation, info: &pg_sys::IndexI
                 pg_sys::expression_planner_with_deps(expressions.cast(), &mut tables, &mut others);
                 others.is_null()
             })
-    }
-}
-
-/// The column's place, if the whole predicate is `column IS NOT NULL`.
-///
-/// # Safety
-/// `predicate` is an index's.
-pub(super) unsafe fn column_that_must_be_set(predicate: *mut pg_sys::List) -> Option<usize> {
-    use pg_sys::NodeTag::{T_NullTest, T_Var};
-    // SAFETY: it is a list of expressions, and each is cast to what its tag names.
-    unsafe {
-        let [only] = items::<pg_sys::Node>(predicate).collect::<Vec<_>>()[..] else { return None };
-        let test = pgrx::is_a(only, T_NullTest).then(|| &*only.cast::<pg_sys::NullTest>())?;
-        let is_plain = test.nulltesttype == pg_sys::NullTestType::IS_NOT_NULL
-            && !test.argisrow
-            && pgrx::is_a(test.arg.cast(), T_Var);
-        let column = is_plain.then(|| (*test.arg.cast::<pg_sys::Var>()).varattno)?;
-        usize::try_from(column - 1).ok()
-    }
-}
-
-/// Whether a column is not NULL, without taking apart those before it.
-///
-/// # Safety
-/// The slot holds a heap tuple that has the column.
-unsafe fn is_set(slot: *mut pg_sys::TupleTableSlot, place: usize) -> bool {
-    // SAFETY: the caller's promise. A tuple with any NULL has a bit for each column after its header.
-    unsafe {
-        let header = (*(*slot.cast::<pg_sys::HeapTupleTableSlot>()).tuple).t_data;
-        let bits = (&raw const (*header).t_bits).cast::<u8>();
-        u32::from((*header).t_infomask) & pg_sys::HEAP_HASNULL == 0
-            || *bits.add(place / 8) & (1 << (place % 8)) != 0
     }
 }

@@ -7,8 +7,8 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, Oid};
 use smallvec::SmallVec;
 
-use super::indexes::column_that_must_be_set;
 use super::open::OpenTable;
+use super::predicate::column_that_must_be_set;
 use super::tuple::Tuple;
 use crate::pg::context::Scratch;
 use crate::pg::spi::{Snapshot, special_snapshot};
@@ -87,13 +87,13 @@ impl KeyIndex {
     }
 
     /// Visits the rows whose first columns are `equal` to these, and whose last lies in the ranges.
-    pub fn scan<B>(
+    pub fn scan(
         &self,
         table: &OpenTable,
         snapshot: Snapshot,
-        (equal, ranges): (Params, impl IntoIterator<Item = RangeInclusive<i64>>),
-        mut visit: impl FnMut(&Tuple) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
+        (equal, mut ranges): (Params, &mut dyn Iterator<Item = RangeInclusive<i64>>),
+        visit: &mut dyn FnMut(&Tuple) -> ControlFlow<()>,
+    ) {
         assert!(snapshot != Snapshot::Transaction, "a new index may lack an old snapshot's rows");
         assert_eq!(equal.len() + 1, self.places.len(), "a value for each column but the last");
         // SAFETY: each key is of its column's type, and lies in `memory`. The scan keeps the page of its
@@ -123,7 +123,7 @@ impl KeyIndex {
                     table.relation, index, seen, #[cfg(feature = "pg18")] null_mut(), keys.len() as _, 0,
                 );
                 let slot = pg_sys::table_slot_create(table.relation, null_mut());
-                let flow = ranges.into_iter().try_for_each(|range| {
+                _ = Iterator::try_for_each(&mut ranges, |range| {
                     keys[last].sk_argument = (*range.start()).into();
                     keys[last + 1].sk_argument = (*range.end()).into();
                     pg_sys::index_rescan(scan, keys.as_mut_ptr(), keys.len() as _, null_mut(), 0);
@@ -142,7 +142,6 @@ impl KeyIndex {
                     pg_sys::UnregisterSnapshot(seen);
                 }
                 pg_sys::index_close(index, MODE);
-                flow
             })
         }
     }

@@ -1,7 +1,7 @@
 //! Finding rows by a key, at a third of the cost of a statement.
 
 use std::convert::Infallible;
-use std::ops::ControlFlow::{self, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::RangeInclusive;
 
 use super::open::OpenTable;
@@ -16,7 +16,8 @@ use crate::pg::value::Params;
 /// key `a, ..., z` and each of some ranges. It reads the index on that key itself, and runs the
 /// statement only if the table has no such index.
 ///
-/// It locks the table as a change would, and takes any snapshot but the transaction's own.
+/// It takes any snapshot but the transaction's own. It locks the table as a change would, but only while
+/// it reads: a caller that keeps a row's place needs a lock of its own.
 pub struct Lookup {
     pub table: Table,
     pub key: Columns,
@@ -104,10 +105,7 @@ impl Lookup {
             ranges.try_for_each(|range| {
                 let mut flow = Continue(());
                 let params = [equal, &[range.start(), range.end()]].concat();
-                self.statement.scan(snapshot, &params, |row| {
-                    flow = visit(row);
-                    if flow.is_break() { ControlFlow::Break(()) } else { Continue(()) }
-                });
+                self.statement.scan(snapshot, &params, |row| keep(&mut flow, visit(row)));
                 flow
             })
         })
@@ -120,13 +118,22 @@ impl OpenTable {
         &self,
         lookup: &'static Lookup,
         snapshot: Snapshot,
-        wanted: (Params, impl IntoIterator<Item = RangeInclusive<i64>>),
-        visit: impl FnMut(&Tuple) -> ControlFlow<B>,
+        (equal, ranges): (Params, impl IntoIterator<Item = RangeInclusive<i64>>),
+        mut visit: impl FnMut(&Tuple) -> ControlFlow<B>,
     ) -> Option<ControlFlow<B>> {
         let places = self.shape.places(&lookup.key);
         let index = self.shape.key_indexes.iter().find(|index| *index.places == *places)?;
-        Some(index.scan(self, snapshot, wanted, visit))
+        let mut flow = Continue(());
+        index.scan(self, snapshot, (equal, &mut ranges.into_iter()), &mut |tuple| {
+            keep(&mut flow, visit(tuple))
+        });
+        Some(flow)
     }
+}
+
+/// For a scan that only wants to know whether to go on.
+fn keep<B>(kept: &mut ControlFlow<B>, flow: ControlFlow<B>) -> ControlFlow<()> {
+    flow.map_break(|value| *kept = Break(value))
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod indexes;
 mod key_index;
 mod lookup;
 mod open;
+mod predicate;
 mod row_lock;
 mod shape;
 mod tuple;

@@ -6,6 +6,7 @@ use pgrx::pg_sys::{self, TM_Result};
 
 use super::open::OpenTable;
 use super::tuple::{RowId, Tuple};
+use crate::pg::unguarded;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Version {
@@ -63,14 +64,14 @@ impl Tuple<'_> {
             let outcome = pg_sys::heap_lock_tuple(
                 self.table.relation,
                 &mut header,
-                pg_sys::GetCurrentCommandId(true),
+                unguarded::GetCurrentCommandId(true),
                 mode,
                 policy,
                 false,
                 &mut buffer,
                 &mut pg_sys::TM_FailureData::default(),
             );
-            pg_sys::ReleaseBuffer(buffer);
+            unguarded::ReleaseBuffer(buffer);
             outcome == TM_Result::TM_Ok
         }
     }
@@ -81,7 +82,7 @@ impl Tuple<'_> {
         // SAFETY: the tuple lies in the buffer, which is pinned, and locked while its header is read.
         unsafe {
             pg_sys::LockBuffer(self.buffer, pg_sys::BUFFER_LOCK_SHARE as _);
-            let command = pg_sys::GetCurrentCommandId(false);
+            let command = unguarded::GetCurrentCommandId(false);
             let outcome = pg_sys::HeapTupleSatisfiesUpdate(&mut header, command, self.buffer);
             let flags = u32::from((*header.t_data).t_infomask);
             // A foreign key's lock is in nobody's way, and of several locks only such a one may be left.

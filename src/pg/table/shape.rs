@@ -12,6 +12,7 @@ use super::indexes::Indexes;
 use super::key_index::KeyIndex;
 use crate::error::Error;
 use crate::pg::extension::{self, Table};
+use crate::pg::setting::with_safe_search_path;
 
 /// All that the install script gives a table which can refuse a row.
 struct Installed {
@@ -94,8 +95,9 @@ impl Shape {
             drop(SHAPES.with_borrow_mut(|shapes| shapes[place].take()));
         }
         SHAPES.with_borrow(|shapes| shapes[place].clone()).unwrap_or_else(|| {
+            // Reading an index parses the SQL functions in its expressions, by the search path.
             // SAFETY: the caller's promise.
-            let shape = Rc::new(unsafe { Self::read(table, relation) });
+            let shape = Rc::new(with_safe_search_path(|| unsafe { Self::read(table, relation) }));
             SHAPES.with_borrow_mut(|shapes| shapes[place] = Some(shape.clone()));
             shape
         })
@@ -166,8 +168,7 @@ fn stores_what_it_is_given(column: &pg_sys::FormData_pg_attribute) -> bool {
             && !column.atthasdef)
 }
 
-/// Whether writing a row does nothing but store it, and add its index entries, and whether the planner
-/// meets no other expressions than those of the indexes.
+/// Whether writing a row does nothing but store it, and add its index entries.
 ///
 /// # Safety
 /// The relation is open and locked.
@@ -181,7 +182,6 @@ unsafe fn is_only_storage(relation: pg_sys::Relation) -> bool {
         });
         class.relchecks == 0
             && !(has_rules || class.relrowsecurity || class.relispartition || class.relhassubclass)
-            && pg_sys::RelationGetStatExtList(relation).is_null()
             && triggers.iter().all(|&it| Some(it) == extension::private_function(OWN_TRIGGER))
     }
 }

@@ -8,6 +8,7 @@ use super::shape::Columns;
 use crate::error::Error;
 use crate::pg::context::Context;
 use crate::pg::row::{FromRow, Row};
+use crate::pg::unguarded;
 use crate::pg::value::Tid;
 
 /// Names one version of one row. A statement selects it as `tableoid, ctid`.
@@ -113,7 +114,7 @@ impl OpenTable {
             pg_sys::heap_fetch(self.relation, snapshot, &mut header, &mut buffer, false).then(
                 || {
                     let result = work(&Tuple::new(self, header, buffer));
-                    pg_sys::ReleaseBuffer(buffer);
+                    unguarded::ReleaseBuffer(buffer);
                     result
                 },
             )
