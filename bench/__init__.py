@@ -1,4 +1,4 @@
-"""queue_ext measured beside the other queues. docs/performance.md has the method.
+"""queue_ext measured beside the other queues. docs/benchmarks.md has the method.
 
 A scenario (`scenarios/`) is a list of cases and the targets that their medians should meet.
 `runner` alternates the cases in a `lab`, which gives each a database filled by its contender's

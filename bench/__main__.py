@@ -1,4 +1,4 @@
-"""Measures queue_ext beside the other queues. docs/performance.md has the method."""
+"""Measures queue_ext beside the other queues. docs/benchmarks.md has the method."""
 
 import argparse
 import os

@@ -1,9 +1,9 @@
-"""Writes the newest results into docs/performance.md and docs/plots."""
+"""Writes the newest results into docs/benchmarks.md, docs/plots and docs/performance.md."""
 
 import re
 from pathlib import Path
 
-from bench import plots, results, tables
+from bench import plots, results, summary, tables
 from bench.model import Plan, Run, Scenario
 from bench.results import Result
 from bench.scenarios import SCENARIOS
@@ -11,20 +11,27 @@ from bench.scenarios import SCENARIOS
 
 def write(docs: Path, modes: list[str]) -> None:
     """Fills each scenario's marked block. One that has no result here keeps what it holds."""
-    page = docs / "performance.md"
-    text = page.read_text()
+    page = docs / "benchmarks.md"
     for scenario in SCENARIOS:
-        start, end = f"<!-- figures: {scenario.name} -->\n", "<!-- end -->"
-        block = re.search(f"{start}(.*?){end}", text, re.DOTALL)
-        if not block:
-            raise SystemExit(f"{page} has no block for {scenario.name}")
         result = results.newest(scenario.name, modes)
         print(f"{scenario.name}: {result.path if result else 'no result'}")
         if result:
             result.runs = _in_order(scenario, result)
-            body = _section(scenario, result, docs)
-            text = f"{text[: block.start(1)]}\n{body}\n\n{text[block.end(1) :]}"
-    page.write_text(text)
+            _fill(page, scenario.name, _section(scenario, result, docs))
+    blocks = {scenario.name: _block(page, scenario.name)[1] for scenario in SCENARIOS}
+    _fill(docs / "performance.md", "summary", summary.render(blocks))
+
+
+def _block(page: Path, name: str) -> re.Match[str]:
+    block = re.search(f"<!-- figures: {name} -->\n(.*?)<!-- end -->", page.read_text(), re.DOTALL)
+    if not block:
+        raise SystemExit(f"{page} has no block for {name}")
+    return block
+
+
+def _fill(page: Path, name: str, body: str) -> None:
+    block = _block(page, name)
+    page.write_text(f"{block.string[: block.start(1)]}\n{body}\n\n{block.string[block.end(1) :]}")
 
 
 def _in_order(scenario: Scenario, result: Result) -> dict[str, list[Run]]:

@@ -193,18 +193,19 @@ impl Statement {
                         ptype: param.type_oid(),
                     });
                 }
-                let mut special;
+                let (mut special, mut ordinary) = (None, null_mut());
                 pg_sys::CommandCounterIncrement();
                 pg_sys::PushCopiedSnapshot(match snapshot {
                     Snapshot::Transaction => pg_sys::GetTransactionSnapshot(),
                     Snapshot::Latest => pg_sys::GetLatestSnapshot(),
                     Snapshot::Dirty | Snapshot::WithDead => {
-                        special = special_snapshot(snapshot);
-                        &raw mut special
+                        ordinary = pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot());
+                        special.insert(special_snapshot(snapshot))
                     }
                 });
                 // A special snapshot has no xmin to go by. Counting it as registered already keeps
-                // it out of the heap of snapshots, which is ordered by xmin.
+                // it out of the heap of snapshots, which is ordered by xmin. PostgreSQL asserts that
+                // the heap is not empty meanwhile, hence the ordinary one.
                 let registrations = &raw mut (*unguarded::GetActiveSnapshot()).regd_count;
                 *registrations += u32::from(!snapshot.is_mvcc());
                 let options = pg_sys::SPIExecuteOptions {
@@ -216,6 +217,9 @@ impl Statement {
                 check(pg_sys::SPI_execute_plan_extended(plan, &options));
                 *registrations -= u32::from(!snapshot.is_mvcc());
                 pg_sys::PopActiveSnapshot();
+                if !ordinary.is_null() {
+                    pg_sys::UnregisterSnapshot(ordinary);
+                }
             }
         });
     }
