@@ -98,7 +98,7 @@ def main() -> int:
     if not tasks:
         sys.exit("None of these scenarios has one of these contenders.")
 
-    # With this, each error of the extension would read the library's symbols. No real server has it.
+    # With this, each error of the extension would read the library's symbols.
     os.environ.pop("RUST_BACKTRACE", None)
     # Unwinding is what stops the server and removes its files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

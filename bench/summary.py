@@ -26,7 +26,9 @@ def render(blocks: dict[str, str]) -> str:
         rates = _first_figures(blocks[scenario])
         if OURS in rates:
             ratios = [f"{rates[OURS] / rates[it]:.2f}" if it in rates else "" for it in OTHERS]
-            rows.append([f"[{words}](benchmarks.md#{heading})", tables.number(rates[OURS]), *ratios])
+            rows.append(
+                [f"[{words}](benchmarks.md#{heading})", tables.number(rates[OURS]), *ratios]
+            )
     return tables.table(rows)
 
 

@@ -46,3 +46,20 @@ def test_reading_uncommitted_claims_does_not_release_the_callers_snapshot(q, con
             reader.db.execute("SET LOCAL auto_explain.log_min_duration = 0")
             reader.take()
             assert held_back_to() == before
+
+
+def test_a_deferred_trigger_may_wait_and_push_during_the_commit(q):
+    q.run(
+        """CREATE TABLE orders (n int);
+           CREATE FUNCTION at_commit() RETURNS trigger LANGUAGE plpgsql AS $$
+           BEGIN
+               PERFORM public.queue_claim('w', wait => '20 ms');
+               PERFORM public.queue_push(to_jsonb(new.n), group_key => 'g');
+               RETURN NULL;
+           END $$;
+           CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON orders INITIALLY DEFERRED
+               FOR EACH ROW EXECUTE FUNCTION at_commit()"""
+    )
+    with q.db.transaction():
+        q.run("INSERT INTO orders VALUES (7)")
+    assert q.take().payload == 7

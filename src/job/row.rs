@@ -5,7 +5,7 @@ use super::settings;
 use super::shelf::Shelf;
 use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::pg::table::{RowId, among, lookups};
+use crate::pg::table::{Lookup, RowId, among, lookups};
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;

@@ -1,8 +1,9 @@
 //! Transactions: their level, their ends, and starting our own.
 
 use std::convert::Infallible;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::panic::AssertUnwindSafe;
+use std::sync::LazyLock;
 
 use pgrx::pg_sys::ResourceReleasePhase::RESOURCE_RELEASE_AFTER_LOCKS;
 use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
@@ -148,6 +149,10 @@ pub fn tentatively<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     // flushed a caught error before the rollback runs.
     unsafe {
         let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        let is_wrapped = may_trip_an_assertion();
+        if is_wrapped {
+            pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        }
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = context;
         let outcome = std::panic::catch_unwind(AssertUnwindSafe(work));
@@ -155,9 +160,23 @@ pub fn tentatively<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
             Ok(Ok(_)) => pg_sys::ReleaseCurrentSubTransaction(),
             _ => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
         }
+        if is_wrapped {
+            pg_sys::ReleaseCurrentSubTransaction();
+        }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, owner);
         outcome.unwrap_or_else(|error| std::panic::resume_unwind(error))
     }
+}
+
+/// PostgreSQL allows a savepoint during COMMIT, but a server with assertions crashes when one is
+/// rolled back there, unless it lies within another. Nothing tells whether a COMMIT has begun.
+fn may_trip_an_assertion() -> bool {
+    // SAFETY: the setting exists, and its value is a C string.
+    static HAS_ASSERTIONS: LazyLock<bool> = LazyLock::new(|| unsafe {
+        CStr::from_ptr(pg_sys::GetConfigOption(c"debug_assertions".as_ptr(), false, false)) == c"on"
+    });
+    // SAFETY: reads a global.
+    *HAS_ASSERTIONS && level() == 1 && unsafe { pg_sys::IsTransactionBlock() }
 }
 
 /// Runs `work` in a savepoint that is rolled back, for work that writes nothing that could be.

@@ -12,7 +12,7 @@ use crate::flow::leftovers;
 use crate::job::settings::{self, GroupOrder};
 use crate::job::{Change, Job, LockedJob, Shelf, aside, lock};
 use crate::pg::spi::Snapshot::Latest;
-use crate::pg::table::lookups;
+use crate::pg::table::{Lookup, lookups};
 use crate::shared;
 use crate::shared::cache::{Stamp, Subject};
 use crate::shared::group_floors::{GroupFloor, Holders};

@@ -3,7 +3,7 @@
 use crate::job::receipt::Receipt;
 use crate::pg::row::Row;
 use crate::pg::spi::Snapshot::Dirty;
-use crate::pg::table::{among, lookups};
+use crate::pg::table::{Lookup, among, lookups};
 use crate::shared::cache::Subject;
 use crate::shared::queue_key::QueueKey;
 use crate::shared::slot_floors::{MOST_STRAGGLERS, SlotFloor};

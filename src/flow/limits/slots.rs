@@ -22,7 +22,7 @@ use crate::job::settings::Settings;
 use crate::pg::extension::Table;
 use crate::pg::spi::Snapshot::{self, Dirty, Latest};
 use crate::pg::spi::statements;
-use crate::pg::table::{Columns, OpenTable, Tuple, among, lookups};
+use crate::pg::table::{Columns, Lookup, OpenTable, Tuple, among, lookups};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::tallies::{Count, MadeFor};
 use crate::text::Text;

@@ -19,25 +19,19 @@ use crate::pg::value::Params;
 /// It takes any snapshot but the transaction's own. It locks the table as a change would, but only while
 /// it reads: a caller that keeps a row's place needs a lock of its own.
 pub struct Lookup {
-    pub table: Table,
-    pub key: Columns,
+    table: Table,
+    key: Columns,
     pub columns: Columns,
-    pub statement: Statement,
+    statement: Statement,
 }
 
-/// Declares lookups as `NAME = Table("key, columns") => "select, list";`.
+/// Declares each [`Lookup`], which has to be in scope, as `NAME = Table("key") => "select, list";`.
 macro_rules! lookups {
-    ($($(#[$doc:meta])* $visibility:vis $name:ident = $table:ident($key:literal) => $columns:expr;)*) => {$(
-        $(#[$doc])*
-        $visibility static $name: $crate::pg::table::Lookup = {
-            use $crate::pg::table::{Columns, Lookup};
-            Lookup {
-                table: $crate::pg::extension::Table::$table,
-                key: Columns(|| $key.into()),
-                columns: Columns(|| $columns.into()),
-                statement: $crate::pg::spi::Statement::new(|| $name.sql()),
-            }
-        };
+    ($($visibility:vis $name:ident = $table:ident($key:literal) => $columns:expr;)*) => {$(
+        $visibility static $name: Lookup = Lookup::new(
+            $crate::pg::extension::Table::$table,
+            [|| $key.into(), || $columns.into(), || $name.sql()],
+        );
     )*};
 }
 pub(crate) use lookups;
@@ -49,6 +43,10 @@ pub fn among(mut numbers: Vec<i64>) -> Vec<RangeInclusive<i64>> {
 }
 
 impl Lookup {
+    pub const fn new(table: Table, [key, columns, sql]: [fn() -> String; 3]) -> Self {
+        Self { table, key: Columns(key), columns: Columns(columns), statement: Statement::new(sql) }
+    }
+
     pub fn sql(&self) -> String {
         let key = self.key.0();
         let mut names: Vec<&str> = key.split(',').map(str::trim).collect();
