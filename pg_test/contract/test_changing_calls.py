@@ -364,14 +364,12 @@ def test_a_kept_plan_is_refused_each_time_and_explain_shows_it(q):
 
 def test_a_plan_that_passed_vouches_for_none_that_takes_its_place_in_memory(q):
     safe = f"{JOB} id < 0 AND {GO} ORDER BY payload"
-    for _ in range(20):
-        q.db.execute(safe, prepare=False)
-        with pytest.raises(FeatureNotSupported):
-            q.db.execute(f"{safe} LIMIT 1", prepare=False)
-    for statement in [safe, f"{safe} LIMIT 1"] * 20:
-        q.db.execute(f"DEALLOCATE ALL; PREPARE it AS {statement}", prepare=False)
-        with nullcontext() if statement == safe else pytest.raises(FeatureNotSupported):
-            q.db.execute("EXECUTE it", prepare=False)
+    for statement in [safe, f"{safe} LIMIT 1"]:
+        for number in range(200):
+            q.db.execute(f"PREPARE p{number} AS {statement}", prepare=False)
+            with nullcontext() if statement == safe else pytest.raises(FeatureNotSupported):
+                q.db.execute(f"EXECUTE p{number}", prepare=False)
+        q.db.execute("DEALLOCATE ALL", prepare=False)
 
 
 def test_row_security_comes_before_the_call(q, dbname):

@@ -230,6 +230,16 @@ def test_a_push_that_commits_meanwhile_gets_its_turn_at_the_commit(q, connect):
     assert q.state(late) == "ready"
 
 
+def test_a_push_that_commits_meanwhile_does_not_take_the_turn_that_it_gave(q, connect):
+    q.begin()
+    q.push(group_key="g")
+    assert len(q.next()) == 1
+    other = Queue(connect())
+    other.push(group_key="g")
+    assert other.claim() == []
+    q.commit()
+
+
 def test_a_setting_that_changes_after_the_call_holds_at_the_commit(q, connect):
     q.configure("default", group_concurrency=2)
     q.push_many(2)

@@ -83,6 +83,18 @@ def test_a_receipt_is_stale_once_its_page_is_gone(server, q):
     assert not q.ack(job.receipt)
 
 
+def test_a_stale_receipt_does_not_ack_the_job_that_now_has_its_place(server, q):
+    job, place = q.start_job(), f"SELECT ctid FROM {JOB}"
+    before = q.value(place)
+    with server.client(q.db.info.dbname) as other:
+        other.ack_all(job)
+        other.run(f"VACUUM {JOB}")
+        successor = other.start_job()
+    assert q.value(place) == before
+    assert not q.ack(job.receipt)
+    assert q.state(successor.id) == "running"
+
+
 @pytest.mark.parametrize("then", ["rolled back", "claimed by another", "extended"])
 def test_an_ack_goes_by_the_current_version_of_its_job(server, q, then):
     q.push()

@@ -85,6 +85,7 @@ def test_a_payload_from_a_users_table_is_stored_anew(q):
 def test_a_claim_is_not_planned_again_for_each_search_path_of_a_connection(new_database):
     q = new_database()
     q.push_many(40)
+    q.run("CREATE SCHEMA tenant_0; CREATE SCHEMA tenant_1; CREATE SCHEMA tenant_2")
     for turn in range(40):
         q.run(f"SET search_path = tenant_{turn % 3}, public")
         q.take()

@@ -75,7 +75,14 @@ def test_no_statement_finds_anything_by_the_callers_path(owner, role, trapper, a
                AS 'SELECT n = 1 AND 1 = 1'"""
         )
         owner.run(ADDITIONS[addition])
-        trapper.run("SET constraint_exclusion = on")
+        # The planner runs an immutable function whose arguments are constants.
+        trapper.run(
+            """DO $$ BEGIN EXECUTE pg_catalog.format('ALTER FUNCTION %s IMMUTABLE', (
+                   SELECT oprcode::pg_catalog.regprocedure FROM pg_catalog.pg_operator
+                   WHERE oid OPERATOR(pg_catalog.=) 'public.=(int, int)'::pg_catalog.regoperator));
+               END $$;
+               SET constraint_exclusion = on"""
+        )
 
     def have_plans_made_again():
         assert trapper.run(IDENTITY) == [(role, PATH)]
