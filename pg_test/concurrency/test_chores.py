@@ -184,9 +184,10 @@ def test_retention_finds_a_job_whose_ack_committed_late(clients, eventually):
 
 def test_no_tick_pushes_twice_beside_several_passes_by_hand(clients):
     admin, *janitors = clients(4)
-    for number in range(20):
-        admin.schedule(f"every second {number}", "* * * * * *", Jsonb(number), overlap=True)
-    first_tick = admin.value("SELECT min(next_run_at) FROM queue_schedules")
+    with admin.db.transaction():
+        for number in range(20):
+            admin.schedule(f"every second {number}", "* * * * * *", Jsonb(number), overlap=True)
+        first_tick = admin.value("SELECT min(next_run_at) FROM queue_schedules")
 
     def maintain_for_two_ticks(janitor):
         while janitor.count("ready") < 40:

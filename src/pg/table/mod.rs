@@ -5,6 +5,7 @@
 //! and checks no constraint, and a table that has gained one offers no `Direct`.
 
 mod direct;
+mod index_scan;
 mod indexes;
 mod key_index;
 mod lookup;
