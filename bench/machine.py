@@ -31,6 +31,12 @@ def server_cpu_seconds(postmaster: int) -> float:
     return living + (int(dead_user) + int(dead_system)) / os.sysconf("SC_CLK_TCK")
 
 
+def stolen_seconds() -> float:
+    """For how long so far, on average over its cores, the host has kept this machine waiting."""
+    everything, *cores = re.findall(r"^cpu\d* +(.*)", Path("/proc/stat").read_text(), re.MULTILINE)
+    return int(everything.split()[7]) / os.sysconf("SC_CLK_TCK") / len(cores)
+
+
 def private_bytes(pid: int) -> int:
     """A process's own resident memory: its heap, whoever allocated it, and no shared buffers."""
     return _kilobytes(Path(f"/proc/{pid}/status"), "RssAnon") * 1024

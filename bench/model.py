@@ -41,6 +41,8 @@ class Run:
     metrics: dict[str, float]
     #: Columns of equal length, one of them "seconds", if the run was watched over time.
     series: dict[str, list[float]] = field(default_factory=dict)
+    #: The share of its time that the host of a virtual machine gave to others.
+    stolen: float = 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Scenario:
     cases: Callable[[Plan], Sequence[Case]]
     targets: Sequence[Target] = ()
     repeats: int = 5
+    #: False if it counts bytes or instructions, which a busy machine does not change.
+    is_timed: bool = True
     #: Whether the quick mode runs it without being asked.
     in_quick: bool = False
     #: Names the work that a plan asks for. If given, `report` joins the cases of separate

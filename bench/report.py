@@ -10,12 +10,14 @@ from bench.scenarios import SCENARIOS
 
 
 def write(docs: Path, modes: list[str]) -> None:
-    """Fills each scenario's marked block. One that has no result here keeps what it holds."""
+    """Fills each scenario's marked block. One that has no sound result here keeps what it holds."""
     page = docs / "benchmarks.md"
     for scenario in SCENARIOS:
         result = results.newest(scenario.name, modes)
         print(f"{scenario.name}: {result.path if result else 'no result'}")
-        if result:
+        if result and scenario.is_timed and result.is_disturbed:
+            print("  is left out, since the host was busy")
+        elif result:
             result.runs = _in_order(scenario, result)
             _fill(page, scenario.name, _section(scenario, result, docs))
     blocks = {scenario.name: _block(page, scenario.name)[1] for scenario in SCENARIOS}

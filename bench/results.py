@@ -11,6 +11,9 @@ from bench.targets import Medians
 
 RESULTS = HERE / "results"
 
+#: A run of which the host took a larger share says more about the host than about the contender.
+MOST_STOLEN = 0.05
+
 
 @dataclass
 class Result:
@@ -37,6 +40,12 @@ class Result:
     @property
     def _conditions(self) -> tuple[object, ...]:
         return self.workload, self.hardware, self.settings, self.versions.get("PostgreSQL")
+
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether most runs of some case were."""
+        shares = (statistics.median(run.stolen for run in runs) for runs in self.runs.values())
+        return max(shares, default=0) > MOST_STOLEN
 
     def values(self, case: str, metric: str) -> list[float]:
         return [run.metrics[metric] for run in self.runs[case]]

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from bench import machine, plots, tables
 from bench.contenders import QUEUE_EXT
 from bench.lab import SETTINGS, Lab
-from bench.model import Case, Plan, Scenario
+from bench.model import Case, Plan, Run, Scenario
 from bench.peers import Unavailable
-from bench.results import RESULTS, Result
+from bench.results import MOST_STOLEN, RESULTS, Result
 from harness import Cluster
+
+#: For each of a case's repeated runs.
+TRIES = 2
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def _measure(lab: Lab, task: Task, result: Result) -> None:
             if case.name not in result.failures:
                 _progress(f"{repeat + 1}/{task.repeats} {case.name} ...", end="")
                 with _noting_failure(result, [case]):
-                    run = case.run(lab)
+                    run = _run_undisturbed(lab, case, TRIES if task.repeats > 1 else 1)
                     result.runs[case.name].append(run)
                     metric, value = next(iter(run.metrics.items()))
                     _progress(f"{tables.number(value)} {tables.METRICS[metric]}")
@@ -102,6 +105,17 @@ def _measure(lab: Lab, task: Task, result: Result) -> None:
         for name, version in lab.versions.items()
         if name == "PostgreSQL" or name in contenders
     }
+
+
+def _run_undisturbed(lab: Lab, case: Case, tries: int) -> Run:
+    """Only the host decides which run counts: the first that it left alone, or else the last."""
+    stolen, started = machine.stolen_seconds(), time.monotonic()
+    run = case.run(lab)
+    run.stolen = (machine.stolen_seconds() - stolen) / (time.monotonic() - started)
+    if run.stolen <= MOST_STOLEN or tries == 1:
+        return run
+    _progress(f"the host took {run.stolen:.0%}, again ...", end="")
+    return _run_undisturbed(lab, case, tries - 1)
 
 
 @contextmanager

@@ -104,5 +104,7 @@ def render(scenario: Scenario, result: Result) -> str:
     parts = [figures(result)] if result.runs else []
     if scenario.targets:
         parts.append(verdicts(scenario, result))
+    if scenario.is_timed and result.is_disturbed:
+        parts.append("The host of this machine was busy, so these figures are not to be trusted.")
     parts += [f"{case} failed: {why.splitlines()[0]}" for case, why in result.failures.items()]
     return "\n\n".join(parts)

@@ -119,5 +119,6 @@ SCENARIOS = [
             for how, wanted in [("single", "≤ 0.55"), ("batch", "≤ 0.75")]
         ],
         repeats=1,
+        is_timed=False,
     )
 ]

@@ -66,6 +66,7 @@ SCENARIOS = [
             figure("shared memory, MiB", "≤ 16", "shared_mib"),
         ],
         repeats=1,
+        is_timed=False,
         in_quick=True,
     )
 ]

@@ -169,6 +169,7 @@ SCENARIOS = [
         wal,
         [ratio(f"{OURS}, {how}", f"pgmq, {how}", "< 1", "wal") for how in ["single", "batch"]],
         repeats=1,
+        is_timed=False,
         in_quick=True,
     ),
     Scenario("buckets", "1, 4 and 16 buckets at 50 and 500 clients", buckets),
