@@ -112,6 +112,16 @@ impl Statement {
 
     /// Runs the statement to its end, then visits its rows.
     pub fn each(&self, snapshot: Snapshot, params: Params, mut visit: impl FnMut(&Row)) -> u64 {
+        self.run_and_visit(snapshot, params, &mut visit)
+    }
+
+    /// This and `stream` are not generic, since pgrx makes each call of PostgreSQL's a kilobyte of code.
+    fn run_and_visit(
+        &self,
+        snapshot: Snapshot,
+        params: Params,
+        visit: &mut dyn FnMut(&Row),
+    ) -> u64 {
         if !snapshot.is_mvcc() {
             let mut count = 0;
             self.scan(snapshot, params, |row| {
@@ -177,8 +187,17 @@ impl Statement {
         params: Params,
         mut visit: impl FnMut(&Row) -> ControlFlow<()>,
     ) {
+        self.stream(snapshot, params, &mut visit);
+    }
+
+    fn stream(
+        &self,
+        snapshot: Snapshot,
+        params: Params,
+        visit: &mut dyn FnMut(&Row) -> ControlFlow<()>,
+    ) {
         self.connected(params, |plan| {
-            let mut receiver = Receiver::new(&mut visit);
+            let mut receiver = Receiver::new(visit);
             // SAFETY: the list has room for each parameter. The receiver outlives the execution.
             // A read-only execution uses the active snapshot, which is a copy; after an error the
             // abort pops it.

@@ -25,8 +25,15 @@ pub struct OpenTable {
 impl OpenTable {
     /// Later statements see what `work` has written.
     pub fn with<T>(table: Table, work: impl FnOnce(&Self) -> T) -> T {
+        let open = Self::open(table);
+        let result = work(&open);
+        open.close();
+        result
+    }
+
+    fn open(table: Table) -> Self {
         let oid = table.relation().0;
-        // SAFETY: the table stays open during `work`. After an error the abort closes it.
+        // SAFETY: the table stays open until `close`. After an error the abort closes it.
         unsafe {
             pg_sys::LockRelationOid(oid, MODE);
             if table.relation().0 != oid {
@@ -35,21 +42,25 @@ impl OpenTable {
             let relation = pg_sys::table_open(oid, pg_sys::NoLock as _);
             let is_heap = (*relation).rd_tableam == unguarded::GetHeapamTableAmRoutine();
             assert!(is_heap, "the tables of queue_ext must use the heap access method");
-            let open = Self {
+            Self {
                 relation,
                 shape: Shape::of(table, relation),
                 indexes: RefCell::default(),
                 is_touched: Cell::new(false),
                 last_write: Cell::new(None),
-            };
-            let result = work(&open);
-            open.indexes.into_inner().close();
-            if open.last_write.get().is_some() {
+            }
+        }
+    }
+
+    fn close(self) {
+        self.indexes.into_inner().close();
+        let released = if self.is_touched.get() { pg_sys::NoLock as _ } else { MODE };
+        // SAFETY: `open` opened and locked it.
+        unsafe {
+            if self.last_write.get().is_some() {
                 pg_sys::CommandCounterIncrement();
             }
-            let released = if open.is_touched.get() { pg_sys::NoLock as _ } else { MODE };
-            pg_sys::table_close(relation, released);
-            result
+            pg_sys::table_close(self.relation, released);
         }
     }
 
