@@ -1,7 +1,5 @@
 //! The indexes of a table that a lookup can read.
 
-use std::ptr::null_mut;
-
 use pgrx::pg_sys::{self, Oid};
 
 use super::predicate::column_that_must_be_set;
@@ -71,29 +69,10 @@ impl KeyIndex {
             let (places, equals): (Vec<_>, Vec<_>) =
                 (0..(*definition).indnkeyatts as usize).map(column).collect::<Option<_>>()?;
             (types[*places.last()?] == pg_sys::INT8OID).then_some(())?;
-            let predicate = raw_predicate(index);
+            let predicate = pg_sys::RelationGetIndexPredicate(index);
             let is_whole = predicate.is_null()
                 || column_that_must_be_set(predicate).is_some_and(|it| places.contains(&it));
             is_whole.then_some(Self { oid: (*index).rd_id, places, equals })
         }
-    }
-}
-
-/// The index's WHERE as it was written, as a list of one expression. Null if there is none.
-/// PostgreSQL's own function for this simplifies it, which may run a user's code.
-///
-/// # Safety
-/// The index is open.
-unsafe fn raw_predicate(index: pg_sys::Relation) -> *mut pg_sys::List {
-    let (cache, mut is_null) = (pg_sys::SysCacheIdentifier::INDEXRELID as _, false);
-    // SAFETY: the caller's promise. The column holds an expression as text.
-    unsafe {
-        let column = pg_sys::Anum_pg_index_indpred as _;
-        let text = pg_sys::SysCacheGetAttr(cache, (*index).rd_indextuple, column, &mut is_null);
-        if is_null {
-            return null_mut();
-        }
-        let expression = pg_sys::stringToNode(pg_sys::text_to_cstring(text.cast_mut_ptr()));
-        pg_sys::lappend(null_mut(), expression)
     }
 }
