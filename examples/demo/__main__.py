@@ -25,6 +25,13 @@ FAIL_EVERY = 50
 HANGING_JOB = 501
 GIVE_UP_AFTER = 300  # seconds
 
+# A worker's very first statement names `sent`, so this runs before any of them starts.
+SET_UP = """
+    SELECT queue_configure('mail', lease => '2 s', backoff => '100 ms');
+    CREATE TABLE pushed (job_id bigint);
+    CREATE TABLE sent (job_id bigint, attempt int, at timestamptz DEFAULT now());
+"""
+
 
 def trouble(priority_name: str, number: int) -> str | None:
     if (priority_name, number) == ("urgent", HANGING_JOB):
@@ -139,12 +146,9 @@ def main() -> int:
     reports, stuck = multiprocessing.Pipe(duplex=False)
     with Cluster(durable=True) as cluster:
         dbname = cluster.create_database("demo")
+        with cluster.connect(dbname) as db:
+            db.execute(SET_UP)
         with start_workers(cluster.dsn(dbname), stuck) as workers, cluster.connect(dbname) as db:
-            db.execute("""
-                SELECT queue_configure('mail', lease => '2 s', backoff => '100 ms');
-                CREATE TABLE pushed (job_id bigint);
-                CREATE TABLE sent (job_id bigint, attempt int, at timestamptz DEFAULT now());
-            """)
             print(f"Pushing {JOBS:,} jobs; one in {FAIL_EVERY} will fail at first.", flush=True)
             started = time.time()
             push_jobs(db)
