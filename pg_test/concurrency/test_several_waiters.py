@@ -94,6 +94,91 @@ def test_one_job_leaves_most_of_20_waiters_asleep(clients, worker_concurrency):
 
 
 @pytest.mark.preload_only
+def test_a_waiter_that_takes_the_last_slot_leaves_the_others_asleep(clients):
+    other, *waiters = everyone = clients(4)
+
+    def one_stirs():
+        other.configure(other.queue, concurrency=1)
+        running = other.start_job()
+        pushed = other.push_many(3)
+        claims = [sleeping_claim(other, waiter) for waiter in waiters]
+        before = [times_slept(waiter) for waiter in waiters]
+        other.ack_all(running)
+        wait(claims, PATIENCE, FIRST_COMPLETED)
+        time.sleep(NAP / 4)  # The time in which the others are watched.
+        stirred = sum(times_slept(w) > slept for w, slept in zip(waiters, before, strict=True))
+        other.configure(other.queue, reset=["concurrency"])
+        assert claimed_by(claims) == pushed
+        return stirred == 1
+
+    in_fresh_queues(everyone, one_stirs, "a waiter woke for a slot that was taken")
+
+
+@pytest.mark.preload_only
+def test_a_waiter_that_takes_the_last_slot_has_another_watch_its_lease(clients):
+    """It stays in its transaction, so only a waiter's own alarm can make that one look again."""
+    other, *waiters = everyone = clients(3)
+
+    def the_other_stirs():
+        other.configure(other.queue, concurrency=1)
+        running = other.start_job()
+        pushed = other.push_many(2)
+        start = time.monotonic()
+        for waiter in waiters:
+            waiter.begin()
+        claims = {sleeping_claim(other, waiter, lease="500 ms"): waiter for waiter in waiters}
+        before = {waiter: times_slept(waiter) for waiter in waiters}
+        other.ack_all(running)
+        _, [loser] = wait(claims, PATIENCE, FIRST_COMPLETED)
+        time.sleep(NAP / 4)  # The time in which it is watched.
+        has_stirred = times_slept(claims[loser]) > before[claims[loser]]
+        is_in_time = time.monotonic() - start < NAP
+        other.configure(other.queue, reset=["concurrency"])
+        assert claimed_by(claims) == pushed
+        for waiter in waiters:
+            waiter.commit()
+        return has_stirred and is_in_time
+
+    in_fresh_queues(everyone, the_other_stirs, "nobody was woken to set an alarm")
+
+
+@pytest.mark.preload_only
+def test_a_lease_that_is_cut_short_has_a_waiter_watch_it(clients):
+    other, waiter = everyone = clients(2)
+
+    def it_stirs():
+        other.configure(other.queue, concurrency=1)
+        running, id = other.start_job(), other.push()
+        start = time.monotonic()
+        claim = sleeping_claim(other, waiter)
+        before = times_slept(waiter)
+        other.extend(running.receipt, "700 ms")
+        time.sleep(NAP / 4)  # The time in which it is watched.
+        has_stirred = times_slept(waiter) > before and time.monotonic() - start < 0.7
+        other.configure(other.queue, reset=["concurrency"])
+        assert ids(claim.result(PATIENCE)) == [id]
+        return has_stirred
+
+    in_fresh_queues(everyone, it_stirs, "nobody was woken to set an alarm")
+
+
+@pytest.mark.preload_only
+def test_a_waiter_whose_own_uncommitted_limit_is_reached_wakes_the_next(clients):
+    producer, first, second = everyone = clients(3)
+
+    def scenario():
+        producer.configure(producer.queue, concurrency=10)
+        first.begin()
+        first.configure(first.queue, concurrency=1)
+        pushed = producer.push_many(2, delay="400 ms")
+        claims = [sleeping_claim(producer, waiter) for waiter in [first, second]]
+        assert claimed_by(claims) == pushed
+        first.rollback()
+
+    assert_woken(everyone, scenario)
+
+
+@pytest.mark.preload_only
 @either_waiter
 def test_a_woken_waiter_that_is_cancelled_wakes_the_next(clients, which):
     producer, *waiters = everyone = clients(3)

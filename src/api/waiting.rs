@@ -38,17 +38,20 @@ pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnM
             let outcome = claim::claim(&request, hand_out);
             let must_commit = outcome.must_commit || (outcome.adopts_leftovers && has_slept);
             if outcome.claimed > 0 || must_commit || !request.will_wait {
-                Ok(())
+                Ok(outcome)
             } else {
                 Err(outcome)
             }
         });
-        let Err(outcome) = look else { return };
+        let outcome = match look {
+            Ok(last) => return wait::leave(&last.full),
+            Err(outcome) => outcome,
+        };
         if !listens {
             listens = true;
         } else if outcome.is_at_own_limit && !was_at_own_limit {
             // It may have been woken for a job that only another worker can take.
-            wait::leave();
+            wait::leave(&[]);
         } else {
             wait.sleep(&request.queues.iter().zip(outcome.due_times).collect::<Vec<_>>());
             has_slept = true;

@@ -61,8 +61,13 @@ impl Partition {
 
     /// Wakes as many waiters as there may be new jobs, or one to set its alarm for a later job.
     pub fn wake_for_jobs(&mut self, queue: &QueueKey, jobs: usize, now: Time) {
+        self.wake_from(queue, jobs, Time::DAWN, now);
+    }
+
+    /// The same, for jobs that cannot be claimed before `earliest`.
+    pub fn wake_from(&mut self, queue: &QueueKey, jobs: usize, earliest: Time, now: Time) {
         if !self.waiters.is_empty() {
-            let due = self.registry.due(queue).unwrap_or(now);
+            let due = self.registry.due(queue).unwrap_or(now).max(earliest);
             self.waiters.wake_for_jobs(queue.hash(), due, jobs, now);
         }
     }

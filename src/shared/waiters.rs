@@ -2,8 +2,8 @@
 //!
 //! One job wakes one waiter. For a job that is due later, one waiter sets its alarm and the others
 //! sleep on. A waiter that leaves may have been the one woken, or the one with the alarm, so it
-//! wakes the next if the queue still has a job. A waiter that another partition has just woken takes
-//! care of no job here.
+//! wakes the next if the queue still has a job, and may have a slot for it. A waiter that another
+//! partition has just woken takes care of no job here.
 
 use std::time::Duration;
 
@@ -115,8 +115,14 @@ impl<L: Sleeper> Waiters<L> {
         self.list.push(Waiter { latch, interest, status: Status::Waiting, alarm: Time::NEVER });
     }
 
-    pub fn leave(&mut self, latch: L) {
-        self.list.remove_where(|waiter| waiter.latch == latch);
+    /// Whether it was woken since it last began to listen.
+    pub fn leave(&mut self, latch: L) -> bool {
+        let mut was_woken = false;
+        self.list.remove_where(|waiter| {
+            was_woken |= waiter.latch == latch && waiter.status != Status::Waiting;
+            waiter.latch == latch
+        });
+        was_woken
     }
 
     /// When to wake: at `latest`, or when a queue is due that no other waiter has an alarm for.
@@ -155,7 +161,11 @@ impl<L: Sleeper> Waiters<L> {
     fn wake_where(&mut self, mut wanted: impl FnMut(&Waiter<L>) -> bool) {
         let mut found = false;
         for waiter in self.with_status(Status::Waiting).filter(|waiter| wanted(waiter)) {
-            (waiter.status, found) = (Status::ToWake, true);
+            // One that is still looking learns of it in `set_alarm`. Setting its latch would only
+            // rouse it from a wait for the claim lock.
+            let is_asleep = waiter.alarm != Time::NEVER;
+            waiter.status = if is_asleep { Status::ToWake } else { Status::Woken };
+            found |= is_asleep;
         }
         self.has_any_to_wake |= found;
     }
@@ -197,16 +207,37 @@ mod tests {
     fn a_waiter_that_another_partition_has_woken_stands_for_no_job() {
         let mut waiters = Waiters::new(SharedArray::for_test(3, None));
         for latch in [WOKEN_ELSEWHERE, 1, 2] {
-            waiters.listen(latch, Interest::in_queues(&[7], false));
+            fall_asleep(&mut waiters, latch, false);
         }
         waiters.wake_for_jobs(7, NOW, 1, NOW);
         assert_eq!(waiters.take_to_wake(), [WOKEN_ELSEWHERE, 1]);
     }
 
+    fn fall_asleep(waiters: &mut Waiters<usize>, latch: usize, is_at_own_limit: bool) {
+        waiters.listen(latch, Interest::in_queues(&[7], is_at_own_limit));
+        waiters.set_alarm(latch, &[], LATEST);
+    }
+
     fn waiting(count: usize) -> Waiters<usize> {
         let mut waiters = Waiters::new(SharedArray::for_test(count + 1, None));
-        (0..count).for_each(|latch| waiters.listen(latch, Interest::in_queues(&[7], false)));
+        (0..count).for_each(|latch| fall_asleep(&mut waiters, latch, false));
         waiters
+    }
+
+    #[test]
+    fn a_waiter_that_is_still_looking_is_told_without_its_latch() {
+        let mut waiters = waiting(0);
+        waiters.listen(0, Interest::in_queues(&[7], false));
+        waiters.wake_for_jobs(7, NOW, 1, NOW);
+        assert!(waiters.take_to_wake().is_empty());
+        assert_eq!(waiters.set_alarm(0, &[], LATEST), None);
+    }
+
+    #[test]
+    fn a_waiter_that_leaves_learns_whether_it_was_woken() {
+        let mut waiters = waiting(3);
+        waiters.wake_for_jobs(7, NOW, 1, NOW);
+        assert_eq!([1, 0, 2].map(|latch| waiters.leave(latch)), [false, true, false]);
     }
 
     #[test]
@@ -235,7 +266,7 @@ mod tests {
     fn a_waiter_at_its_own_limit_is_woken_besides_another() {
         let mut waiters = waiting(0);
         waiters.list = List::new(SharedArray::for_test(3, None));
-        (0..3).for_each(|latch| waiters.listen(latch, Interest::in_queues(&[7], latch == 0)));
+        (0..3).for_each(|latch| fall_asleep(&mut waiters, latch, latch == 0));
         waiters.wake_for_jobs(7, NOW, 1, NOW);
         assert_eq!(waiters.take_to_wake(), [0, 1]);
     }

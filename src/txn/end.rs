@@ -51,7 +51,7 @@ pub fn abort() -> Uncommitted {
     let undone = roll_back(1);
     take_all();
     // A FATAL error does not unwind, so the wait's own `drop` has not run.
-    wait::leave();
+    wait::leave(&[]);
     undone
 }
 

@@ -204,6 +204,7 @@ impl QueueHints {
             partition.registry.count(queue, self.counts, now);
         }
         partition.wake_for_jobs(queue, self.to_wake, now);
+        self.lease_cut_to.inspect(|&until| partition.wake_from(queue, 1, until, now));
     }
 }
 

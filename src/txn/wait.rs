@@ -68,14 +68,14 @@ impl Wait {
 
 impl Drop for Wait {
     fn drop(&mut self) {
-        leave();
+        leave(&[]);
     }
 }
 
 /// A user's trigger may make a waiting call within another.
 fn begin(queues: &[QueueKey]) {
     if transaction::borrow(|transaction| transaction.waiting_in.as_deref() != Some(queues)) {
-        leave();
+        leave(&[]);
         transaction::borrow(|transaction| transaction.waiting_in = Some(queues.to_vec()));
     }
 }
@@ -91,7 +91,10 @@ fn by_partition<'a, T>(values: impl Iterator<Item = (&'a QueueKey, T)>) -> BTree
 
 /// Stops listening. This call may have been woken for a job that is still there, so the next
 /// waiter of each queue is woken in its place.
-pub fn leave() {
+///
+/// `full` has the queues in which its last look left no slot free, each with the time at which a lease
+/// may end. Unless a wake-up has come since, another waiter would find no slot before then either.
+pub fn leave(full: &[(QueueKey, Time)]) {
     if let Some(queues) = transaction::borrow(|transaction| transaction.waiting_in.take()) {
         let (now, latch) = (now(), Latch::mine());
         if queues.is_empty() {
@@ -99,8 +102,11 @@ pub fn leave() {
         }
         for (number, queues) in by_partition(queues.iter().map(|it| (it, it))) {
             shared::with_partition(number, |partition| {
-                partition.waiters.leave(latch);
-                queues.iter().for_each(|queue| partition.wake_for_jobs(queue, 1, now));
+                let was_woken = partition.waiters.leave(latch);
+                for queue in queues {
+                    let full = full.iter().find(|(it, _)| it == queue && !was_woken);
+                    partition.wake_from(queue, 1, full.map_or(Time::DAWN, |it| it.1), now);
+                }
             });
         }
     }

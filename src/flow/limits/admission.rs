@@ -68,6 +68,13 @@ impl Admission {
         self.slots.as_ref().is_some_and(|slots| slots.own_room() == 0)
     }
 
+    /// If `concurrency` leaves no room once `taken` jobs are leased `until` then: when time alone may
+    /// make some. A limit that only this transaction sees says nothing about the others' room.
+    pub fn full_until(&self, taken: usize, until: Time) -> Option<Time> {
+        let until = self.slots.as_ref()?.full_until(taken)?.min(until);
+        (!txn::with(|txn| txn.uncommitted()).changed_settings).then_some(until)
+    }
+
     /// Records what was taken, under leases that last `until` then, and lets the next claim in.
     pub fn close(self, receipts: &[Receipt], until: Time) {
         if !receipts.is_empty() {

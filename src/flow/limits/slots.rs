@@ -189,6 +189,15 @@ impl Slots {
             .unwrap_or(Time::NEVER)
     }
 
+    /// If no slot is free once `taken` more are: when time alone may free one. That is at once, unless
+    /// the count is exact.
+    pub fn full_until(&self, taken: usize) -> Option<Time> {
+        let all = self.tallied.map_or(self.held.len(), |count| count.all);
+        self.concurrency.filter(|&limit| all + taken >= limit)?;
+        let ends = self.held.iter().map(|slot| slot.lease_until.unwrap_or(Time::DAWN));
+        Some(ends.chain(self.tallied.map(|count| count.recount_at)).min().unwrap_or(Time::NEVER))
+    }
+
     pub fn free(&mut self, job: i64) {
         self.held.retain(|slot| slot.receipt.id != job);
     }
@@ -294,30 +303,52 @@ mod tests {
     use super::*;
     use crate::shared::queue_key::Installation;
 
-    #[test]
-    fn lapsed_jobs_come_once_each_and_the_workers_own_first() {
-        let slot = |id, token, worker: &str, until| Slot {
+    fn slot(id: i64, token: i64, worker: &str, until: i64) -> Slot {
+        Slot {
             seq: token,
             receipt: Receipt { id, token },
             worker: worker.as_bytes().into(),
             lease_until: Some(Time(until)),
-        };
-        let slots = Slots {
+        }
+    }
+
+    fn four_at_most(held: Vec<Slot>) -> Slots {
+        Slots {
             queue: QueueKey::new(Installation { database: 1, table: 1 }, Text::default()),
             made_for: (1, 1),
             tallied: None,
             concurrency: Some(4),
             worker_concurrency: None,
             worker: b"me"[..].into(),
-            held: vec![
-                slot(1, 1, "a", 5),
-                slot(2, 2, "me", 5),
-                slot(1, 3, "b", 7),
-                slot(3, 4, "me", 99),
-            ],
+            held,
             spent: Vec::new(),
             missing_marker: None,
-        };
+        }
+    }
+
+    #[test]
+    fn lapsed_jobs_come_once_each_and_the_workers_own_first() {
+        let slots = four_at_most(vec![
+            slot(1, 1, "a", 5),
+            slot(2, 2, "me", 5),
+            slot(1, 3, "b", 7),
+            slot(3, 4, "me", 99),
+        ]);
         assert_eq!(slots.lapsed(Time(10)), [2, 1]);
+    }
+
+    #[test]
+    fn a_queue_is_full_until_its_first_lease_ends_if_every_slot_was_verified() {
+        let mut slots = four_at_most(vec![slot(1, 1, "a", 7), slot(2, 2, "b", 5)]);
+        assert_eq!([1, 2].map(|taken| slots.full_until(taken)), [None, Some(Time(5))]);
+        slots.held[0].lease_until = None;
+        assert_eq!(slots.full_until(2), Some(Time::DAWN));
+    }
+
+    #[test]
+    fn a_queue_is_full_by_its_tally_until_that_is_to_be_counted_again() {
+        let tallied = Some(Count { all: 3, own: 0, recount_at: Time(9) });
+        let slots = Slots { tallied, ..four_at_most(Vec::new()) };
+        assert_eq!([0, 1].map(|taken| slots.full_until(taken)), [None, Some(Time(9))]);
     }
 }

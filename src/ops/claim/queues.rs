@@ -5,6 +5,7 @@ use super::request::{Claimed, Request};
 use crate::flow::limits::Admission;
 use crate::flow::{dedupe, dependencies, groups, leftovers};
 use crate::shared;
+use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 use crate::txn::commit_work::Adoption;
 use crate::txn::prepared;
@@ -20,6 +21,8 @@ pub struct Outcome {
     pub is_at_own_limit: bool,
     /// For each queue that it looked at, when that may have more.
     pub due_times: Vec<Time>,
+    /// For a claim that may wait: the queues that it left at their `concurrency`, and until when.
+    pub full: Vec<(QueueKey, Time)>,
 }
 
 pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
@@ -47,6 +50,8 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
             })
             .flatten();
             due = admission.due.unwrap_or(known.map_or(due, |known| known.min(due)));
+            let full_until = admission.full_until(receipts.len(), lease_until);
+            outcome.full.extend(full_until.map(|until| (queue.clone(), until)));
         }
         outcome.claimed += receipts.len();
         outcome.must_commit |= must_commit || admission.must_commit;
