@@ -67,6 +67,7 @@ pub enum Kind {
     },
 }
 
+#[derive(Clone)]
 pub enum Expr {
     /// With its arguments.
     Call(Function, Vec<Expr>),

@@ -105,12 +105,19 @@ impl Reader<'_> {
         // SAFETY: see `Reader`.
         unsafe {
             let calls = items::<pg_sys::RangeTblFunction>(scan.functions).map(|call| &*call);
-            let columns = calls.flat_map(|call| (0..call.funccolcount).map(|_| call.funcexpr));
-            let column = |call| match self.expr(call) {
-                Expr::Call(function, arguments) => Expr::OfSet(function, arguments),
-                _ => Expr::Other(self.parts(call)),
-            };
-            columns.map(column).collect()
+            let columns = calls.flat_map(|call| {
+                let column = match self.expr(call.funcexpr) {
+                    Expr::Call(function, mut arguments) => {
+                        // Constants say nothing, and would be copied and checked for each column.
+                        arguments
+                            .retain(|it| !matches!(it, Expr::Other(parts) if parts.is_empty()));
+                        Expr::OfSet(function, arguments)
+                    }
+                    _ => Expr::Other(self.parts(call.funcexpr)),
+                };
+                std::iter::repeat_n(column, call.funccolcount as usize)
+            });
+            columns.collect()
         }
     }
 
