@@ -21,6 +21,8 @@ class Clients:
     batch: int = 1
     script: str = "loop"
     queue: str = "bench"
+    #: Behind a pooler they never do.
+    prepare: bool = True
 
     def left_behind(self) -> int:
         """How many jobs they have pushed beyond those that they acked, and hold, when they end."""
@@ -85,7 +87,7 @@ def start(
             f"--file={script.name}",
             f"--client={clients.count}",
             f"--jobs={min(clients.count, CORES)}",
-            f"--protocol={'extended' if pooler else 'prepared'}",
+            f"--protocol={'prepared' if clients.prepare and not pooler else 'extended'}",
             f"--transactions={rounds_each}" if rounds_each else "--time=86400",
             "--max-tries=1000000",
             "--random-seed=1",

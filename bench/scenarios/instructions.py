@@ -44,7 +44,8 @@ def baseline_server() -> Iterator[Path]:
 
 def measure(name: str, fixture: Fixture, batch: int, rounds: int, bin_dir: Path | None) -> Run:
     """A long run less a short one, which leaves out connecting and planning."""
-    clients, warm_up = Clients(1, batch, script="lean"), min(BACKLOG // batch, 100 * rounds)
+    clients = Clients(1, batch, script="lean", prepare="pooled" not in fixture.variants)
+    warm_up = min(BACKLOG // batch, 100 * rounds)
     with Cluster(settings={"autovacuum": "off"}, bin_dir=bin_dir) as cluster:
         lab = Lab(cluster)
         lab.install(fixture.contender)
@@ -101,6 +102,7 @@ def cases(plan: Plan) -> list[Case]:
     return [
         *(case(who, "single", fixture) for who, fixture in everyone),
         case(OURS, "single, queue_next", combined),
+        *(case(who, "unprepared", replace(it, variants=("pooled",))) for who, it in everyone),
         *(case(who, "batch", fixture, 100) for who, fixture in everyone),
         case(OURS, "batch, queue_next", combined, 100),
         *(case(who, "limit", limited) for who in [OURS, BASELINE]),

@@ -19,6 +19,7 @@ pub mod clock;
 pub mod context;
 pub mod database;
 pub mod deadlock;
+mod defaults;
 pub mod extension;
 pub mod guc;
 pub mod hashed_index;

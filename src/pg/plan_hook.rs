@@ -13,6 +13,7 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, NodeTag as Tag, Oid, SysCacheIdentifier::PROCOID};
 
 use super::context::Context;
+use super::defaults;
 use super::plan::{Function, Plan};
 use super::plan_nodes::items;
 use super::plan_reader::Reader;
@@ -59,7 +60,7 @@ unsafe impl Encode for NoAdvice {
 }
 
 impl Request {
-    /// From now on, plans that call the function are checked.
+    /// From now on, plans that call the function are checked, and its defaults are at hand.
     pub fn watch_function(self) {
         if let Some(function) = self.0 {
             let none = Datum::null();
@@ -68,6 +69,7 @@ impl Request {
                 pg_sys::GetSysCacheHashValue(PROCOID as _, function.into(), none, none, none)
             };
             WATCHED.with_borrow_mut(|watched| watched.insert((hash, function.to_u32())));
+            defaults::keep(function);
         }
     }
 }

@@ -1,11 +1,11 @@
-//! The planner's settings while one of our statements runs.
+//! The planner's hook, and its settings while one of our statements runs.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
 use pgrx::pg_sys;
 
-use super::{setting, statistics};
+use super::{defaults, setting, statistics};
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::planner_hook_type> = const { Cell::new(None) };
@@ -92,8 +92,10 @@ unsafe extern "C-unwind" fn plan(
             params: pg_sys::ParamListInfo,
         ) -> *mut pg_sys::PlannedStmt;
     }
-    // SAFETY: the arguments are passed on as they came. The guards turn an error into a panic and back.
+    // SAFETY: the query is the planner's to change, and the other arguments are passed on as they came.
+    // The guards turn an error into a panic and back.
     unsafe {
+        defaults::fill_in(query);
         let next = || NEXT_HOOK.get().unwrap_or(standard_planner)(query, text, options, params);
         if !PINS_SEARCH_PATH.get() {
             return next();
