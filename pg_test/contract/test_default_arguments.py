@@ -7,7 +7,8 @@ from harness import Queue
 pytestmark = pytest.mark.plain_only
 
 DECLARED = """
-    SELECT proname, proargnames[:pronargs], proargtypes::regtype[]::text[], pronargs - pronargdefaults
+    SELECT proname, proargnames[:pronargs], proargtypes::regtype[]::text[],
+           pronargs - pronargdefaults
     FROM pg_proc WHERE prosupport = 'queue_ext.changing_call'::regproc AND pronargs > 0"""
 
 
@@ -31,6 +32,12 @@ def test_a_call_is_planned_the_same_the_second_time(q, query):
         explain = "EXPLAIN VERBOSE " + query.format(call)
         first, second = (q.db.execute(explain, prepare=False).fetchall() for _ in range(2))
         assert second == first
+
+
+def test_no_argument_has_a_type_that_the_planner_would_have_to_resolve(q):
+    types = [it for _, _, types, _ in q.db.execute(DECLARED).fetchall() for it in types]
+    kinds = "SELECT array_agg(DISTINCT typtype::text) FROM pg_type WHERE oid = ANY (%s::regtype[])"
+    assert q.value(kinds, types) == ["b"]
 
 
 def test_a_default_that_an_update_changes_reaches_open_connections(q, connect):

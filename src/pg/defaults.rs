@@ -24,8 +24,8 @@ thread_local! {
     static ARE_STALE: Cell<bool> = const { Cell::new(true) };
 }
 
-/// Reads a function's defaults, unless they are at hand. It must have no polymorphic argument, whose
-/// default the planner would still have to convert.
+/// Reads a function's defaults, unless they are at hand. No argument may be of a pseudo-type, such
+/// as `anyelement`, which the planner would still have to resolve.
 pub(super) fn keep(function: Oid) {
     if ARE_STALE.get() {
         start_anew();
