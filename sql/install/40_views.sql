@@ -83,12 +83,15 @@ SELECT queue,
        coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'done'), 0)::bigint AS done,
        coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'dead'), 0)::bigint AS dead,
        coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'cancelled'), 0)::bigint AS cancelled,
-       queue_ext.clock() - pg_catalog.min(oldest) FILTER (WHERE oldest <= queue_ext.clock()) AS oldest_ready_age,
+       queue_ext.clock() - pg_catalog.min(oldest) FILTER (
+           WHERE (state = 'ready' OR state = 'blocked') AND oldest <= queue_ext.clock()
+       ) AS oldest_ready_age,
        coalesce(pg_catalog.bool_or(paused), false) AS paused
 FROM (
-    -- A group's backlog is parked, and only its head is ready.
+    -- Of the blocked jobs, those parked behind the head of their group count as waiting. The filter
+    -- goes by the shelf, since one on `state` would work that out a second time for each row.
     SELECT queue, state, pg_catalog.count(*) AS jobs,
-           pg_catalog.min(coalesce(due_since, run_at)) FILTER (WHERE state = 'ready' OR shelf = 'p') AS oldest
+           pg_catalog.min(coalesce(due_since, run_at)) FILTER (WHERE shelf <> 's' AND shelf <> 'b') AS oldest
     FROM queue_ext.job_state GROUP BY queue, state
 ) counts
 FULL JOIN (SELECT queue, paused FROM queue_ext.setting WHERE queue <> '') configured USING (queue)
