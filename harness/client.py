@@ -22,7 +22,7 @@ Row = Any  # A named tuple with the columns of whatever was selected.
 
 
 class Job(NamedTuple):
-    """A row of `queue_claim`."""
+    """A row of `queue_next`, or of `queue_claim`, which lacks the last two columns."""
 
     id: int
     receipt: str
@@ -34,6 +34,12 @@ class Job(NamedTuple):
     group_key: str | None
     pushed_at: datetime
     lease_until: datetime
+    headers: dict[str, Any] | None = None
+    checkpoints: dict[str, Any] | None = None
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)  # SQL_ASCII refuses \u escapes.
 
 
 def ids(jobs: Iterable[Job]) -> list[int]:
@@ -83,6 +89,9 @@ class Queue:
     fail = Function[str]()
     extend = Function[bool]()
     release = Function[bool]()
+    checkpoints = Function[dict[str, Any] | None]()
+    subscribe = Function[bool]()
+    unsubscribe = Function[bool]()
     expire_worker = Function[int]()
     depth = Function[int]()
     configure = Function[dict[str, Any]]()
@@ -102,8 +111,7 @@ class Queue:
     revoke = Function[object]()
 
     def push(self, payload: object = "job", **options: object) -> int:
-        document = json.dumps(payload, ensure_ascii=False)  # SQL_ASCII refuses \u escapes.
-        [(job_id,)] = self.call("push", document, **self._with_queue(options))
+        [(job_id,)] = self.call("push", as_json(payload), **self._with_queue(options))
         return int(job_id)
 
     def push_many(self, payloads: int | list[Any], **options: object) -> list[int]:
@@ -114,6 +122,40 @@ class Queue:
         assert len(rows) == len(payloads), f"{len(rows)} ids for {len(payloads)} payloads"
         return [job_id for (job_id,) in rows]
 
+    def push_jobs(self, *jobs: dict[str, Any]) -> list[tuple[int, bool]]:
+        """Pushes these objects with `queue_push_jobs`. Times and durations may be Python's."""
+        objects = [self._with_queue({"payload": "job"} | job) for job in jobs]
+        return [(row.id, row.added) for row in self.call("push_jobs", as_json(objects))]
+
+    def push_job(self, payload: object = "job", **options: object) -> int:
+        """The same for one job, with the options that `queue_push` lacks."""
+        [(job_id, _)] = self.push_jobs({"payload": payload} | options)
+        return job_id
+
+    def publish(self, topic: str, payload: object = "event", **named: object) -> dict[str, int]:
+        """Returns the job of each queue. `headers` and `options` are dictionaries."""
+        documents = {name: as_json(value) for name, value in named.items()}
+        rows = self.call("publish", topic, as_json(payload), **documents).fetchall()
+        assert len({row.queue for row in rows}) == len(rows), f"a queue is twice in {rows}"
+        return {row.queue: row.id for row in rows}
+
+    def heartbeat(self, *jobs: Job, **options: object) -> list[str]:
+        """Returns the status of each."""
+        return [it.status for it in self.call("heartbeat", [it.receipt for it in jobs], **options)]
+
+    def checkpoint(self, job: Job, name: str, value: object = True) -> bool:
+        [(is_set,)] = self.call("checkpoint", job.receipt, name, as_json(value))
+        return bool(is_set)
+
+    def signal(self, job_id: int, name: str, value: object = True) -> bool:
+        [(is_set,)] = self.call("signal", job_id, name, as_json(value))
+        return bool(is_set)
+
+    def wait_for(self, job: Job, name: str, timeout: object = None) -> tuple[str, Any]:
+        """The status and value that `queue_await` gives."""
+        [(status, value)] = self.call("await", job.receipt, name, timeout)
+        return status, value
+
     def claim(self, n: int = 1, worker: str = "w", **options: object) -> list[Job]:
         rows = self.call("claim", worker, n, **self._with_queue(options)).fetchall()
         return [Job(*row) for row in rows]
@@ -122,7 +164,7 @@ class Queue:
         """Acks the jobs that are `done` and claims, with `queue_next`."""
         named = self._with_queue({"ack": [job.receipt for job in done]} | options)
         rows = self.call("next", worker, n, **named).fetchall()
-        return [Job(*row[: len(Job._fields)]) for row in rows]
+        return [Job(*row) for row in rows]
 
     def outcome(self, job_id: int, **options: object) -> tuple[Any, ...]:
         """The state, result and error that `queue_result` gives."""

@@ -31,7 +31,18 @@ $$;
 ALTER TABLE queue_ext.job
     ADD due_since timestamptz,
     ADD indexed_worker text COLLATE "C",
+    ADD awaiting text COLLATE "C",
+    ADD started_at timestamptz,
+    ADD timeout interval,
+    ADD expires_at timestamptz,
+    ADD indexed_expiry timestamptz,
+    ADD headers jsonb,
+    ADD last_worker text COLLATE "C",
+    ADD revoked_token bigint,
+    ADD has_checkpoints boolean,
+    ADD is_tolerant boolean,
     RESET (vacuum_truncate, toast.vacuum_truncate);
+ALTER TABLE queue_ext.edge ADD is_tolerant boolean NOT NULL DEFAULT false;
 ALTER TABLE queue_ext.slot RESET (vacuum_truncate);
 ALTER TABLE queue_ext.rate RESET (vacuum_truncate);
 ALTER TABLE queue_ext.leftover ADD due_at timestamptz NOT NULL DEFAULT '-infinity';
@@ -44,9 +55,12 @@ CREATE INDEX job_timer ON queue_ext.job (shelf, queue, due_at, id)
     WHERE shelf NOT IN ('q', 'p');
 CREATE INDEX job_worker ON queue_ext.job (indexed_worker)
     WHERE indexed_worker IS NOT NULL;
+CREATE INDEX job_expiry ON queue_ext.job (queue, indexed_expiry, id)
+    WHERE indexed_expiry IS NOT NULL;
 CREATE INDEX edge_needs ON queue_ext.edge (needs, job);
 CREATE INDEX leftover_due ON queue_ext.leftover (due_at);
 CREATE INDEX leftover_dropped ON queue_ext.leftover (due_at) WHERE task = 'dropped';
+CREATE INDEX leftover_signalled ON queue_ext.leftover (due_at) WHERE task = 'signalled';
 CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at) WHERE task = 'group';
 CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at) WHERE task = 'group';
 
@@ -87,6 +101,90 @@ ALTER TABLE queue_ext.arrival REPLICA IDENTITY FULL;
 CREATE TABLE queue_ext.issued (last_id bigint NOT NULL);
 ALTER TABLE queue_ext.issued REPLICA IDENTITY FULL;
 
+-- A job's checkpoints, and beside them a row for each name that it has awaited: src/flow/checkpoints.
+-- The primary key lets just one of a signal and a deadline set a name, and keeps both from waiting
+-- for an await.
+CREATE TABLE queue_ext.checkpoint (
+    job      bigint  NOT NULL,
+    deadline timestamptz,       -- of an await; infinity if it has none
+    size     integer NOT NULL,  -- of the value, in bytes
+    is_await boolean NOT NULL,
+    name     text    NOT NULL COLLATE "C",
+    set_by   text,              -- of a checkpoint: 'worker', 'signal' or 'deadline'
+    value    jsonb,             -- NULL if it was set by the deadline
+    PRIMARY KEY (job, name, is_await)
+);
+
+DO $$
+BEGIN
+    ALTER TABLE queue_ext.checkpoint ALTER value SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;  -- a server built without lz4 keeps its default
+END
+$$;
+
+-- Retention keeps job `needs` for the tolerant job `job`, which is unfinished.
+CREATE TABLE queue_ext.spared (
+    needs bigint NOT NULL,
+    job   bigint NOT NULL,
+    PRIMARY KEY (needs, job)
+);
+CREATE INDEX spared_job ON queue_ext.spared (job);
+
+CREATE TABLE queue_ext.subscription (
+    pattern text NOT NULL COLLATE "C",
+    queue   text NOT NULL COLLATE "C",
+    PRIMARY KEY (pattern, queue)
+);
+
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.checkpoint', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.spared', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.subscription', '');
+
+-- For each queue that hands out nothing at present, why: 'paused', 'concurrency' or 'rate'.
+CREATE FUNCTION queue_ext.held_queues() RETURNS jsonb
+    LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    present timestamptz := clock_timestamp();
+BEGIN
+    RETURN jsonb_object_agg(s.queue, CASE
+        WHEN s.paused THEN 'paused'
+        WHEN s.concurrency IS NOT NULL AND s.concurrency <= CASE
+            -- Without this marker, a job may be running that has no slot.
+            WHEN EXISTS (SELECT FROM queue_ext.slot WHERE queue = s.queue AND seq = s.first_slot) THEN (
+                SELECT count(*) FROM queue_ext.job
+                WHERE id = ANY (ARRAY(SELECT job FROM queue_ext.slot WHERE queue = s.queue))
+                  AND lease_until > present)
+            ELSE (
+                SELECT count(*) FROM queue_ext.job
+                WHERE hashtextextended(queue, 0) = hashtextextended(s.queue, 0) AND queue = s.queue
+                  AND shelf IN ('q', 'r', 's') AND lease_until > present)
+            END THEN 'concurrency'
+        WHEN s.rate_limit IS NOT NULL AND 1 > (
+            SELECT s.rate_limit - least(spent, s.rate_limit)
+                   + s.rate_limit * extract(epoch FROM present - at) / extract(epoch FROM s.rate_period)
+            FROM queue_ext.rate WHERE queue = s.queue ORDER BY seq DESC LIMIT 1) THEN 'rate'
+        END)
+    FROM queue_ext.setting s WHERE s.paused OR s.concurrency IS NOT NULL OR s.rate_limit IS NOT NULL;
+END
+$$;
+
+-- A view that is newer than 0.1.0 is open to PUBLIC, and has this refuse whoever may not read an older one.
+CREATE FUNCTION queue_ext.follows(older regclass, newer name) RETURNS boolean
+    LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT has_table_privilege(older, 'SELECT') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for view %s', newer),
+            DETAIL = format('It takes the right to read %s.', older),
+            HINT = 'A superuser can give rights with queue_grant().';
+    END IF;
+    RETURN true;
+END
+$$;
+
 CREATE FUNCTION queue_ext.rows_arrive() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_rows_arrive';
 CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.job EXECUTE FUNCTION queue_ext.rows_arrive();
@@ -105,6 +203,12 @@ CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.resize EXECUTE FUNCTION qu
 ALTER TABLE queue_ext.resize ENABLE ALWAYS TRIGGER rows_arrive;
 CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.schedule EXECUTE FUNCTION queue_ext.rows_arrive();
 ALTER TABLE queue_ext.schedule ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.checkpoint EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.checkpoint ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.spared EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.spared ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.subscription EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.subscription ENABLE ALWAYS TRIGGER rows_arrive;
 CREATE TRIGGER job_replicated AFTER INSERT ON queue_ext.job
     FOR EACH ROW EXECUTE FUNCTION queue_ext.rows_arrive();
 ALTER TABLE queue_ext.job ENABLE REPLICA TRIGGER job_replicated;
@@ -117,17 +221,22 @@ SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.q
            WHEN j.lease_until IS NOT NULL THEN
                CASE WHEN j.lease_until > (SELECT queue_ext.clock()) THEN 'running'
                     WHEN j.attempt >= j.attempts_allowed THEN 'running'
+                    WHEN j.lease_until >= j.started_at + j.timeout THEN 'running'
                     ELSE 'ready'
                END
            WHEN j.shelf = 'q' OR j.shelf = 'r' THEN
-               CASE WHEN j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled' ELSE 'ready' END
-           WHEN j.shelf = 's' AND j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled'
+               CASE WHEN j.due_at <= (SELECT queue_ext.clock()) THEN 'ready'
+                    WHEN j.awaiting IS NULL THEN 'scheduled'
+                    ELSE 'blocked'
+               END
+           WHEN j.shelf = 's' AND j.due_at > (SELECT queue_ext.clock()) AND j.awaiting IS NULL THEN 'scheduled'
            WHEN j.shelf IN ('s', 'p', 'b') THEN 'blocked'
            WHEN j.shelf = 'x' THEN 'dead'
            WHEN j.shelf = 'c' THEN 'cancelled'
            ELSE 'done'
        END AS state,
-       j.due_since
+       j.due_since, j.headers, j.timeout, j.expires_at, j.started_at, j.last_worker,
+       CASE WHEN j.run_at > (SELECT queue_ext.clock()) THEN j.awaiting END AS awaiting
 FROM (
     SELECT *,
            coalesce(
@@ -146,7 +255,7 @@ SELECT j.id,
        j.payload,
        j.attempt,
        j.attempts_allowed AS max_attempts,
-       j.run_at,
+       nullif(j.run_at, 'infinity'::timestamptz) AS run_at,
        j.pushed_at,
        CASE WHEN j.state = 'running' THEN j.worker END AS worker,
        CASE WHEN j.state = 'running' THEN j.lease_until END AS lease_until,
@@ -159,7 +268,20 @@ SELECT j.id,
        j.parent_id,
        CASE WHEN queue_ext.holds_key(j.id, j.queue, j.dedupe_key) THEN j.dedupe_key END AS dedupe_key,
        j.group_key,
-       j.depends_on
+       j.depends_on,
+       j.headers,
+       j.timeout,
+       j.expires_at,
+       j.started_at,
+       coalesce(j.worker, j.last_worker) AS last_worker,
+       CASE WHEN j.awaiting IS NOT NULL THEN 'signal'
+            WHEN j.shelf = 'b' THEN 'dependency'
+            ELSE CASE j.state WHEN 'blocked' THEN 'group'
+                              WHEN 'ready' THEN (SELECT queue_ext.held_queues()) ->> j.queue
+                 END
+       END AS waiting_for,
+       j.awaiting,
+       CASE WHEN j.awaiting IS NOT NULL THEN nullif(j.run_at, 'infinity'::timestamptz) END AS awaiting_until
 FROM (
     SELECT *,
            CASE WHEN lease_until IS NOT NULL AND state = 'ready'
@@ -325,6 +447,63 @@ CREATE FUNCTION @extschema@.queue_next(
 COMMENT ON FUNCTION @extschema@.queue_next(text, bigint, text, text[], interval, interval, text[], text) IS
     'Acks the jobs that a worker has done and claims its next ones, in one call.';
 
+CREATE FUNCTION @extschema@.queue_push_jobs(jobs jsonb) RETURNS TABLE (id bigint, added boolean)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_push_jobs(jsonb) IS
+    'Adds jobs that each have options of their own, and returns a row for each, in order.';
+
+CREATE FUNCTION @extschema@.queue_publish(
+    topic text, payload jsonb, headers jsonb = NULL, options jsonb = NULL
+) RETURNS TABLE (queue text, id bigint)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_publish(text, jsonb, jsonb, jsonb) IS
+    'Adds a job to each queue that has subscribed to the topic.';
+
+CREATE FUNCTION @extschema@.queue_heartbeat(
+    receipts text[], lease interval = NULL
+) RETURNS TABLE (receipt text, status text, lease_until timestamptz)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_heartbeat(text[], interval) IS
+    'Renews leases without waiting, and says which jobs to stop working on.';
+
+CREATE FUNCTION @extschema@.queue_checkpoint(receipt text, name text, value jsonb) RETURNS boolean
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_checkpoint(text, text, jsonb) IS
+    'Sets a checkpoint of a claimed job. False if the receipt is stale.';
+
+CREATE FUNCTION @extschema@.queue_checkpoints(id bigint) RETURNS jsonb
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_checkpoints(bigint) IS
+    'A job''s checkpoints as an object, or NULL if the job is not stored.';
+
+CREATE FUNCTION @extschema@.queue_signal(id bigint, name text, value jsonb = NULL) RETURNS boolean
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_signal(bigint, text, jsonb) IS
+    'Sets a checkpoint from outside, once, and wakes the job if it awaits that name.';
+
+CREATE FUNCTION @extschema@.queue_await(
+    receipt text, name text, timeout interval = NULL
+) RETURNS TABLE (status text, value jsonb)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_await(text, text, interval) IS
+    'Returns a checkpoint''s value, or suspends the job until a signal or the timeout.';
+
+CREATE FUNCTION @extschema@.queue_subscribe(queue text, pattern text) RETURNS boolean
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_subscribe(text, text) IS
+    'Has a queue receive the topics that match a pattern. False if it did already.';
+
+CREATE FUNCTION @extschema@.queue_unsubscribe(queue text, pattern text) RETURNS boolean
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_unsubscribe(text, text) IS
+    'Removes a subscription. False if there is none with that pattern.';
+
+-- The subquery keeps the view from being updatable.
+CREATE VIEW @extschema@.queue_subscriptions WITH (security_barrier) AS
+SELECT queue, pattern FROM (SELECT queue, pattern FROM queue_ext.subscription) s
+WHERE queue_ext.follows('@extschema@.queue_jobs', 'queue_subscriptions');
+COMMENT ON VIEW @extschema@.queue_subscriptions IS 'The patterns of topics that each queue receives.';
+
 -- These now become the owner by themselves: see src/pg/rights.rs.
 ALTER FUNCTION @extschema@.queue_push(jsonb, text, integer, timestamptz, interval, integer, text, bigint,
     text, text, text, bigint[]) SECURITY INVOKER RESET search_path;
@@ -376,7 +555,10 @@ BEGIN
         WHERE a.grantee <> o.owner AND o.name = ANY ('{
             setting_or_default, arrival, issued, rows_arrive, set_aside,
             queue_retry_many, queue_cancel_many, queue_delete_many, queue_next, changing_call,
-            leased_jobs, by_queue, by_queue_support, stored_queues
+            leased_jobs, by_queue, by_queue_support, stored_queues,
+            checkpoint, spared, subscription, held_queues, follows, queue_push_jobs, queue_publish,
+            queue_heartbeat, queue_checkpoint, queue_checkpoints, queue_signal, queue_await,
+            queue_subscribe, queue_unsubscribe, queue_subscriptions
         }'::name[])
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
@@ -389,8 +571,18 @@ GRANT EXECUTE ON FUNCTION
     @extschema@.queue_next(text, bigint, text, text[], interval, interval, text[], text),
     @extschema@.queue_retry_many(bigint[], interval),
     @extschema@.queue_cancel_many(bigint[]),
-    @extschema@.queue_delete_many(bigint[])
+    @extschema@.queue_delete_many(bigint[]),
+    @extschema@.queue_push_jobs(jsonb),
+    @extschema@.queue_publish(text, jsonb, jsonb, jsonb),
+    @extschema@.queue_heartbeat(text[], interval),
+    @extschema@.queue_checkpoint(text, text, jsonb),
+    @extschema@.queue_checkpoints(bigint),
+    @extschema@.queue_signal(bigint, text, jsonb),
+    @extschema@.queue_await(text, text, interval),
+    @extschema@.queue_subscribe(text, text),
+    @extschema@.queue_unsubscribe(text, text)
 TO PUBLIC;
+GRANT SELECT ON @extschema@.queue_subscriptions TO PUBLIC;
 
 -- A rate limit refills by the monotonic clock.
 ALTER TABLE queue_ext.rate ADD server_start pg_catalog.timestamptz, ADD uptime bigint;
@@ -417,7 +609,8 @@ GRANT SELECT ON ALL SEQUENCES IN SCHEMA queue_ext TO pg_database_owner;
 -- A view's functions run with the rights of whoever reads it, also through a view of the user's.
 -- Nobody can call these by name without a right on the private schema.
 GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_key,
-    queue_ext.counters, queue_ext.leased_jobs, queue_ext.by_queue TO PUBLIC;
+    queue_ext.counters, queue_ext.leased_jobs, queue_ext.by_queue, queue_ext.held_queues,
+    queue_ext.follows TO PUBLIC;
 
 -- PostgreSQL takes all the privileges on an object that a script grants on for the extension's own,
 -- and leaves those out of dumps. So set its record to what a fresh install has, without the grants
@@ -435,7 +628,8 @@ WITH granted (classid, objid, owner, acl) AS (
     UNION ALL
     SELECT tableoid, oid, proowner, pg_catalog.acldefault('f', proowner)
     FROM pg_proc WHERE pronamespace = 'queue_ext'::regnamespace::oid
-                   AND proname = ANY ('{clock,add_error,holds_key,counters,leased_jobs,by_queue}'::name[])
+                   AND proname = ANY ('{clock,add_error,holds_key,counters,leased_jobs,by_queue,
+                                        held_queues,follows}'::name[])
 ), dependencies AS (
     -- From PostgreSQL 17 on, that record has these on the roles that it names.
     DELETE FROM pg_shdepend d USING granted g, pg_database b

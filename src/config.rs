@@ -86,8 +86,7 @@ pub fn old_transaction_age() -> Duration {
 }
 
 pub fn schedule_clock() -> Time {
-    SCHEDULE_CLOCK
-        .get()
-        .filter(|text| !text.is_empty())
-        .map_or_else(clock::now, |text| clock::parse(&text))
+    SCHEDULE_CLOCK.get().filter(|text| !text.is_empty()).map_or_else(clock::now, |text| {
+        clock::parse(text.as_bytes()).unwrap_or_else(|error| error.raise())
+    })
 }

@@ -79,6 +79,11 @@ impl Error {
         self.message == VERSION_MISMATCH
     }
 
+    /// SQLSTATE class 22, such as a text that is no value of its type.
+    pub fn is_about_data(&self) -> bool {
+        is_in_class(self.code, Code::ERRCODE_DATA_EXCEPTION)
+    }
+
     /// Whether a chore may blame the row that it was working on. It may not for a cancel, a timeout,
     /// a shutdown, a lost race or connection, a lack of resources or a version mismatch, which any row would meet.
     pub fn is_the_rows_fault(&self) -> bool {
@@ -104,6 +109,11 @@ impl Error {
     pub fn more_detail(self, line: &str) -> Self {
         let detail = self.detail.as_ref().map_or(line.into(), |detail| format!("{detail}\n{line}"));
         self.detail(detail)
+    }
+
+    /// For a message that begins with the name of a key: says which `object` has that.
+    pub fn within(self, object: &str) -> Self {
+        Self { message: format!("{object}.{}", self.message), ..self }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {

@@ -4,19 +4,26 @@ from typing import Any
 
 from harness import Queue
 
-VIEWS = ["jobs", "stats", "counters", "workers", "settings", "schedules"]
+VIEWS = ["jobs", "stats", "counters", "workers", "settings", "schedules", "subscriptions"]
 
 # Valid values for exactly those arguments whose default is not NULL.
 # None stands for a value that only exists at run time: see `Arguments`.
 FUNCTIONS: dict[str, dict[str, Any]] = {
     "push": {"payload": "1", "queue": "default", "priority": 0, "on_duplicate": "keep"},
     "push_many": {"payloads": "[1]", "queue": "default", "priority": 0},
+    "push_jobs": {"jobs": '{"payload": 1}'},
+    "publish": {"topic": "a.b", "payload": "1"},
     "claim": {"worker": "w", "n": 1, "queue": "default"},
     "next": {"worker": "w", "n": 1, "queue": "default", "if_stale": "ignore"},
     "ack": {"receipt": None, "if_stale": "ignore"},
     "ack_many": {"receipts": None, "if_stale": "ignore"},
     "fail": {"receipt": None, "outcome": "retry"},
     "extend": {"receipt": None, "lease": "1 min"},
+    "heartbeat": {"receipts": None},
+    "checkpoint": {"receipt": None, "name": "step", "value": "1"},
+    "checkpoints": {"id": None},
+    "signal": {"id": None, "name": "go"},
+    "await": {"receipt": None, "name": "approval"},
     "release": {"receipt": None},
     "expire_worker": {"worker": "w"},
     "result": {"id": None},
@@ -41,6 +48,8 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "overlap": False,
     },
     "unschedule": {"name": "yearly"},
+    "subscribe": {"queue": "other", "pattern": "a.*"},
+    "unsubscribe": {"queue": "other", "pattern": "a.*"},
     "maintain": {},
     "health": {},
     "grant": {"role": "pg_monitor", "rights": "work"},
@@ -96,6 +105,22 @@ def use_every_feature(q: Queue, text: str = "tour") -> None:
     assert (reply.payload["queue"], reply.payload["payload"]) == (text, {text: 2})
     assert q.cancel(reply.id)
 
+    topic = "".join(filter(str.isalnum, text))
+    assert q.subscribe(text, f"{topic}.#")
+    options = {"timeout": "1 h", "expires_in": "1 h", "dedupe_key": text + "!", "priority": -1}
+    options |= {"depends_on": [last], "depends_until": "finished"}
+    event = q.publish(f"{topic}.x", headers={text: 1}, options=options)[text]
+    job = q.take(queue=text)
+    assert (job.id, q.heartbeat(job), q.checkpoint(job, text)) == (event, ["held"], True)
+    assert q.wait_for(job, text + "?", "1 h") == ("suspended", None)
+    assert q.signal(event, text + "?", text)
+    (job,) = q.next(queue=text)
+    assert job.headers == {text: 1, "topic": f"{topic}.x"}
+    assert job.checkpoints == q.checkpoints(event) == {text: True, text + "?": text}
+    assert q.signal(event, text + "!")
+    assert q.push_jobs({"queue": text, "dedupe_key": text + "!"}) == [(event, False)]
+    assert q.delete(event)
+
     q.pause(text)
     q.resume(text)
     assert q.schedule(text, "30 2 29 2 *", "1", text, "Europe/Berlin") is not None
@@ -104,5 +129,7 @@ def use_every_feature(q: Queue, text: str = "tour") -> None:
     views = {view: q.view(view) for view in VIEWS}
     assert [row.name for row in views["schedules"]] == [text]
     assert {row.queue for row in views["jobs"]} == {text, replies}
+    assert [row.queue for row in views["subscriptions"]] == [text]
     assert q.unschedule(text)
+    assert q.unsubscribe(text, f"{topic}.#")
     assert (q.purge(text, "all"), q.purge(replies, "cancelled")) == (2, 1)

@@ -29,10 +29,14 @@ def settings(*arguments):
 
 
 NAMES = having("queue") + having("worker") + having("name") + pushes("reply_to")
+DOTTED = having("topic") + having("pattern")
+NAMES += DOTTED
 KEYS = [("push", "dedupe_key"), *pushes("group_key")]
 WAITS = [*claims("wait"), ("result", "wait")]
-PERIODS = [*claims("lease"), ("extend", "lease"), *settings("lease", "rate_period")]
+PERIODS = [*claims("lease"), ("extend", "lease"), ("heartbeat", "lease")]
+PERIODS += [*settings("lease", "rate_period")]
 DELAYS = [("fail", "retry_in"), ("release", "delay"), ("retry_many", "spread"), *pushes("delay")]
+DELAYS += [("await", "timeout")]
 DELAYS += settings("backoff", "max_backoff", "keep_done", "keep_results", "keep_dead", "dedupe_for")
 COUNTS = pushes("max_attempts") + settings("max_attempts", "buckets", "rate_limit")
 COUNTS += settings("concurrency", "worker_concurrency", "group_concurrency")
@@ -80,6 +84,16 @@ RULES = {
     "no array": (having("payloads"), INVALID, ["{}", "1", '"[]"', "null"], ["[]", "[null]"]),
     "no receipt": (having("receipt"), INVALID, ["", "1", "a b", "...", "é", "9" * 999], []),
     "no receipts": ([*having("receipts"), ("next", "ack")], INVALID, [[""], ["1"]], []),
+    "empty word": (DOTTED, INVALID, [".", "a.", ".a", "a..b"], ["a.b c.é"]),
+    "wildcard": (having("topic"), INVALID, ["*", "a.#", "*.b"], ["c#.a*"]),
+    "part wildcard": (having("pattern"), INVALID, ["a*", "a.b#", "##", "*#.a"], ["*.#.#.a"]),
+    "no jobs": (having("jobs"), INVALID, ["1", "null", '"{}"', "[1]", "[[]]", "{}"], ["[]"]),
+    "no object": (
+        [("publish", "headers"), ("publish", "options")],
+        INVALID,
+        ["1", "[]", '"{}"'],
+        ["{}", "null"],
+    ),
     "never issued": (pushes("depends_on"), INVALID, [[0], [-1], [2**62]], []),
 }
 

@@ -10,7 +10,9 @@ from pg_test.security.test_rights import usable
 
 #: Each of them, and the released function whose right it takes.
 FOLLOWS = {"retry_many": "retry", "cancel_many": "cancel", "delete_many": "delete"}
-FOLLOWS |= {"next": "claim"}
+FOLLOWS |= {"next": "claim", "push_jobs": "push", "publish": "push", "signal": "push"}
+FOLLOWS |= {"heartbeat": "extend", "checkpoint": "extend", "await": "release"}
+FOLLOWS |= {"checkpoints": "result", "subscribe": "configure", "unsubscribe": "configure"}
 
 
 def test_they_are_all_that_public_may_execute_and_none_is_security_definer(owner):
@@ -23,13 +25,26 @@ def test_they_are_all_that_public_may_execute_and_none_is_security_definer(owner
 
 
 @pytest.mark.parametrize(("function", "released"), FOLLOWS.items())
-def test_a_grant_on_the_released_function_gives_just_its_follower(
+def test_a_grant_on_the_released_function_gives_just_its_followers(
     owner, role, user, function, released
 ):
     with pytest.raises(InsufficientPrivilege, match=f"queue_{function}"):
-        user.call(function, None)
+        user.call(function, **Arguments(owner).of(function))
     allow(owner, role, f"EXECUTE ON FUNCTION queue_{released}")
-    assert usable(owner, user) == {function, released}
+    followers = {later for later in FOLLOWS if FOLLOWS[later] == released}
+    assert usable(owner, user) == {released, *followers}
+
+
+def test_the_view_of_subscriptions_follows_the_view_of_jobs(owner, role, user):
+    owner.subscribe("q", "secret")
+    user.run(
+        """CREATE FUNCTION pg_temp.peek(text) RETURNS boolean LANGUAGE plpgsql STABLE COST 0.001
+           AS $$ BEGIN RAISE 'saw %', $1; END $$"""
+    )
+    with pytest.raises(InsufficientPrivilege, match="queue_subscriptions"):
+        user.run("SELECT FROM queue_subscriptions WHERE pg_temp.peek(pattern)")
+    allow(owner, role, "SELECT ON queue_jobs")
+    assert usable(owner, user) == {"jobs", "subscriptions"}
 
 
 def test_the_right_to_claim_is_not_enough_to_ack_through_queue_next(owner, role, user):

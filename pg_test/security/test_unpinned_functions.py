@@ -9,9 +9,9 @@ from psycopg.errors import InvalidParameterValue, RaiseException
 
 from pg_test.security.scripts import TRAPS
 from pg_test.security.test_hijacking import allow
+from pg_test.security.test_later_functions import FOLLOWS
 
-UNPINNED = {"push", "push_many", "claim", "next", "ack", "ack_many"}
-UNPINNED |= {"retry_many", "cancel_many", "delete_many"}
+UNPINNED = {"push", "push_many", "claim", "ack", "ack_many", *FOLLOWS}
 IDENTITY = "SELECT current_user, pg_catalog.current_setting('search_path')"
 PATH = "public, pg_catalog"
 
@@ -57,6 +57,17 @@ def work(q, before_each):
             assert call(q.ack, call(q.take).receipt)
             assert call(q.ack_many, [call(q.take).receipt]) == 1
             assert call(q.claim, wait="1 ms") == []
+
+    call(q.subscribe, q.queue, "#")
+    (event,) = call(q.publish, "t", options={"dedupe_key": "k", "timeout": "1 h"}).values()
+    job = call(q.take)
+    assert (call(q.heartbeat, job), call(q.checkpoint, job, "step")) == (["held"], True)
+    assert call(q.wait_for, job, "go") == ("suspended", None)
+    assert call(q.signal, event, "go") and call(q.signal, event, "more")
+    (job,) = call(q.next)
+    assert call(q.checkpoints, event) == job.checkpoints
+    assert call(q.ack, job.receipt)
+    assert call(q.unsubscribe, q.queue, "#")
 
 
 def test_these_are_all_the_functions_that_have_no_set_clause(owner):

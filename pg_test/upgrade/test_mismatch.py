@@ -29,6 +29,10 @@ FEATURES = {
     "dedupe": "SELECT queue_push('1', 'other', dedupe_key => 'k')",
     "dependency": "SELECT queue_push('1', 'other', depends_on => ARRAY[queue_push('1', 'other')])",
     "limits": "SELECT queue_ack(receipt, '1') FROM queue_claim('other', queue => 'limited')",
+    "tolerant": """SELECT queue_push_jobs(jsonb_build_object(
+        'payload', 1, 'queue', 'other', 'expires_in', '1 h', 'dedupe_key', 't',
+        'depends_on', ARRAY[queue_push('1', 'other')], 'depends_until', 'finished'))""",
+    "topic": "SELECT queue_subscribe('other', 't'), queue_publish('t', '1')",
 }
 
 

@@ -21,8 +21,10 @@ CREATE SEQUENCE queue_ext.job_id;
 --   x      is dead                                              when it finished
 --   c      is cancelled                                         when it finished
 --
--- A claim changes only attempt, lease_until, token and worker. No index may use these columns,
--- and pages are left over half empty, so that a claim is a heap-only update.
+-- A suspended job lies where a delayed one would. Its run_at is its deadline, or infinity.
+--
+-- A claim changes only attempt, lease_until, token, worker and started_at. No index may use these
+-- columns, and pages are left over half empty, so that a claim is a heap-only update.
 CREATE TABLE queue_ext.job (
     id           bigint      NOT NULL PRIMARY KEY,
     due_at       timestamptz NOT NULL,
@@ -47,7 +49,17 @@ CREATE TABLE queue_ext.job (
     errors       jsonb,
     payload      jsonb       NOT NULL,
     due_since    timestamptz,            -- what run_at was before the job waited for its turn
-    indexed_worker text COLLATE "C"      -- worker, once the job has run a while or was put back
+    indexed_worker text COLLATE "C",     -- worker, once the job has run a while or was put back
+    awaiting     text COLLATE "C",       -- the job is suspended on this name until run_at
+    started_at   timestamptz,            -- of the latest attempt
+    timeout      interval,               -- without months or days
+    expires_at   timestamptz,
+    indexed_expiry timestamptz,          -- when to cancel it, unless it is running
+    headers      jsonb,
+    last_worker  text COLLATE "C",       -- what worker was, once that is NULL
+    revoked_token bigint,                -- what token was, if a timeout or a cancel ended it
+    has_checkpoints boolean,             -- true or NULL: whether the table checkpoint has rows of it
+    is_tolerant  boolean                 -- true or NULL: whether depends_until is 'finished'
 ) WITH (
     fillfactor = 45,
     autovacuum_vacuum_threshold = 5000,
@@ -70,12 +82,29 @@ CREATE INDEX job_group ON queue_ext.job (queue, group_key, turn, id)
     WHERE turn IS NOT NULL;
 CREATE INDEX job_parent ON queue_ext.job (parent_id)
     WHERE parent_id IS NOT NULL;
+CREATE INDEX job_expiry ON queue_ext.job (queue, indexed_expiry, id)
+    WHERE indexed_expiry IS NOT NULL;
+
+-- A job's checkpoints, and beside them a row for each name that it has awaited: src/flow/checkpoints.
+-- The primary key lets just one of a signal and a deadline set a name, and keeps both from waiting
+-- for an await.
+CREATE TABLE queue_ext.checkpoint (
+    job      bigint  NOT NULL,
+    deadline timestamptz,       -- of an await; infinity if it has none
+    size     integer NOT NULL,  -- of the value, in bytes
+    is_await boolean NOT NULL,
+    name     text    NOT NULL COLLATE "C",
+    set_by   text,              -- of a checkpoint: 'worker', 'signal' or 'deadline'
+    value    jsonb,             -- NULL if it was set by the deadline
+    PRIMARY KEY (job, name, is_await)
+);
 
 DO $$
 BEGIN
     ALTER TABLE queue_ext.job
         ALTER payload SET COMPRESSION lz4,
         ALTER result SET COMPRESSION lz4;
+    ALTER TABLE queue_ext.checkpoint ALTER value SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN
     NULL;  -- a server built without lz4 keeps its default
 END
@@ -127,13 +156,22 @@ CREATE TABLE queue_ext.dedupe (
     PRIMARY KEY (queue, key)
 );
 
--- Job `job` waits for job `needs`.
+-- Job `job` waits for job `needs`: until that is done or, if it is tolerant, finished in any way.
 CREATE TABLE queue_ext.edge (
     needs bigint NOT NULL,
-    job   bigint NOT NULL
+    job   bigint NOT NULL,
+    is_tolerant boolean NOT NULL DEFAULT false
 );
 CREATE INDEX edge_needs ON queue_ext.edge (needs, job);
 CREATE INDEX edge_job ON queue_ext.edge (job, needs);
+
+-- Retention keeps job `needs` for the tolerant job `job`, which is unfinished.
+CREATE TABLE queue_ext.spared (
+    needs bigint NOT NULL,
+    job   bigint NOT NULL,
+    PRIMARY KEY (needs, job)
+);
+CREATE INDEX spared_job ON queue_ext.spared (job);
 
 -- What a transaction could not settle at its commit, and left to a later one.
 CREATE TABLE queue_ext.leftover (
@@ -147,6 +185,7 @@ CREATE TABLE queue_ext.leftover (
 );
 CREATE INDEX leftover_due ON queue_ext.leftover (due_at);
 CREATE INDEX leftover_dropped ON queue_ext.leftover (due_at) WHERE task = 'dropped';
+CREATE INDEX leftover_signalled ON queue_ext.leftover (due_at) WHERE task = 'signalled';
 CREATE INDEX leftover_queue ON queue_ext.leftover (queue, due_at) WHERE task = 'group';
 CREATE INDEX leftover_key ON queue_ext.leftover (queue, key, due_at) WHERE task = 'group';
 
@@ -220,6 +259,12 @@ CREATE TABLE queue_ext.schedule (
 CREATE INDEX schedule_sound ON queue_ext.schedule (next_run_at, name) WHERE failed_at IS NULL;
 CREATE INDEX schedule_set_aside ON queue_ext.schedule (failed_at) WHERE failed_at IS NOT NULL;
 
+CREATE TABLE queue_ext.subscription (
+    pattern text NOT NULL COLLATE "C",
+    queue   text NOT NULL COLLATE "C",
+    PRIMARY KEY (pattern, queue)
+);
+
 -- While it has rows, jobs are arriving from outside and the chores are on hold: src/flow/outside.rs.
 CREATE TABLE queue_ext.arrival (source text NOT NULL);
 ALTER TABLE queue_ext.arrival REPLICA IDENTITY FULL;
@@ -234,7 +279,7 @@ ALTER TABLE queue_ext.leftover REPLICA IDENTITY FULL;
 ALTER TABLE queue_ext.resize REPLICA IDENTITY FULL;
 
 -- What pg_dump carries over. Slots are left out: the next claim counts the running jobs afresh.
--- So is set_aside, since a restore waits for every table that is listed here, and older dumps lack it.
+-- So is set_aside. A restore waits for each table that its dump's version had: src/flow/outside.rs.
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.job', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.job_id', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.setting', $$WHERE queue <> ''$$);
@@ -245,3 +290,6 @@ SELECT pg_catalog.pg_extension_config_dump('queue_ext.limit_seq', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.rate', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.resize', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.schedule', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.checkpoint', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.spared', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.subscription', '');

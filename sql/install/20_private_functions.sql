@@ -22,6 +22,50 @@ AS $$
     SELECT d.job = id FROM queue_ext.dedupe d WHERE d.queue = holds_key.queue AND d.key = holds_key.key
 $$;
 
+-- For each queue that hands out nothing at present, why: 'paused', 'concurrency' or 'rate'.
+CREATE FUNCTION queue_ext.held_queues() RETURNS jsonb
+    LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    present timestamptz := clock_timestamp();
+BEGIN
+    RETURN jsonb_object_agg(s.queue, CASE
+        WHEN s.paused THEN 'paused'
+        WHEN s.concurrency IS NOT NULL AND s.concurrency <= CASE
+            -- Without this marker, a job may be running that has no slot.
+            WHEN EXISTS (SELECT FROM queue_ext.slot WHERE queue = s.queue AND seq = s.first_slot) THEN (
+                SELECT count(*) FROM queue_ext.job
+                WHERE id = ANY (ARRAY(SELECT job FROM queue_ext.slot WHERE queue = s.queue))
+                  AND lease_until > present)
+            ELSE (
+                SELECT count(*) FROM queue_ext.job
+                WHERE hashtextextended(queue, 0) = hashtextextended(s.queue, 0) AND queue = s.queue
+                  AND shelf IN ('q', 'r', 's') AND lease_until > present)
+            END THEN 'concurrency'
+        WHEN s.rate_limit IS NOT NULL AND 1 > (
+            SELECT s.rate_limit - least(spent, s.rate_limit)
+                   + s.rate_limit * extract(epoch FROM present - at) / extract(epoch FROM s.rate_period)
+            FROM queue_ext.rate WHERE queue = s.queue ORDER BY seq DESC LIMIT 1) THEN 'rate'
+        END)
+    FROM queue_ext.setting s WHERE s.paused OR s.concurrency IS NOT NULL OR s.rate_limit IS NOT NULL;
+END
+$$;
+
+-- A view that is newer than 0.1.0 is open to PUBLIC, and has this refuse whoever may not read an older one.
+CREATE FUNCTION queue_ext.follows(older regclass, newer name) RETURNS boolean
+    LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT has_table_privilege(older, 'SELECT') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for view %s', newer),
+            DETAIL = format('It takes the right to read %s.', older),
+            HINT = 'A superuser can give rights with queue_grant().';
+    END IF;
+    RETURN true;
+END
+$$;
+
 CREATE FUNCTION queue_ext.counters() RETURNS TABLE (
     queue text, pushed bigint, claimed bigint, done bigint, retried bigint, dead bigint,
     since timestamptz
@@ -78,6 +122,12 @@ CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.resize EXECUTE FUNCTION qu
 ALTER TABLE queue_ext.resize ENABLE ALWAYS TRIGGER rows_arrive;
 CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.schedule EXECUTE FUNCTION queue_ext.rows_arrive();
 ALTER TABLE queue_ext.schedule ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.checkpoint EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.checkpoint ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.spared EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.spared ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.subscription EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.subscription ENABLE ALWAYS TRIGGER rows_arrive;
 CREATE TRIGGER job_replicated AFTER INSERT ON queue_ext.job
     FOR EACH ROW EXECUTE FUNCTION queue_ext.rows_arrive();
 ALTER TABLE queue_ext.job ENABLE REPLICA TRIGGER job_replicated;

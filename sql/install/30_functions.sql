@@ -28,6 +28,18 @@ CREATE FUNCTION @extschema@.queue_push_many(
 COMMENT ON FUNCTION @extschema@.queue_push_many IS
     'Adds a job for each element of a JSON array and returns their ids, in order.';
 
+CREATE FUNCTION @extschema@.queue_push_jobs(jobs jsonb) RETURNS TABLE (id bigint, added boolean)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_push_jobs(jsonb) IS
+    'Adds jobs that each have options of their own, and returns a row for each, in order.';
+
+CREATE FUNCTION @extschema@.queue_publish(
+    topic text, payload jsonb, headers jsonb = NULL, options jsonb = NULL
+) RETURNS TABLE (queue text, id bigint)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_publish(text, jsonb, jsonb, jsonb) IS
+    'Adds a job to each queue that has subscribed to the topic.';
+
 -- Working
 
 CREATE FUNCTION @extschema@.queue_claim(
@@ -81,6 +93,13 @@ CREATE FUNCTION @extschema@.queue_extend(receipt text, lease interval) RETURNS b
 COMMENT ON FUNCTION @extschema@.queue_extend IS
     'Makes a lease end that long from now. False if the receipt is stale.';
 
+CREATE FUNCTION @extschema@.queue_heartbeat(
+    receipts text[], lease interval = NULL
+) RETURNS TABLE (receipt text, status text, lease_until timestamptz)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_heartbeat(text[], interval) IS
+    'Renews leases without waiting, and says which jobs to stop working on.';
+
 CREATE FUNCTION @extschema@.queue_release(receipt text, delay interval = NULL) RETURNS boolean
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
@@ -106,6 +125,30 @@ CREATE FUNCTION @extschema@.queue_depth(
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_depth IS
     'Counts a queue''s ready jobs, up to at_most.';
+
+-- Checkpoints and signals
+
+CREATE FUNCTION @extschema@.queue_checkpoint(receipt text, name text, value jsonb) RETURNS boolean
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_checkpoint(text, text, jsonb) IS
+    'Sets a checkpoint of a claimed job. False if the receipt is stale.';
+
+CREATE FUNCTION @extschema@.queue_checkpoints(id bigint) RETURNS jsonb
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_checkpoints(bigint) IS
+    'A job''s checkpoints as an object, or NULL if the job is not stored.';
+
+CREATE FUNCTION @extschema@.queue_signal(id bigint, name text, value jsonb = NULL) RETURNS boolean
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_signal(bigint, text, jsonb) IS
+    'Sets a checkpoint from outside, once, and wakes the job if it awaits that name.';
+
+CREATE FUNCTION @extschema@.queue_await(
+    receipt text, name text, timeout interval = NULL
+) RETURNS TABLE (status text, value jsonb)
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_await(text, text, interval) IS
+    'Returns a checkpoint''s value, or suspends the job until a signal or the timeout.';
 
 -- Operating
 
@@ -187,6 +230,16 @@ CREATE FUNCTION @extschema@.queue_unschedule(name text) RETURNS boolean
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_unschedule IS
     'Removes a schedule. False if there is none of that name.';
+
+CREATE FUNCTION @extschema@.queue_subscribe(queue text, pattern text) RETURNS boolean
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_subscribe(text, text) IS
+    'Has a queue receive the topics that match a pattern. False if it did already.';
+
+CREATE FUNCTION @extschema@.queue_unsubscribe(queue text, pattern text) RETURNS boolean
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_unsubscribe(text, text) IS
+    'Removes a subscription. False if there is none with that pattern.';
 
 CREATE FUNCTION @extschema@.queue_maintain() RETURNS jsonb
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp

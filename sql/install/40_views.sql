@@ -8,7 +8,8 @@
 
 -- Every job with its state. `Job::state` is the same rule in Rust, and
 -- pg_test/contract/test_declarations.py compares the two for every case.
--- A job whose lease has lapsed can be claimed before anyone has put it back, so it is ready.
+-- A job whose lease has lapsed can be claimed before anyone has put it back, so it is ready. Not so
+-- if that was its last attempt, or its timeout.
 CREATE VIEW queue_ext.job_state AS
 SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.queue, j.attempt,
        j.lease_until, j.token, j.worker, j.max_attempts, j.turn, j.group_key, j.dedupe_key,
@@ -17,17 +18,22 @@ SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.q
            WHEN j.lease_until IS NOT NULL THEN
                CASE WHEN j.lease_until > (SELECT queue_ext.clock()) THEN 'running'
                     WHEN j.attempt >= j.attempts_allowed THEN 'running'
+                    WHEN j.lease_until >= j.started_at + j.timeout THEN 'running'
                     ELSE 'ready'
                END
            WHEN j.shelf = 'q' OR j.shelf = 'r' THEN
-               CASE WHEN j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled' ELSE 'ready' END
-           WHEN j.shelf = 's' AND j.due_at > (SELECT queue_ext.clock()) THEN 'scheduled'
+               CASE WHEN j.due_at <= (SELECT queue_ext.clock()) THEN 'ready'
+                    WHEN j.awaiting IS NULL THEN 'scheduled'
+                    ELSE 'blocked'
+               END
+           WHEN j.shelf = 's' AND j.due_at > (SELECT queue_ext.clock()) AND j.awaiting IS NULL THEN 'scheduled'
            WHEN j.shelf IN ('s', 'p', 'b') THEN 'blocked'
            WHEN j.shelf = 'x' THEN 'dead'
            WHEN j.shelf = 'c' THEN 'cancelled'
            ELSE 'done'
        END AS state,
-       j.due_since
+       j.due_since, j.headers, j.timeout, j.expires_at, j.started_at, j.last_worker,
+       CASE WHEN j.run_at > (SELECT queue_ext.clock()) THEN j.awaiting END AS awaiting
 FROM (
     SELECT *,
            coalesce(
@@ -46,7 +52,7 @@ SELECT j.id,
        j.payload,
        j.attempt,
        j.attempts_allowed AS max_attempts,
-       j.run_at,
+       nullif(j.run_at, 'infinity'::timestamptz) AS run_at,
        j.pushed_at,
        CASE WHEN j.state = 'running' THEN j.worker END AS worker,
        CASE WHEN j.state = 'running' THEN j.lease_until END AS lease_until,
@@ -59,7 +65,20 @@ SELECT j.id,
        j.parent_id,
        CASE WHEN queue_ext.holds_key(j.id, j.queue, j.dedupe_key) THEN j.dedupe_key END AS dedupe_key,
        j.group_key,
-       j.depends_on
+       j.depends_on,
+       j.headers,
+       j.timeout,
+       j.expires_at,
+       j.started_at,
+       coalesce(j.worker, j.last_worker) AS last_worker,
+       CASE WHEN j.awaiting IS NOT NULL THEN 'signal'
+            WHEN j.shelf = 'b' THEN 'dependency'
+            ELSE CASE j.state WHEN 'blocked' THEN 'group'
+                              WHEN 'ready' THEN (SELECT queue_ext.held_queues()) ->> j.queue
+                 END
+       END AS waiting_for,
+       j.awaiting,
+       CASE WHEN j.awaiting IS NOT NULL THEN nullif(j.run_at, 'infinity'::timestamptz) END AS awaiting_until
 FROM (
     SELECT *,
            CASE WHEN lease_until IS NOT NULL AND state = 'ready'
@@ -170,3 +189,9 @@ SELECT name, cron, timezone, queue, payload,
        priority::integer AS priority, overlap, next_run_at, last_run_at, last_job_id
 FROM (SELECT * FROM queue_ext.schedule) s;
 COMMENT ON VIEW @extschema@.queue_schedules IS 'Every schedule, with its last and next run.';
+
+-- The subquery keeps the view from being updatable.
+CREATE VIEW @extschema@.queue_subscriptions WITH (security_barrier) AS
+SELECT queue, pattern FROM (SELECT queue, pattern FROM queue_ext.subscription) s
+WHERE queue_ext.follows('@extschema@.queue_jobs', 'queue_subscriptions');
+COMMENT ON VIEW @extschema@.queue_subscriptions IS 'The patterns of topics that each queue receives.';

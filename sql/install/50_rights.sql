@@ -112,8 +112,18 @@ GRANT EXECUTE ON FUNCTION
     @extschema@.queue_next(text, bigint, text, text[], interval, interval, text[], text),
     @extschema@.queue_retry_many(bigint[], interval),
     @extschema@.queue_cancel_many(bigint[]),
-    @extschema@.queue_delete_many(bigint[])
+    @extschema@.queue_delete_many(bigint[]),
+    @extschema@.queue_push_jobs(jsonb),
+    @extschema@.queue_publish(text, jsonb, jsonb, jsonb),
+    @extschema@.queue_heartbeat(text[], interval),
+    @extschema@.queue_checkpoint(text, text, jsonb),
+    @extschema@.queue_checkpoints(bigint),
+    @extschema@.queue_signal(bigint, text, jsonb),
+    @extschema@.queue_await(text, text, interval),
+    @extschema@.queue_subscribe(text, text),
+    @extschema@.queue_unsubscribe(text, text)
 TO PUBLIC;
+GRANT SELECT ON @extschema@.queue_subscriptions TO PUBLIC;
 
 -- So that the database's owner can dump it.
 GRANT USAGE ON SCHEMA queue_ext TO pg_database_owner;
@@ -123,4 +133,5 @@ GRANT SELECT ON ALL SEQUENCES IN SCHEMA queue_ext TO pg_database_owner;
 -- A view's functions run with the rights of whoever reads it, also through a view of the user's.
 -- Nobody can call these by name without a right on the private schema.
 GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_key,
-    queue_ext.counters, queue_ext.leased_jobs, queue_ext.by_queue TO PUBLIC;
+    queue_ext.counters, queue_ext.leased_jobs, queue_ext.by_queue, queue_ext.held_queues,
+    queue_ext.follows TO PUBLIC;

@@ -17,7 +17,7 @@ use crate::time::{Interval, Time};
 
 pub const MAX_JSON_BYTES: usize = 16 << 20;
 const MAX_KEY_BYTES: usize = 1024;
-const MAX_ARRAY_LEN: usize = 10_000;
+pub const MAX_ARRAY_LEN: usize = 10_000;
 const MAX_IDS: usize = 1_000_000;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
@@ -56,6 +56,11 @@ impl Call {
 }
 
 impl<T> Arg<T> {
+    /// The same argument, read as another type.
+    pub fn with<U>(&self, value: U) -> Arg<U> {
+        Arg { name: self.name, value }
+    }
+
     pub fn invalid(&self, rule: &str) -> Error {
         Error::invalid(format!("{} must {rule}", self.name))
     }
@@ -82,7 +87,7 @@ fn text_up_to<'a>(arg: &Arg<LazyText<'a>>, limit: usize) -> Result<&'a [u8]> {
     }
 }
 
-/// Of a queue, a worker or a schedule.
+/// Of a queue, a worker, a schedule or a checkpoint.
 pub fn name(arg: Arg<LazyText>) -> Result<Text> {
     text_up_to(&arg, MAX_NAME_BYTES).map(Text::from)
 }

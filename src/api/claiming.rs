@@ -1,14 +1,17 @@
 //! `queue_claim` and `queue_next`.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use super::working::IfStale;
 use super::{args, waiting};
 use crate::error::Result;
+use crate::flow::signals::Unmarked;
+use crate::job::checkpoint;
 use crate::ops::ack;
 use crate::ops::claim::{self, Claimed, Request};
 use crate::pg::call::{Call, export};
-use crate::pg::rights::{QUEUE_ACK_MANY, QUEUE_CLAIM};
+use crate::pg::released::{QUEUE_ACK_MANY, QUEUE_CLAIM};
 use crate::pg::value::Value;
 use crate::pg::varlena::Json;
 
@@ -77,8 +80,7 @@ fn trailing_arguments(call: &Call, request: &mut Request) -> Result<Option<Durat
 
 fn hand_out(call: &Call, request: Request, wait: Option<Duration>, columns: usize) {
     let (mut rows, mut receipt) = (call.rows(), Vec::new());
-    let (headers, checkpoints) = (None::<Json>, None::<Json>);
-    let mut add_row = |job: Claimed| {
+    let mut add_row = |job: &Claimed, checkpoints: Option<Json>| {
         job.receipt.write(&mut receipt);
         let all: [&dyn Value; COLUMNS_OF_NEXT] = [
             &job.receipt.id,
@@ -91,13 +93,22 @@ fn hand_out(call: &Call, request: Request, wait: Option<Duration>, columns: usiz
             &job.group_key,
             &job.pushed_at,
             &job.lease_until,
-            &headers,
+            &job.headers,
             &checkpoints,
         ];
         rows.add(&all[..columns]);
     };
+    let unmarked = LazyCell::new(Unmarked::read);
+    let mut add_job = |job: Claimed| {
+        let id = job.receipt.id;
+        if columns == COLUMNS_OF_NEXT && (job.has_checkpoints || unmarked.contains(id)) {
+            checkpoint::with_values(id, |values| add_row(&job, values));
+        } else {
+            add_row(&job, None);
+        }
+    };
     match wait {
-        Some(wait) => waiting::for_jobs(request, wait, &mut add_row),
-        None => _ = claim::claim(&request, &mut add_row),
+        Some(wait) => waiting::for_jobs(request, wait, &mut add_job),
+        None => _ = claim::claim(&request, &mut add_job),
     }
 }

@@ -15,7 +15,7 @@ use crate::shared;
 use crate::shared::databases::{Database, MAX_DATABASES};
 use crate::text::{Text, in_ascii};
 use crate::time::Time;
-use crate::worker::{leases, retention, schedules};
+use crate::worker::{expiry, leases, retention, schedules};
 
 statements! {
     NEXT_TICK = "SELECT min(next_run_at) FROM queue_ext.schedule WHERE failed_at IS NULL";
@@ -147,6 +147,7 @@ fn with_set_aside(chores: Verdict) -> Verdict {
 fn backlog() -> Verdict {
     let overdue: Vec<String> = [
         ("a lease's end", Some(leases::behind_since())),
+        ("an expiry", Some(expiry::behind_since())),
         ("a schedule", NEXT_TICK.one(Latest, &[], |row| row.get())),
         ("retention", Some(retention::behind_since())),
     ]

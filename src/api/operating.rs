@@ -6,7 +6,7 @@ use crate::job::State;
 use crate::job::settings::{Accepts, CONFIGURABLE};
 use crate::ops::{admin, configure};
 use crate::pg::call::{Call, export};
-use crate::pg::rights::{QUEUE_CANCEL, QUEUE_DELETE, QUEUE_RETRY};
+use crate::pg::released::{QUEUE_CANCEL, QUEUE_DELETE, QUEUE_RETRY};
 use crate::pg::value::Value;
 use crate::pg::varlena::Json;
 use crate::worker;

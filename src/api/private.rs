@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::flow::commit;
 use crate::job::{claimed, queue, settings};
 use crate::pg::call::{Call, export};
-use crate::pg::extension::LIBRARY_VERSION;
+use crate::pg::extension::{LIBRARY_VERSION, Table};
 use crate::pg::hashed_index::{Answer, Request};
 use crate::pg::{clock, spi, trigger};
 use crate::txn::prepared;
@@ -69,7 +69,14 @@ fn queue_ext_rows_arrive(call: &Call) -> Result<()> {
     if let Some(fired) = call.trigger().filter(|_| is_from_outside) {
         let id = fired.bigint(c"id");
         let is_copy = id.is_none() && trigger::is_in_copy();
-        txn::with(|txn| txn.work().arrivals.add(is_copy.then(|| fired.table().number()), id));
+        let is_later_dump = is_copy
+            && fired.table() == Table::Job.relation()
+            && trigger::copy_fills(c"has_checkpoints");
+        txn::with(|txn| {
+            let arrivals = &mut txn.work().arrivals;
+            arrivals.add(is_copy.then(|| fired.table().number()), id);
+            arrivals.expects_later_tables |= is_later_dump;
+        });
     }
     Ok(())
 }

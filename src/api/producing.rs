@@ -1,18 +1,19 @@
-//! `queue_push` and `queue_push_many`.
+//! `queue_push`, `queue_push_many` and `queue_push_jobs`.
 
 use super::args::{self, Arg, MAX_JSON_BYTES};
-use crate::error::{Error, Result};
-use crate::flow::dedupe::OnDuplicate;
+use super::{job_object, push_options};
+use crate::error::Result;
 use crate::job::insert::NewJob;
-use crate::job::sequence::Sequence;
 use crate::ops::push;
+use crate::ops::push_each::{self, Push};
 use crate::pg::call::{Call, export};
 use crate::pg::clock;
+use crate::pg::released::QUEUE_PUSH;
 use crate::pg::varlena::Json;
 
-const MAX_PAYLOADS: usize = 100_000;
+const MAX_JOBS: usize = 100_000;
 
-export!(queue_push, queue_push_many);
+export!(queue_push, queue_push_many, queue_push_jobs);
 
 fn queue_push(call: &Call) -> Result<i64> {
     call.as_owner(|| {
@@ -20,11 +21,7 @@ fn queue_push(call: &Call) -> Result<i64> {
         let payload = call.required("payload", args::json)?;
         let mut job = leading_options(call)?;
         job.dedupe_key = call.optional("dedupe_key", args::key)?;
-        let on_duplicate = match call.required("on_duplicate", args::word(&["keep", "replace"]))? {
-            "keep" => OnDuplicate::Keep,
-            _ if job.dedupe_key.is_some() => OnDuplicate::Replace,
-            _ => return Err(Error::invalid("on_duplicate => 'replace' needs a dedupe_key")),
-        };
+        let on_duplicate = call.required("on_duplicate", push_options::on_duplicate(&job))?;
         trailing_options(call, &mut job)?;
         Ok(push::one(&job, payload, on_duplicate))
     })
@@ -42,12 +39,39 @@ fn queue_push_many(call: &Call) -> Result<()> {
     })
 }
 
+fn queue_push_jobs(call: &Call) -> Result<()> {
+    call.following(&QUEUE_PUSH, || {
+        call.needs_to_write(c"queue_push_jobs()")?;
+        let pushes = call.required("jobs", jobs)?;
+        let mut rows = call.rows();
+        push_each::push(&pushes).iter().for_each(|it| rows.add(&[&it.id(), &it.is_new()]));
+        Ok(())
+    })
+}
+
+fn jobs(arg: Arg<Json>) -> Result<Vec<Push>> {
+    arg.limit(arg.value.array_len().unwrap_or(1), MAX_JOBS, " elements")?;
+    let (root, now) = (arg.value.root(), clock::now());
+    if root.is_object() {
+        return Ok(vec![job_object::read(root, || arg.name.into(), now)?]);
+    }
+    let elements =
+        root.elements().ok_or_else(|| arg.invalid("be a JSON object or an array of them"))?;
+    let count = elements.len();
+    let read = |(place, object)| {
+        job_object::read(object, || format!("{}[{place}]", arg.name), now).map_err(|error| {
+            error.more_detail(&format!("That is element {} of {count}.", place + 1))
+        })
+    };
+    elements.enumerate().map(read).collect()
+}
+
 fn payloads(arg: Arg<Json>) -> Result<(Json, usize)> {
     let count = arg
         .value
         .array_len()
         .ok_or_else(|| arg.invalid("be a JSON array").hint("For one job, use queue_push."))?;
-    arg.limit(count, MAX_PAYLOADS, " elements")?;
+    arg.limit(count, MAX_JOBS, " elements")?;
     if arg.value.size() > MAX_JSON_BYTES {
         let element = Arg { name: "each payload in payloads", value: () };
         element.limit(push::largest_element(arg.value), MAX_JSON_BYTES, " bytes")?;
@@ -56,24 +80,16 @@ fn payloads(arg: Arg<Json>) -> Result<(Json, usize)> {
 }
 
 /// The arguments from `queue` to `parent_id`.
-fn leading_options(call: &Call) -> Result<NewJob> {
+fn leading_options(call: &Call) -> Result<NewJob<'static>> {
     let now = clock::now();
     let plain = NewJob::plain(
         call.required("queue", args::queue)?,
         call.required("priority", args::priority)?,
         now,
     );
-    let run_at =
-        match (call.optional("run_at", args::time)?, call.optional("delay", args::duration)?) {
-            (Some(_), Some(_)) => {
-                return Err(Error::invalid("run_at and delay must not both be given"));
-            }
-            (run_at, delay) => {
-                run_at.or(delay.map(|delay| clock::after(now, delay))).unwrap_or(now)
-            }
-        };
+    let due = (call.optional("run_at", args::time)?, call.optional("delay", args::duration)?);
     Ok(NewJob {
-        run_at,
+        run_at: push_options::moment(["run_at", "delay"], due, now)?.unwrap_or(now),
         max_attempts: call.optional("max_attempts", args::positive)?,
         reply_to: call.optional("reply_to", args::name)?,
         parent_id: call.optional("parent_id", args::any)?,
@@ -83,13 +99,7 @@ fn leading_options(call: &Call) -> Result<NewJob> {
 
 fn trailing_options(call: &Call, job: &mut NewJob) -> Result<()> {
     job.group_key = call.optional("group_key", args::key)?;
-    job.depends_on = call.optional("depends_on", args::array(args::any::<i64>))?;
-    if let Some(ids) = &job.depends_on {
-        let issued = 1..=Sequence::JobId.last_taken();
-        if let Some(id) = ids.iter().find(|id| !issued.contains(id)) {
-            return Err(Error::invalid("depends_on must hold only ids that a push returned")
-                .detail(format!("The id {id} was never issued.")));
-        }
-    }
+    let depends_on = call.optional("depends_on", args::array(args::any::<i64>))?;
+    job.depends_on = depends_on.map(push_options::dependencies).transpose()?;
     Ok(())
 }

@@ -3,10 +3,11 @@
 use super::{args, waiting};
 use crate::error::{Error, Result};
 use crate::job::receipt::Receipt;
-use crate::ops::ack;
 use crate::ops::inspect::{self, Outcome};
 use crate::ops::report::{self, Retry};
+use crate::ops::{ack, heartbeat};
 use crate::pg::call::{Call, export};
+use crate::pg::released::QUEUE_EXTEND;
 use crate::pg::varlena::{Json, LazyText};
 
 const MAX_ERROR_BYTES: u16 = 8192;
@@ -16,6 +17,7 @@ export!(
     queue_ack_many,
     queue_fail,
     queue_extend,
+    queue_heartbeat,
     queue_release,
     queue_expire_worker,
     queue_result,
@@ -64,7 +66,7 @@ impl IfStale {
             _ => format!("{} of the {given} receipts are stale", given - held),
         };
         Err(Error::wrong_state(message)
-            .detail("A receipt no longer holds once it is used, or its job is claimed again or has finished.")
+            .detail("A receipt no longer holds once it is used, its attempt has timed out, or its job is claimed again or has finished.")
             .hint("If the job outlasted its lease, claim it for longer or call queue_extend."))
     }
 }
@@ -87,10 +89,26 @@ fn queue_fail(call: &Call) -> Result<&'static str> {
 
 fn queue_extend(call: &Call) -> Result<bool> {
     call.needs_to_write(c"queue_extend()")?;
-    Ok(report::extend(
+    Ok(heartbeat::extend(
         call.required("receipt", args::receipt)?,
         call.required("lease", args::positive_duration)?,
     ))
+}
+
+fn queue_heartbeat(call: &Call) -> Result<()> {
+    call.following(&QUEUE_EXTEND, || {
+        call.needs_to_write(c"queue_heartbeat()")?;
+        let receipts = call.optional("receipts", args::array(args::receipt))?.unwrap_or_default();
+        let lease = call.optional("lease", args::positive_duration)?;
+        let (statuses, mut rows, mut text) =
+            (heartbeat::heartbeat(&receipts, lease), call.rows(), Vec::new());
+        for receipt in receipts {
+            let (status, lease_until) = statuses[&receipt].columns();
+            receipt.write(&mut text);
+            rows.add(&[&text.as_slice(), &status, &lease_until]);
+        }
+        Ok(())
+    })
 }
 
 fn queue_release(call: &Call) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! What is settled just before a commit: turns in groups, dependencies, and unused dedupe keys.
+//! What is settled just before a commit: turns in groups, dependencies, signals and unused dedupe keys.
 //!
 //! A push that parks a job and an ack that looks for a successor cannot see each other while both
 //! are open. So each only notes what it touched. At its commit it takes short locks, which it holds
@@ -10,7 +10,7 @@
 
 use super::groups::{Effort, Groups};
 use super::leftovers::{self, When};
-use super::{dedupe, dependencies, outside};
+use super::{dedupe, dependencies, outside, signals};
 use crate::job::{aside, settings};
 use crate::pg::{bgworker, extension, rights, xact};
 use crate::txn::commit_work::{Adoption, Task, Unsettled};
@@ -79,7 +79,9 @@ pub fn settle() {
     };
     let mut groups = Groups::settle_bulk(&mut work.unsettled, effort);
 
-    dependencies::settle(&mut work, &mut held_up, effort != Effort::Unbounded);
+    let is_bounded = effort != Effort::Unbounded;
+    signals::settle(&mut work.unsettled, &mut held_up, is_bounded);
+    dependencies::settle(&mut work, &mut held_up, is_bounded);
     groups.settle_few(&mut work.unsettled, &mut held_up);
     // The locks go in one order, so work that a later step made for an earlier one has to wait.
     work.unsettled.merge(txn::with(Transaction::take_work).unsettled);

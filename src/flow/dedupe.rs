@@ -7,12 +7,13 @@
 //! While VACUUM is held back, each deleted row leaves an index entry that every later use of the key
 //! walks. So the row of a much-used key is kept, and updated in place as an upsert would.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use super::locks;
-use crate::job::insert::{self, NewJob};
-use crate::job::{Change, Job, Shelf, lock, settings, write};
+use crate::job::insert::NewJob;
+use crate::job::{Change, Job, Shelf, checkpoint, lock, settings, write};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
@@ -32,6 +33,13 @@ statements! {
     UPDATE = "UPDATE queue_ext.dedupe SET job = $3 WHERE ctid = $1 AND job = $2";
     DELETE = "DELETE FROM queue_ext.dedupe WHERE ctid = $1 AND job = $2";
     INSERT = "INSERT INTO queue_ext.dedupe VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    FIND_EACH = "
+        SELECT (SELECT job FROM queue_ext.dedupe WHERE queue = wanted.queue AND key = wanted.key)
+        FROM unnest($1, $2) wanted (queue, key)";
+    INSERT_OR_LOCK = "
+        INSERT INTO queue_ext.dedupe SELECT unnest($1), unnest($2), unnest($3)
+        ON CONFLICT (queue, key) DO UPDATE SET job = excluded.job WHERE false
+        RETURNING job";
     TOKEN = "SELECT token FROM queue_ext.job WHERE id = $1";
 }
 
@@ -47,11 +55,23 @@ pub enum OnDuplicate {
     Replace,
 }
 
+#[derive(Clone, Copy)]
 pub enum Outcome {
     /// The key now points to this id, which the caller must store a job under.
     Taken(i64),
     /// This job holds the key, and answers for the push.
     Held(i64),
+}
+
+impl Outcome {
+    pub fn id(self) -> i64 {
+        let (Self::Taken(id) | Self::Held(id)) = self;
+        id
+    }
+
+    pub fn is_new(self) -> bool {
+        matches!(self, Self::Taken(_))
+    }
 }
 
 /// A key's row, and the job that it points to.
@@ -67,13 +87,46 @@ fn find(statement: &Statement, queue: &QueueKey, key: &Text) -> Option<Entry> {
 }
 
 impl Entry {
-    /// The job, while it still holds the key.
     fn holder(&self) -> Option<&Job> {
-        self.job.as_ref().filter(|job| match job.shelf {
-            Shelf::Done { .. } => clock::now() < job.due_at + settings::of(&job.queue).dedupe_for,
-            shelf => !shelf.is_finished(),
-        })
+        self.job.as_ref().filter(|job| holds_its_key(job))
     }
+}
+
+/// For the job that a key points to. One that will never run again answers for nothing.
+fn holds_its_key(job: &Job) -> bool {
+    let now = clock::now();
+    match job.shelf {
+        Shelf::Done { .. } => now < job.due_at + settings::of(&job.queue).dedupe_for,
+        shelf => !shelf.is_finished() && (job.has_lease() || !job.has_expired(now)),
+    }
+}
+
+/// A key of one of many pushes.
+pub struct Key<'a> {
+    pub queue: &'a QueueKey,
+    pub key: &'a Text,
+}
+
+fn as_columns<'a>(keys: impl Iterator<Item = &'a Key<'a>>) -> (Vec<Text>, Vec<Text>) {
+    keys.map(|it| (it.queue.name.clone(), it.key.clone())).unzip()
+}
+
+/// The holder of each key, if it has one.
+pub fn holders(keys: &[Key]) -> Vec<Option<i64>> {
+    let (queues, keys) = as_columns(keys.iter());
+    let ids: Vec<Option<i64>> = FIND_EACH.all(Latest, &[&queues, &keys], |row| row.get());
+    let jobs = Job::find_all(ids.iter().flatten().copied().collect());
+    let holding: BTreeSet<i64> =
+        jobs.iter().filter(|it| holds_its_key(it)).map(|it| it.id).collect();
+    ids.into_iter().map(|id| id.filter(|id| holding.contains(id))).collect()
+}
+
+/// In the order given, points each key that has no row to its id, and locks the others' rows. Returns
+/// the ids that got their keys.
+pub fn take_or_lock(keys: &[(&Key, i64)]) -> BTreeSet<i64> {
+    let (queues, names) = as_columns(keys.iter().map(|&(key, _)| key));
+    let ids: Vec<i64> = keys.iter().map(|&(_, id)| id).collect();
+    INSERT_OR_LOCK.all(Latest, &[&queues, &names, &ids], |row| row.get()).into_iter().collect()
 }
 
 /// Points the key to a job. False if another transaction got there first.
@@ -92,6 +145,7 @@ pub fn take_or_merge(
     key: &Text,
     payload: Json,
     on_duplicate: OnDuplicate,
+    next_id: impl Fn() -> i64,
 ) -> Outcome {
     loop {
         let entry =
@@ -101,7 +155,7 @@ pub fn take_or_merge(
         {
             return Outcome::Held(holder.id);
         }
-        let id = insert::next_id();
+        let id = next_id();
         if take(&new.queue, key, entry, id) {
             return Outcome::Taken(id);
         }
@@ -121,28 +175,36 @@ pub fn take_back(job: &Job, key: &Text) -> bool {
     }
 }
 
-/// Gives a waiting job the new one's payload, priority and due time. False if it is not waiting.
+/// Gives a job what a new one would start with. False if it has begun its work.
 fn replace(holder: &Job, new: &NewJob, payload: Json) -> bool {
-    if !is_waiting(holder) {
+    if !is_replaceable(holder) {
         return false;
     }
-    let again = || match lock::available(vec![holder.id], is_waiting) {
+    let again = || match lock::available(vec![holder.id], is_replaceable) {
         (_, contended) if !contended.is_empty() && !is_being_claimed(holder) => {
-            lock::one(holder.id, is_waiting)
+            lock::one(holder.id, is_replaceable)
         }
         (mut locked, _) => locked.pop(),
     };
     let Some(job) = lock::try_lock(holder).or_else(again) else { return false };
-    let (priority, run_at) = (new.priority, new.run_at);
+    let &NewJob { headers, priority, run_at, timeout, expires_at, .. } = new;
     let keeps_place = is_replaced_again(job.id)
         && job.shelf != Shelf::Sleeping
         && (job.due_at..job.due_at + LONGEST_LAG).contains(&run_at);
-    write::one(job, Change::Replace { payload, priority, run_at, keeps_place });
+    write::one(
+        job,
+        Change::Replace { payload, headers, priority, run_at, timeout, expires_at, keeps_place },
+    );
     true
 }
 
 fn is_waiting(job: &Job) -> bool {
     !job.has_lease() && !job.shelf.is_finished()
+}
+
+/// Checkpoints belong to the payload that they were made for. A signal's may not be marked yet.
+fn is_replaceable(job: &Job) -> bool {
+    is_waiting(job) && !job.has_checkpoints() && !checkpoint::any_of(job.id)
 }
 
 /// A row trigger may replace one job thousands of times. Each new index entry would have to be

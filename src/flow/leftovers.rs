@@ -24,6 +24,7 @@ use crate::time::Time;
 use crate::txn::commit_work::{
     Adoption, GroupNews, MOST_IN_MEMORY, Settled, Step, Task, Unsettled,
 };
+use crate::txn::id_set::IdSet;
 use crate::{shared, txn};
 
 statements! {
@@ -39,8 +40,9 @@ statements! {
     DELETE = "DELETE FROM queue_ext.leftover WHERE ctid = ANY ($1)";
     FIRST = "SELECT due_at, task FROM queue_ext.leftover WHERE due_at >= $1 ORDER BY due_at LIMIT 1";
     COUNT = "SELECT count(*) FROM (SELECT FROM queue_ext.leftover WHERE due_at >= $1 LIMIT $2) first";
-    ANY_DEPENDENCY: whole_table = "SELECT FROM queue_ext.leftover WHERE queue IS NULL LIMIT 1";
+    ANY_WITHOUT_A_QUEUE: whole_table = "SELECT FROM queue_ext.leftover WHERE queue IS NULL LIMIT 1";
     DROPPED = "SELECT ids FROM queue_ext.leftover WHERE task = 'dropped' AND due_at >= $1";
+    SIGNALLED = "SELECT ids FROM queue_ext.leftover WHERE task = 'signalled' AND due_at >= $1";
     GROUPS_OF_QUEUE = "
         SELECT key FROM queue_ext.leftover WHERE queue = $1 AND due_at >= $2 AND task = 'group'
         ORDER BY due_at LIMIT $3";
@@ -57,8 +59,8 @@ pub const BATCH: usize = 128;
 /// So many of them are from the last second, so that a new one need not wait behind a great many.
 const RECENT: (usize, Duration) = (16, Duration::from_secs(1));
 
-/// These names, and `group`, `key` and `regrouped`, are part of the stored format.
-const NAMES: [&str; Task::ALL.len()] = ["done", "dropped", "unlinked", "pushed", "blocked"];
+/// These names, and `group`, `key`, `regrouped` and `signalled`, are part of the stored format.
+const NAMES: [&str; Task::ALL.len()] = ["done", "died", "dropped", "unlinked", "pushed", "blocked"];
 
 #[derive(Clone, Copy)]
 pub enum When {
@@ -102,6 +104,9 @@ pub fn leave(work: &Unsettled, when: When) {
     }
     for (task, ids) in work.all_jobs().filter(|(_, ids)| !ids.is_empty()) {
         rows.add(NAMES[task as usize], None, ids.runs().flat_map(<[i64; 2]>::from));
+    }
+    if !work.signalled.is_empty() {
+        rows.add("signalled", None, work.signalled.runs().flat_map(<[i64; 2]>::from));
     }
     for ((queue, key), news) in &work.groups {
         let mut floor = news.ids;
@@ -176,6 +181,7 @@ fn add_row(work: &mut Unsettled, row: &Row) {
         (b"group", Some(queue), Some(key)) => work.group(&queue, &key).add(&as_news(&ids)),
         (b"key", Some(queue), Some(key)) => _ = work.keys.insert((queue, key)),
         (b"regrouped", Some(queue), after) => work.regroup(queue, after.unwrap_or_default()),
+        (b"signalled", ..) => add_runs(&mut work.signalled, &ids),
         _ => add_steps(work, &task, &ids),
     }
     // In a row of 0.1.0, which has no time, this task includes the next.
@@ -191,8 +197,12 @@ fn add_steps(work: &mut Unsettled, name: &[u8], ids: &[i64]) {
         known.unwrap_or_else(|| Error::version_mismatch("A leftover has an unknown task.").raise());
     match *ids {
         [first, last, after] => _ = work.resumed.insert(Step { task, first, last, after }),
-        _ => ids.chunks_exact(2).for_each(|run| work.jobs(task).add_run(run[0], run[1])),
+        _ => add_runs(work.jobs(task), ids),
     }
+}
+
+fn add_runs(set: &mut IdSet, ids: &[i64]) {
+    ids.chunks_exact(2).for_each(|run| set.add_run(run[0], run[1]));
 }
 
 fn read_ids(row: &Row) -> Vec<i64> {
@@ -251,8 +261,9 @@ fn floor() -> Option<Time> {
     (!is_none).then_some(floor)
 }
 
-pub fn has_dependencies() -> bool {
-    ANY_DEPENDENCY.run(Latest, &[]) > 0
+/// Whether any is about dependencies or signals, which a claim does not settle in its call.
+pub fn has_any_for_a_commit() -> bool {
+    ANY_WITHOUT_A_QUEUE.run(Latest, &[]) > 0
 }
 
 /// The dropped jobs whose dependents are still to be cancelled.
@@ -262,6 +273,15 @@ pub fn dropped() -> Unsettled {
         DROPPED.each(Latest, &[floor], |row| add_steps(&mut work, b"dropped", &read_ids(row)));
     });
     work
+}
+
+/// The jobs whose signals are still to be settled.
+pub fn signalled() -> IdSet {
+    let mut ids = IdSet::NONE;
+    floor().inspect(|floor| {
+        SIGNALLED.each(Latest, &[floor], |row| add_runs(&mut ids, &read_ids(row)));
+    });
+    ids
 }
 
 pub fn groups_of(queue: &QueueKey, most: usize) -> Vec<Text> {

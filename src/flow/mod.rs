@@ -1,4 +1,4 @@
-//! What decides when a job may run: limits, groups, dependencies and dedupe keys.
+//! What decides when a job may run: limits, groups, dependencies, dedupe keys and signals.
 
 pub mod commit;
 pub mod dedupe;
@@ -8,3 +8,4 @@ pub mod leftovers;
 pub mod limits;
 mod locks;
 pub mod outside;
+pub mod signals;

@@ -26,6 +26,8 @@ use crate::{shared, txn};
 // The sources in `arrival` that are not the OID of a table that COPY has loaded.
 const INSERTS: &str = "inserts";
 const SUBSCRIPTION: &str = "subscription";
+/// The dump is of a version after 0.1.0, and so has these tables too.
+const LATER_TABLES: &str = "{checkpoint,spared,subscription}";
 
 const PLAIN_TRIGGERS: &str = "
     FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid
@@ -47,9 +49,9 @@ statements! {
               (SELECT bool_or(srrelid = 'queue_ext.job'::regclass) FROM pg_subscription_rel
                WHERE srsubid = s.oid),
               EXISTS (SELECT FROM queue_ext.arrival WHERE source = $1))";
-    /// Whether any of the dumped tables has been copied, and whether all have.
+    /// Whether any of the dumped tables has been copied, and whether all have that the dump has.
     COPIED: whole_table = "
-        SELECT bool_or(is_copied), bool_and(is_copied)
+        SELECT bool_or(is_copied), bool_and(is_copied OR relname = ANY ($1::name[]) AND NOT $2)
         FROM pg_extension, unnest(extconfig) dumped JOIN pg_class c ON c.oid = dumped,
              LATERAL (SELECT dumped::text IN (SELECT source FROM queue_ext.arrival)) _ (is_copied)
         WHERE extname = 'queue_ext' AND relkind = 'r'";
@@ -111,8 +113,9 @@ pub fn hold() -> Option<Hold> {
         return subscription.filter(|&hold| hold == Hold::Subscription { is_enabled: true });
     }
     let is_whole = || {
+        let has_later_tables = HAS_SOURCE.run(Latest, &[&LATER_TABLES]) > 0;
         let (any_copied, all_copied): (bool, bool) =
-            COPIED.one(Latest, &[], |row| (row.get(), row.get()));
+            COPIED.one(Latest, &[&LATER_TABLES, &has_later_tables], |row| (row.get(), row.get()));
         if HAS_SOURCE.run(Latest, &[&SUBSCRIPTION]) > 0 {
             return all_copied || !any_copied;
         }
@@ -132,7 +135,8 @@ pub(super) fn record(arrivals: &Arrivals, is_prepared: bool) {
     } else {
         arrivals.has_inserts.then_some(INSERTS)
     };
-    let sources = arrivals.copied.iter().map(u32::to_string).chain(source.map(String::from));
+    let words = source.into_iter().chain(arrivals.expects_later_tables.then_some(LATER_TABLES));
+    let sources = arrivals.copied.iter().map(u32::to_string).chain(words.map(String::from));
     // Waits for a batch that found no hold, and so must not see these rows. A prepared transaction
     // would keep the lock, and a subscription may apply other work before it commits that.
     if sources.filter(|source| add_source(source)).count() > 0 && !is_prepared {

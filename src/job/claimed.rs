@@ -7,9 +7,10 @@ use std::iter::successors;
 use std::ops::ControlFlow::{self, Continue};
 
 use super::lane_sql::{IN_A_LANE, span_scan};
+use super::queue;
 use super::row::Job;
 use super::shelf::Shelf;
-use super::{queue, timer_floor};
+use super::timer_floor::{self, Timer};
 use crate::pg::row::Row;
 use crate::pg::spi::Snapshot::{Latest, Transaction, WithDead};
 use crate::pg::spi::statements;
@@ -85,7 +86,8 @@ pub fn with_leases() -> Vec<i64> {
     let next = |after: &Text| NEXT_QUEUE.first(WithDead, &[after], |row| row.get::<QueueKey>());
     let start = timer_floor::Start::now();
     for queue in successors(next(&Text::default()), |queue| next(&queue.name)) {
-        let floor = start.floor(Shelf::Leased, &queue).and_then(|floor| floor.known);
+        let floor =
+            start.floor(Timer::OnShelf(Shelf::Leased), &queue).and_then(|floor| floor.known);
         let Key { at, id } = floor.unwrap_or(Key::START);
         INDEXED_LEASES.each(Latest, &[&queue.name, &at, &id], |row| ids.push(row.get()));
     }

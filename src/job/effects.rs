@@ -23,6 +23,7 @@ pub(super) fn of_lock(txn: &mut Transaction, job: &Job) {
 /// a claim or the background worker, must learn where it is.
 pub(super) fn of_stored(txn: &mut Transaction, job: &Job, retention: Option<Duration>) {
     let (queue, lane, span) = (&job.queue, job.lane(), job.span());
+    job.indexed_expiry.inspect(|&at| txn.hints().call_worker(at));
     match (job.shelf, job.lease_until) {
         (Shelf::Queued, Some(until)) => txn.running(queue, lane, span, until),
         (Shelf::Queued, None) => txn.claimable(queue, lane, span, 1),
@@ -82,6 +83,7 @@ fn for_dependencies(work: &mut Unsettled, old: &Job, change: &Change, new: Optio
         // Retention spares a job that has dependents. For one that is being pushed meanwhile, the
         // job is no longer stored, which counts as done.
         Change::Done { .. } | Change::Forget => work.jobs(Task::Done).add(old.id),
+        Change::Dead(_) | Change::SetAside(_) => work.jobs(Task::Died).add(old.id),
         Change::Cancel(_) | Change::Delete => work.jobs(Task::Dropped).add(old.id),
         Change::Revive { .. } if new.is_some_and(|new| new.shelf == Shelf::Blocked) => {
             work.jobs(Task::Blocked).add(old.id);

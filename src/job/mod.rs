@@ -12,7 +12,9 @@
 //! deletes ([`plain_ack`]) have ways of their own.
 
 pub mod aside;
+mod backoff;
 mod change;
+pub mod checkpoint;
 pub mod claimed;
 mod effects;
 pub mod floor;
@@ -28,6 +30,7 @@ mod row;
 pub mod sequence;
 pub mod settings;
 mod shelf;
+pub mod spared;
 mod state;
 pub mod timer_floor;
 pub mod write;

@@ -22,7 +22,7 @@ const DONE: Change = Change::Done { result: None };
 /// Returns how many of the sorted `receipts` held, and those that it has left to the general path.
 /// `None` if the table is not as it was installed. If all are stale, it leaves no lock behind.
 ///
-/// It stops at the first job that is to be kept, sends a reply or would make it wait. So all jobs are
+/// It stops at the first job that is to be kept, concerns other rows or would make it wait. So all jobs are
 /// still locked in id order, which keeps two batches from deadlocking.
 pub fn try_ack(receipts: &[Receipt]) -> Option<(usize, &[Receipt])> {
     if receipts.is_empty() {
@@ -70,7 +70,9 @@ impl Acks<'_> {
         self.settings.take_if(|(queue, _)| *queue != job.queue);
         let (_, settings) =
             self.settings.get_or_insert_with(|| (job.queue.clone(), settings::of(&job.queue)));
-        if job.reply_to.is_some() || DONE.apply(job, settings, self.now).is_some() {
+        let concerns_other_rows =
+            job.reply_to.is_some() || job.has_checkpoints() || job.is_tolerant();
+        if concerns_other_rows || DONE.apply(job, settings, self.now).is_some() {
             return false;
         }
         txn::with(|txn| effects::of_lock(txn, job));

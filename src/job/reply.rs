@@ -14,7 +14,8 @@ statements! {
         SELECT jsonb_build_object(
             'id', id, 'queue', queue, 'payload', payload, 'state', $2, 'success', $2 = 'done',
             'result', $3,
-            'error', CASE WHEN $4 THEN to_jsonb($5) WHEN $2 <> 'done' THEN errors -> -1 -> 'error' END)
+            'error', CASE WHEN $4 THEN to_jsonb($5) WHEN $2 <> 'done' THEN errors -> -1 -> 'error' END),
+            headers
         FROM queue_ext.job WHERE ctid = $1";
 }
 
@@ -22,12 +23,15 @@ pub(super) fn push_if_due(job: &Job, change: &Change, now: Time) {
     let (Some(queue), Some(state)) = (&job.reply_to, change.ending()) else {
         return;
     };
-    let reply = NewJob::plain(queue::named(queue), 0, now);
     let failure = change.failure();
     let error = failure.and_then(|failure| failure.error.clone());
     PAYLOAD.each(
         Latest,
         &[&job.row_id.tid, &state.name(), &change.result(), &failure.is_some(), &error],
-        |row| insert::one(&reply, insert::next_id(), row.get(), &[]),
+        |row| {
+            let (payload, headers) = (row.get(), row.get());
+            let reply = NewJob { headers, ..NewJob::plain(queue::named(queue), 0, now) };
+            insert::one(&reply, insert::next_id(), payload, &[]);
+        },
     );
 }

@@ -1,8 +1,11 @@
-//! A job's row, without its payload, result and errors.
+//! A job's row, without its payload, headers, result and errors.
+
+use std::time::Duration;
 
 use super::receipt::Receipt;
 use super::settings;
 use super::shelf::Shelf;
+use crate::pg::clock;
 use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::table::{Lookup, RowId, among, lookups};
@@ -41,6 +44,21 @@ record! {
         pub turn: Option<bool> => writable,
         pub dedupe_key: Option<Text> => writable,
         pub reply_to: Option<Text>,
+        /// The name that it is suspended on, unless `run_at` has passed.
+        pub awaiting: Option<Text> => writable,
+        /// Of the latest attempt.
+        pub started_at: Option<Time> => writable,
+        pub timeout: Option<Duration> => writable,
+        pub expires_at: Option<Time> => writable,
+        /// When the index `job_expiry` has it cancelled.
+        pub indexed_expiry: Option<Time> => writable,
+        /// What `worker` was, once that is gone.
+        pub last_worker: Option<Text> => writable,
+        /// What `token` was, if a timeout or a cancel has ended it.
+        pub revoked_token: Option<i64> => writable,
+        // These two are true or NULL, so that they take no room in most rows.
+        pub(super) has_checkpoints: Option<bool> => writable,
+        pub(super) is_tolerant: Option<bool>,
     }
 }
 
@@ -77,8 +95,52 @@ impl Job {
         Span::of(Key { at: self.due_at, id: self.id })
     }
 
-    pub fn receipt(&self) -> Option<Receipt> {
+    /// The receipt that is out, though its attempt may have timed out.
+    pub fn last_receipt(&self) -> Option<Receipt> {
         self.token.map(|token| Receipt { id: self.id, token })
+    }
+
+    /// The receipt that holds at this moment.
+    pub fn receipt(&self) -> Option<Receipt> {
+        self.last_receipt().filter(|_| self.times_out_at().is_none_or(|end| clock::now() < end))
+    }
+
+    pub fn revoked_receipt(&self) -> Option<Receipt> {
+        self.revoked_token.map(|token| Receipt { id: self.id, token })
+    }
+
+    /// No lease of its latest attempt reaches past this.
+    pub fn times_out_at(&self) -> Option<Time> {
+        Some(self.started_at? + self.timeout?)
+    }
+
+    /// When a lease ends that is asked for `until` then.
+    pub fn cap_lease(&self, until: Time) -> Time {
+        self.times_out_at().map_or(until, |end| end.min(until))
+    }
+
+    /// Whether the end of its lease is its timeout.
+    pub fn lease_is_capped(&self) -> bool {
+        self.times_out_at().is_some_and(|end| self.lease_until >= Some(end))
+    }
+
+    pub fn has_expired(&self, now: Time) -> bool {
+        self.expires_at.is_some_and(|at| at <= now)
+    }
+
+    /// The name that it waits for, if it is suspended.
+    pub fn suspended_on(&self, now: Time) -> Option<&Text> {
+        self.awaiting.as_ref().filter(|_| self.run_at > now)
+    }
+
+    /// Whether it is marked as having rows in the table `checkpoint`. A signal's mark may come late.
+    pub fn has_checkpoints(&self) -> bool {
+        self.has_checkpoints == Some(true)
+    }
+
+    /// Whether its dependencies need only finish, in whatever way.
+    pub fn is_tolerant(&self) -> bool {
+        self.is_tolerant == Some(true)
     }
 
     /// True until its lease's end has been acted on, which may be later than that end.

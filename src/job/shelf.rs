@@ -77,6 +77,11 @@ impl Shelf {
         matches!(self, Self::Done { .. } | Self::Dead | Self::Cancelled)
     }
 
+    /// Whether a dependency on this shelf holds nobody back.
+    pub fn meets(self, is_tolerant: bool) -> bool {
+        if is_tolerant { self.is_finished() } else { self.is_done() }
+    }
+
     /// For how long a job on this shelf is kept. `None` is for ever.
     pub fn retention(self, settings: &Settings) -> Option<Duration> {
         match self {

@@ -29,7 +29,7 @@ impl State {
     pub fn can_be_on(self, shelf: Shelf) -> bool {
         match self {
             Self::Scheduled => shelf.is_in_a_lane(),
-            Self::Blocked => matches!(shelf, Shelf::Sleeping | Shelf::Parked | Shelf::Blocked),
+            Self::Blocked => !shelf.is_finished() && shelf != Shelf::Leased,
             Self::Ready | Self::Running => matches!(shelf, Shelf::Queued | Shelf::Leased),
             Self::Done => shelf.is_done(),
             Self::Dead => shelf == Shelf::Dead,
@@ -56,10 +56,12 @@ impl Job {
     pub fn state(&self, now: Time) -> State {
         match self.shelf {
             // A claim takes a lapsed job without waiting for anyone to put it back.
-            _ if self.has_lapsed(now) && !self.is_out_of_attempts() => State::Ready,
+            _ if self.has_lapsed(now) && !self.is_out_of_attempts() && !self.lease_is_capped() => {
+                State::Ready
+            }
             _ if self.has_lease() => State::Running,
             Shelf::Queued | Shelf::Leased | Shelf::Sleeping if self.due_at > now => {
-                State::Scheduled
+                if self.awaiting.is_some() { State::Blocked } else { State::Scheduled }
             }
             Shelf::Queued | Shelf::Leased => State::Ready,
             Shelf::Sleeping | Shelf::Parked | Shelf::Blocked => State::Blocked,

@@ -1,4 +1,4 @@
-//! Floors in the index `job_timer`: where the live entries of one shelf and queue begin.
+//! Floors in the indexes `job_timer` and `job_expiry`: where the live entries of a timer and queue begin.
 //!
 //! No commit has to lower them. An entry is made with the present time or a later one, and holds the
 //! floor down from then on, committed or not. So a floor that stays a little behind the present is
@@ -18,6 +18,15 @@ use crate::shared::walks::TimerFloor;
 use crate::time::Time;
 
 const MARGIN: Duration = Duration::from_secs(2);
+
+/// A list of jobs, queue by queue, in the order of the times at which a chore comes for them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timer {
+    /// One shelf's part of `job_timer`.
+    OnShelf(Shelf),
+    /// `job_expiry`.
+    Expiry,
+}
 
 /// When a scan began: by both clocks, and by the cache's epoch.
 #[derive(Clone, Copy)]
@@ -44,8 +53,11 @@ impl Start {
     }
 
     /// `None` without preload, and if the floors have been voided since the scan began.
-    pub fn floor(self, shelf: Shelf, queue: &QueueKey) -> Option<Floor> {
-        let subject = Subject::new(queue, &[shelf.stored()]);
+    pub fn floor(self, timer: Timer, queue: &QueueKey) -> Option<Floor> {
+        let subject = match timer {
+            Timer::OnShelf(shelf) => Subject::new(queue, &[shelf.stored()]),
+            Timer::Expiry => Subject::new(queue, b"expiry"),
+        };
         let (stamp, floor) = shared::with_timer_floors(|floors| {
             (Some(floors.epoch(queue.installation)) == self.epoch).then(|| floors.get(subject))
         })??;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::change::Change;
 use super::lock::LockedJob;
 use super::row::Job;
-use super::{effects, insert, reply, settings, timer_floor};
+use super::{checkpoint, effects, insert, reply, settings, spared, timer_floor};
 use crate::error::Error;
 use crate::pg::array::Column;
 use crate::pg::clock;
@@ -29,7 +29,8 @@ static WITH_RESULT: Columns = Columns(|| Job::WRITABLE.join(", ") + ", result");
 
 /// The statement that stores [`Update::values`], with `value` as the SQL for the n-th of them.
 fn update(value: fn(usize) -> String) -> String {
-    let names = ["tid", "failed_at", "error", "result", "payload"].iter().chain(Job::WRITABLE);
+    let names =
+        ["tid", "failed_at", "error", "result", "payload", "headers"].iter().chain(Job::WRITABLE);
     let values: Vec<_> =
         names.zip(1..).map(|(name, n)| format!("{} AS {name}", value(n))).collect();
     let columns: Vec<_> = Job::WRITABLE.iter().map(|name| format!("{name} = new.{name}")).collect();
@@ -38,6 +39,7 @@ fn update(value: fn(usize) -> String) -> String {
          SET {},
              result = coalesce(new.result, old.result),
              payload = coalesce(new.payload, old.payload),
+             headers = CASE WHEN new.payload IS NULL THEN old.headers ELSE new.headers END,
              errors = CASE WHEN new.payload IS NOT NULL THEN NULL
                            WHEN new.failed_at IS NULL THEN old.errors
                            ELSE queue_ext.add_error(
@@ -56,6 +58,7 @@ struct Update<'a> {
     error: Option<Text>,
     result: Option<Json<'a>>,
     payload: Option<Json<'a>>,
+    headers: Option<Json<'a>>,
 }
 
 impl<'a> Update<'a> {
@@ -66,12 +69,19 @@ impl<'a> Update<'a> {
             error: change.failure().and_then(|failure| failure.error.clone()),
             result: change.result(),
             payload: change.payload(),
+            headers: change.headers(),
         }
     }
 
     fn values(&self) -> Vec<&dyn Value> {
-        let first: [&dyn Value; 5] =
-            [&self.job.row_id.tid, &self.failed_at, &self.error, &self.result, &self.payload];
+        let first: [&dyn Value; 6] = [
+            &self.job.row_id.tid,
+            &self.failed_at,
+            &self.error,
+            &self.result,
+            &self.payload,
+            &self.headers,
+        ];
         first.into_iter().chain(self.job.writable()).collect()
     }
 }
@@ -123,14 +133,18 @@ pub(super) fn batch<'a>(changes: &'a [(LockedJob, Change<'a>)]) {
         // A reply quotes the payload, so it is made while the row is still there.
         reply::push_if_due(old, change, now);
         if let Change::Revive { needs, .. } = change {
-            insert::edges(&[old.id], needs);
+            insert::edges(&[old.id], needs, old.is_tolerant());
         }
     }
     store(&steps);
-    let timed =
-        steps.iter().filter_map(|step| step.new.as_ref()).filter(|it| it.shelf.has_a_timer());
-    if let Some(first) = timed.min_by_key(|job| job.due_at) {
-        timer_floor::after_write(&first.queue, first.due_at, clock::now());
+    store_other_rows(&steps);
+    let stored = steps.iter().filter_map(|step| step.new.as_ref());
+    let timers = stored.filter_map(|job| {
+        let on_shelf = job.shelf.has_a_timer().then_some(job.due_at);
+        Some((on_shelf.into_iter().chain(job.indexed_expiry).min()?, &job.queue))
+    });
+    if let Some((first, queue)) = timers.min_by_key(|&(at, _)| at) {
+        timer_floor::after_write(queue, first, clock::now());
     }
     txn::with(|txn| {
         for Step { old, change, new, retention } in &steps {
@@ -138,6 +152,23 @@ pub(super) fn batch<'a>(changes: &'a [(LockedJob, Change<'a>)]) {
             new.iter().for_each(|new| effects::of_stored(txn, new, *retention));
         }
     });
+}
+
+/// The rows in other tables that last as long as their job is stored, or is unfinished.
+fn store_other_rows(steps: &[Step]) {
+    let (mut removed, mut finished, mut revived) = (Vec::new(), Vec::new(), Vec::new());
+    for Step { old, new, .. } in steps {
+        if old.has_checkpoints() && new.is_none() {
+            removed.push(old.id);
+        }
+        let is_finished = new.as_ref().is_none_or(|new| new.shelf.is_finished());
+        if old.is_tolerant() && is_finished != old.shelf.is_finished() {
+            if is_finished { &mut finished } else { &mut revived }.push(old.id);
+        }
+    }
+    checkpoint::delete_all(removed);
+    spared::remove_for(finished);
+    spared::add_for(revived);
 }
 
 fn store(steps: &[Step]) {

@@ -64,7 +64,11 @@ pub fn retry(ids: Vec<i64>, spread: Option<Duration>) -> usize {
             }
             let keeps_dedupe_key = with_keys.contains(&job.id);
             let is_dependent = dependents.binary_search(&job.id).is_ok();
-            let needs = if is_dependent { dependencies::unmet(&job.depends_on()) } else { vec![] };
+            let needs = if is_dependent {
+                dependencies::unmet(&job.depends_on(), job.is_tolerant())
+            } else {
+                vec![]
+            };
             (job, Change::Revive { run_at, needs, keeps_dedupe_key })
         }));
         commit::spill();

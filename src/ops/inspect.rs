@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use super::claim::Candidate;
 use crate::flow::outside;
 use crate::job::lane_sql::span_scan;
 use crate::job::{Job, LEASE_EXPIRED, State, lane_sql, settings};
-use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Transaction, statements};
 use crate::pg::varlena::{Json, LazyText};
 use crate::pg::{clock, xact};
@@ -14,15 +14,7 @@ use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 use crate::txn::{prepared, scan};
 
-record! {
-    struct Waiting {
-        lease_until: Option<Time>,
-        attempt: i32,
-        max_attempts: Option<i32>,
-    }
-}
-
-span_scan!(WAITING = Waiting::columns(), "shelf <> 's'");
+span_scan!(WAITING = Candidate::columns(), "shelf <> 's'");
 
 statements! {
     OUTCOME = "SELECT", Job::columns(), ", result, errors -> -1 ->> 'error' FROM queue_ext.job WHERE id = $1";
@@ -30,7 +22,9 @@ statements! {
         SELECT count(*) FROM (
             SELECT FROM queue_ext.job
             WHERE due_at <= $2 AND", lane_sql::in_queue(), "AND shelf <> 's'
-              AND (lease_until IS NULL OR lease_until <= $2 AND attempt < coalesce(max_attempts, $3))
+              AND (expires_at IS NULL OR expires_at > $2)
+              AND (lease_until IS NULL OR lease_until <= $2 AND attempt < coalesce(max_attempts, $3)
+                                          AND (lease_until < started_at + timeout) IS NOT FALSE)
             LIMIT $4
         ) ready";
 }
@@ -83,10 +77,9 @@ fn count_in_lanes(queue: &QueueKey, at_most: i64, usual_attempts: i32, now: Time
             for span in scan::route(queue, lane, now)?.iter().filter(|span| span.first.at <= now) {
                 let due = Span { last: span.last.min(Key::last_at(now)), ..span };
                 WAITING.scan(Transaction, (queue, lane), due, |row| {
-                    let Waiting { lease_until, attempt, max_attempts } = Waiting::read(row);
-                    let has_attempts = attempt < max_attempts.unwrap_or(usual_attempts);
-                    count +=
-                        i64::from(lease_until.is_none_or(|until| until <= now && has_attempts));
+                    let job = Candidate::read(row);
+                    let is_free = job.lease_until.is_none_or(|until| until <= now);
+                    count += i64::from(is_free && job.may_run(usual_attempts, now));
                     if count < at_most { Continue(()) } else { Break(()) }
                 });
             }

@@ -2,11 +2,14 @@
 
 pub mod ack;
 pub mod admin;
-mod backoff;
 pub mod claim;
 pub mod configure;
 pub mod cron;
+pub mod heartbeat;
 pub mod inspect;
 pub mod push;
+pub mod push_each;
 pub mod report;
 pub mod schedule;
+pub mod steps;
+pub mod topics;

@@ -14,10 +14,12 @@ statements! {
 pub fn one(job: &NewJob, payload: Json, on_duplicate: OnDuplicate) -> i64 {
     let id = match &job.dedupe_key {
         None => insert::next_id(),
-        Some(key) => match dedupe::take_or_merge(job, key, payload, on_duplicate) {
-            Outcome::Taken(id) => id,
-            Outcome::Held(id) => return id,
-        },
+        Some(key) => {
+            match dedupe::take_or_merge(job, key, payload, on_duplicate, insert::next_id) {
+                Outcome::Taken(id) => id,
+                Outcome::Held(id) => return id,
+            }
+        }
     };
     insert::one(job, id, payload, &unmet_dependencies(job));
     id
@@ -28,8 +30,8 @@ pub fn many(job: &NewJob, payloads: Json, count: usize) -> Vec<i64> {
     insert::many(job, payloads, count, &unmet_dependencies(job))
 }
 
-fn unmet_dependencies(job: &NewJob) -> Vec<i64> {
-    job.depends_on.as_deref().map(dependencies::unmet).unwrap_or_default()
+pub(super) fn unmet_dependencies(job: &NewJob) -> Vec<i64> {
+    job.depends_on.as_ref().map_or_else(Vec::new, |ids| dependencies::unmet(ids, job.is_tolerant))
 }
 
 /// The size of an array's largest element, as [`Json::size`] measures it.

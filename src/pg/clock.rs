@@ -1,12 +1,16 @@
 //! The clocks, and the calendar as the server knows it.
 
-use std::ffi::CStr;
+use std::ffi::CString;
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use pgrx::PgTryBuilder;
 use pgrx::pg_sys::{self, Datum};
 
+use super::context::Context;
 use super::unguarded;
-use super::value::Encode;
+use super::value::{Decode, Encode};
+use crate::error::{Error, Result};
 use crate::time::{Interval, Time};
 
 pub fn now() -> Time {
@@ -41,35 +45,49 @@ impl Uptime {
     }
 }
 
-/// Calls a built-in function that returns a timestamp.
-///
-/// # Safety
-/// The arguments are of the function's types.
-unsafe fn call(
-    function: unsafe fn(pg_sys::FunctionCallInfo) -> Datum,
-    arguments: &[Option<Datum>],
-) -> Time {
-    // SAFETY: the caller's promise.
-    let result = unsafe { pgrx::direct_function_call_as_datum(function, arguments) };
-    Time(result.expect("a timestamp").value() as i64)
-}
-
 /// `time + interval`, with months and days as the calendar has them.
 pub fn after(time: Time, interval: Interval) -> Time {
     if interval.months == 0 && interval.days == 0 {
         return time + interval.duration();
     }
+    let (plus, arguments) = (pg_sys::timestamptz_pl_interval, [time.encode(), interval.encode()]);
     // SAFETY: the operator's function takes these two types.
-    unsafe { call(pg_sys::timestamptz_pl_interval, &[time.encode(), interval.encode()]) }
+    let sum = unsafe { pgrx::direct_function_call_as_datum(plus, &arguments) };
+    Time(sum.expect("a timestamp").value() as i64)
 }
 
 /// `text::timestamptz`
-pub fn parse(text: &CStr) -> Time {
-    // SAFETY: an input function takes a C string, an unused OID and a type modifier.
-    unsafe {
-        call(
-            pg_sys::timestamptz_in,
-            &[Some(text.as_ptr().into()), Some(Datum::null()), (-1i32).encode()],
-        )
-    }
+pub fn parse(text: &[u8]) -> Result<Time> {
+    // SAFETY: it is the type's input function.
+    unsafe { input(pg_sys::timestamptz_in, text) }
+}
+
+/// `text::interval`
+pub fn parse_interval(text: &[u8]) -> Result<Interval> {
+    // SAFETY: it is the type's input function.
+    unsafe { input(pg_sys::interval_in, text) }
+}
+
+/// Returns the error if the text is no such value, for the caller to raise in its own words.
+///
+/// # Safety
+/// `function` is the input function of `T`.
+unsafe fn input<T: for<'a> Decode<'a>>(
+    function: unsafe fn(pg_sys::FunctionCallInfo) -> Datum,
+    text: &[u8],
+) -> Result<T> {
+    let text = CString::new(text).expect("a text has no NUL");
+    // SAFETY: an input function takes a C string, an unused OID and a type modifier. The value is
+    // copied out of the current memory context at once.
+    let parse = AssertUnwindSafe(|| unsafe {
+        let arguments = [Some(text.as_ptr().into()), Some(Datum::null()), (-1i32).encode()];
+        let datum = pgrx::direct_function_call_as_datum(function, &arguments);
+        Ok(T::decode(datum.expect("a value"), Context::current()))
+    });
+    PgTryBuilder::new(parse)
+        .catch_others(|caught| match Error::from(&caught) {
+            error if error.is_about_data() => Err(error),
+            _ => caught.rethrow(),
+        })
+        .execute()
 }

@@ -40,6 +40,8 @@ pub enum Table {
     Dedupe,
     Rate,
     Slot,
+    Checkpoint,
+    Spared,
 }
 
 const TABLES: [(Table, &CStr); Table::COUNT] = [
@@ -55,10 +57,12 @@ const TABLES: [(Table, &CStr); Table::COUNT] = [
     (Table::Dedupe, c"dedupe"),
     (Table::Rate, c"rate"),
     (Table::Slot, c"slot"),
+    (Table::Checkpoint, c"checkpoint"),
+    (Table::Spared, c"spared"),
 ];
 
 impl Table {
-    pub(super) const COUNT: usize = 12;
+    pub(super) const COUNT: usize = 14;
 
     /// `None` if the installed SQL is too old to have it.
     pub fn find(self) -> Option<Relation> {

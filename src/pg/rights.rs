@@ -8,27 +8,12 @@
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::{self, Datum, INT8OID, INTERVALOID, InvalidOid, Oid, TEXTARRAYOID, TEXTOID};
+use pgrx::pg_sys::{self, Datum, InvalidOid, Oid};
 
 use super::call::Call;
+use super::released::{Released, SETTLE};
 use super::{extension, setting, unguarded};
 use crate::error::{Error, Result};
-
-/// A function of 0.1.0. The argument types tell it from a user's function of the same name.
-pub struct Released {
-    name: &'static CStr,
-    arguments: &'static [Oid],
-}
-
-pub const QUEUE_CLAIM: Released = Released {
-    name: c"queue_claim",
-    arguments: &[TEXTOID, INT8OID, TEXTOID, INTERVALOID, INTERVALOID, TEXTARRAYOID],
-};
-pub const QUEUE_ACK_MANY: Released =
-    Released { name: c"queue_ack_many", arguments: &[TEXTARRAYOID, TEXTOID] };
-pub const QUEUE_RETRY: Released = Released { name: c"queue_retry", arguments: &[INT8OID] };
-pub const QUEUE_CANCEL: Released = Released { name: c"queue_cancel", arguments: &[INT8OID] };
-pub const QUEUE_DELETE: Released = Released { name: c"queue_delete", arguments: &[INT8OID] };
 
 impl Call {
     /// For a released function, on which PostgreSQL has checked the caller's right.
@@ -102,7 +87,6 @@ fn may_execute(user: Oid, function: Oid) -> bool {
 /// For work at a commit, when the caller's own rights apply again: does it as a call of
 /// `queue_ext.settle()` would, at less cost.
 pub fn as_settler<T>(work: impl FnOnce() -> T) -> T {
-    const SETTLE: Released = Released { name: c"settle", arguments: &[] };
     let (_, owner) = SETTLE.find_in(extension::private_schema()).unwrap_or_else(|it| it.raise());
     as_user(owner, work)
 }

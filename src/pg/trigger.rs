@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys;
 
 use super::catalog::Relation;
+use super::plan_nodes::items;
 
 /// Lives as long as the call that it came from.
 pub struct Trigger<'a>(&'a pg_sys::TriggerData);
@@ -46,6 +47,24 @@ pub fn is_in_copy() -> bool {
     // SAFETY: the active portal is null or valid.
     unsafe { pg_sys::ActivePortal.as_ref() }
         .is_none_or(|portal| portal.commandTag == pg_sys::CommandTag::CMDTAG_COPY)
+}
+
+/// For the trigger of a client's COPY: whether that fills this column. With no list it fills all.
+pub fn copy_fills(column: &CStr) -> bool {
+    use pg_sys::NodeTag::T_CopyStmt;
+    // SAFETY: the active portal is null or valid, and has a list of planned statements. Each node is
+    // cast to what its tag names, and the columns of a COPY are strings.
+    unsafe {
+        let Some(portal) = pg_sys::ActivePortal.as_ref() else { return false };
+        let mut copies = items::<pg_sys::PlannedStmt>(portal.stmts)
+            .map(|planned| (*planned).utilityStmt)
+            .filter(|&it| pgrx::is_a(it, T_CopyStmt));
+        copies.any(|copy| {
+            let list = (*copy.cast::<pg_sys::CopyStmt>()).attlist;
+            list.is_null()
+                || items::<pg_sys::String>(list).any(|it| CStr::from_ptr((*it).sval) == column)
+        })
+    }
 }
 
 /// Whether the statement is part of an extension's script.

@@ -182,6 +182,13 @@ impl Decode<'_> for Interval {
     }
 }
 
+unsafe impl Encode for Duration {
+    fn encode(&self) -> Option<Datum> {
+        let micros = self.as_micros().try_into().expect("durations are bounded");
+        Interval { months: 0, days: 0, micros }.encode()
+    }
+}
+
 impl Decode<'_> for Duration {
     unsafe fn decode(datum: Datum, context: Context) -> Self {
         // SAFETY: the caller's promise, passed on.

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use super::context::{Context, Scratch};
+use super::context::Context;
 use super::value::{Decode, Encode, SqlType, sql_types};
 use crate::text::Text;
 
@@ -88,7 +88,12 @@ impl<'a> LazyText<'a> {
 #[derive(Clone, Copy)]
 pub struct Json<'a>(Varlena<'a>);
 
-impl Json<'_> {
+impl<'a> Json<'a> {
+    /// Its datum, which may be compressed or stored out of line, and where a copy may go.
+    pub(super) fn parts(self) -> (Datum, Context<'a>) {
+        (self.0.0, self.0.1)
+    }
+
     /// The size of the binary form, uncompressed.
     pub fn size(self) -> usize {
         self.0.len()
@@ -100,31 +105,6 @@ impl Json<'_> {
         let header = u32::from_ne_bytes(*self.0.prefix(4).first_chunk()?);
         let is_array = header & (pg_sys::JB_FARRAY | pg_sys::JB_FSCALAR) == pg_sys::JB_FARRAY;
         is_array.then_some((header & pg_sys::JB_CMASK) as usize)
-    }
-
-    /// Visits the elements of an array, each as a value of its own.
-    pub fn each_element(self, mut visit: impl FnMut(Json)) {
-        use pg_sys::JsonbIteratorToken::{WJB_DONE, WJB_ELEM};
-        // SAFETY: the detoasted value lives in its context, and the iterator in the current one. Each
-        // element is a new value, which is freed after its visit.
-        unsafe {
-            let whole = self.0.1.allocating(|| pg_sys::pg_detoast_datum(self.0.0.cast_mut_ptr()));
-            let root = &raw mut (*whole.cast::<pg_sys::Jsonb>()).root;
-            let (mut iterator, mut value) = (pg_sys::JsonbIteratorInit(root), Default::default());
-            let mut memory = Scratch::new();
-            loop {
-                match pg_sys::JsonbIteratorNext(&mut iterator, &mut value, true) {
-                    WJB_DONE => break,
-                    WJB_ELEM => {
-                        let element =
-                            memory.context().allocating(|| pg_sys::JsonbValueToJsonb(&mut value));
-                        visit(Json(Varlena(element.into(), memory.context())));
-                        memory.reset();
-                    }
-                    _ => {}
-                }
-            }
-        }
     }
 
     /// A copy that lives as long as `context` does.

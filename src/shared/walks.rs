@@ -1,4 +1,4 @@
-//! Where the chores that walk the index `job_timer` have got to. `worker/timers.rs` does the walking.
+//! Where the chores that walk the timers' indexes have got to. `worker/timers.rs` does the walking.
 
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ pub struct Walks {
     pub leases: Walk,
     pub indexing: Indexing,
     pub sleepers: Walk,
+    pub expiry: Walk,
     pub retention: Walk,
     pub kept_jobs: Walk,
     /// The last job in the table `set_aside` whose entry has been checked.
@@ -53,8 +54,8 @@ pub struct Walk {
 /// The last entry of the index that a pass has dealt with.
 #[derive(Clone, Copy)]
 pub struct Place {
-    /// Counts the shelves of this walk.
-    pub shelf: usize,
+    /// Counts the timers of this walk.
+    pub timer: usize,
     pub queue: InlineText,
     pub due_at: Time,
     pub id: i64,
@@ -62,11 +63,11 @@ pub struct Place {
     pub began_at: Time,
 }
 
-shareable!(Walks { leases, indexing, sleepers, retention, kept_jobs, set_aside });
+shareable!(Walks { leases, indexing, sleepers, expiry, retention, kept_jobs, set_aside });
 shareable!(Indexing { after, has_left_some });
 shareable!(TimerFloor { key, found_at, found });
 shareable!(Walk { place, rests_until, rested, rested_before });
-shareable!(Place { shelf, queue, due_at, id, began_at });
+shareable!(Place { timer, queue, due_at, id, began_at });
 
 impl Walk {
     pub fn rest_left(&self) -> Duration {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
+use std::ops::RangeInclusive;
 
 use super::id_set::IdSet;
 use super::savepoints::Merge;
@@ -19,7 +20,10 @@ pub const MOST_IN_MEMORY: usize = 10_000;
 pub enum Task {
     /// Their dependents need wait for them no longer.
     Done,
-    /// They were cancelled, or removed before they were done. Their dependents are cancelled.
+    /// They are dead, which only their tolerant dependents need not wait out.
+    Died,
+    /// They were cancelled, or removed before they were done. Their dependents are cancelled, or
+    /// released if they are tolerant.
     Dropped,
     /// They were blocked and no longer wait for anything, so their own edges go.
     Unlinked,
@@ -30,8 +34,8 @@ pub enum Task {
 }
 
 impl Task {
-    pub const ALL: [Self; 5] =
-        [Self::Done, Self::Dropped, Self::Unlinked, Self::Pushed, Self::Blocked];
+    pub const ALL: [Self; 6] =
+        [Self::Done, Self::Died, Self::Dropped, Self::Unlinked, Self::Pushed, Self::Blocked];
 }
 
 /// A task for the jobs from `first` to `last`.
@@ -103,6 +107,8 @@ pub struct Unsettled {
     pub regrouped: BTreeMap<QueueKey, Text>,
     /// Dedupe keys whose job was removed.
     pub keys: BTreeSet<(QueueKey, Text)>,
+    /// Jobs that may have a signal which they do not know of: see `flow/signals.rs`.
+    pub signalled: IdSet,
 }
 
 impl Unsettled {
@@ -112,6 +118,7 @@ impl Unsettled {
         groups: BTreeMap::new(),
         regrouped: BTreeMap::new(),
         keys: BTreeSet::new(),
+        signalled: IdSet::NONE,
     };
 
     pub fn jobs(&mut self, task: Task) -> &mut IdSet {
@@ -120,6 +127,12 @@ impl Unsettled {
 
     pub fn all_jobs(&self) -> impl Iterator<Item = (Task, &IdSet)> {
         Task::ALL.into_iter().zip(&self.jobs)
+    }
+
+    /// The runs of jobs of all tasks, unless they are more than `most`.
+    pub fn few_runs(&self, most: usize) -> Option<Vec<RangeInclusive<i64>>> {
+        let runs = self.jobs.iter().flat_map(IdSet::runs).map(|(first, last)| first..=last);
+        Some(Vec::from_iter(runs.take(most + 1))).filter(|runs| runs.len() <= most)
     }
 
     /// Whether a step is going to cancel this dependent of a job that was dropped.
@@ -150,7 +163,13 @@ impl Unsettled {
     /// The most that it has of any one kind.
     pub fn size(&self) -> usize {
         let others = [self.resumed.len(), self.groups.len(), self.regrouped.len(), self.keys.len()];
-        self.jobs.iter().map(IdSet::run_count).chain(others).max().unwrap_or(0)
+        self.jobs
+            .iter()
+            .chain([&self.signalled])
+            .map(IdSet::run_count)
+            .chain(others)
+            .max()
+            .unwrap_or(0)
     }
 
     pub fn group(&mut self, queue: &QueueKey, key: &Text) -> &mut GroupNews {
@@ -181,6 +200,7 @@ impl Merge for Unsettled {
         inner.groups.iter().for_each(|((queue, key), news)| self.group(queue, key).add(news));
         inner.regrouped.into_iter().for_each(|(queue, after)| self.regroup(queue, after));
         self.keys.extend(inner.keys);
+        self.signalled.add_all(&inner.signalled);
     }
 }
 
@@ -221,6 +241,8 @@ pub struct Arrivals {
     pub copied: BTreeSet<u32>,
     /// Whether rows came in another way.
     pub has_inserts: bool,
+    /// Whether the jobs come from a dump that has the tables added after 0.1.0.
+    pub expects_later_tables: bool,
     pub highest_replicated_id: Option<i64>,
     /// If it made a changing call while the chores were on hold: `spi::rows_changed` before that.
     pub changes_before_call: Option<u64>,
@@ -242,6 +264,7 @@ impl Merge for Arrivals {
     fn merge(&mut self, inner: Self) {
         self.copied.extend(inner.copied);
         self.has_inserts |= inner.has_inserts;
+        self.expects_later_tables |= inner.expects_later_tables;
         self.highest_replicated_id = self.highest_replicated_id.max(inner.highest_replicated_id);
         self.changes_before_call = self.changes_before_call.or(inner.changes_before_call);
     }
@@ -258,13 +281,14 @@ impl CommitWork {
 
     /// Whether there is nothing to do unless some job has dependents.
     pub fn only_finishes(&self) -> bool {
-        let Unsettled { jobs: [_, _, others @ ..], resumed, groups, regrouped, keys } =
+        let Unsettled { jobs: [_, _, _, others @ ..], resumed, groups, regrouped, keys, signalled } =
             &self.unsettled;
         others.iter().all(IdSet::is_empty)
             && resumed.is_empty()
             && groups.is_empty()
             && regrouped.is_empty()
             && keys.is_empty()
+            && signalled.is_empty()
             && self.misfiled.is_empty()
             && self.newly_limited.is_empty()
             && !self.arrivals.has_rows()

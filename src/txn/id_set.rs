@@ -53,6 +53,18 @@ impl IdSet {
         self.runs().flat_map(|(first, last)| first..=last)
     }
 
+    /// Removes the lowest ids, at `most` so many.
+    pub fn pop_first(&mut self, most: usize) -> Vec<i64> {
+        let ids: Vec<i64> = self.ids().take(most).collect();
+        while let Some(&end) = ids.last()
+            && let Some(run) = self.0.first_entry().filter(|run| *run.key() <= end)
+        {
+            let last = run.remove();
+            (last > end).then(|| self.0.insert(end + 1, last));
+        }
+        ids
+    }
+
     pub fn pop_run(&mut self) -> Option<(i64, i64)> {
         self.0.pop_first()
     }
@@ -81,6 +93,8 @@ mod tests {
                 set.runs().count(),
                 plain.iter().filter(|&id| !plain.contains(&(id - 1))).count()
             );
+            let first = set.pop_first(random.below(120));
+            assert!(first.into_iter().chain(set.ids()).eq(plain));
         }
     }
 }

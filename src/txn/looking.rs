@@ -62,7 +62,13 @@ impl Transaction {
 
     /// See [`Unsettled::will_drop`].
     pub fn will_drop(&self, needs: i64, job: i64) -> bool {
-        self.noted().any(|noted| noted.will_drop(needs, job))
+        let seen = self.pending.iter().filter_map(|pending| pending.work.seen.as_deref());
+        self.noted().chain(seen).any(|it| it.will_drop(needs, job))
+    }
+
+    /// Whether it has noted a signal to this job.
+    pub fn has_signalled(&self, id: i64) -> bool {
+        self.noted().any(|noted| noted.signalled.contains(id))
     }
 
     /// For a look that is about to settle the group: all that it has to go by.

@@ -14,7 +14,8 @@ use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
 
 /// The tasks after which a blocked job may be free.
-pub(super) const RELEASING: [Task; 3] = [Task::Done, Task::Pushed, Task::Blocked];
+pub(super) const RELEASING: [Task; 5] =
+    [Task::Done, Task::Died, Task::Dropped, Task::Pushed, Task::Blocked];
 
 #[derive(Clone, Debug)]
 pub struct Looks {

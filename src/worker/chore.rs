@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::budget::{Budget, Progress};
-use super::{buckets, census, leases, retention, schedules, sleepers, sweep, tallies, tidy};
+use super::{
+    buckets, census, expiry, leases, retention, schedules, sleepers, sweep, tallies, tidy,
+};
 use crate::flow::{leftovers, outside};
 use crate::job::aside;
 use crate::shared;
@@ -16,6 +18,7 @@ use crate::txn::commit_work::Adoption;
 pub enum Chore {
     Schedules,
     Leases,
+    Expiry,
     Sleepers,
     Leftovers,
     Tallies,
@@ -28,9 +31,10 @@ pub enum Chore {
 
 impl Chore {
     /// The most urgent first.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Schedules,
         Self::Leases,
+        Self::Expiry,
         Self::Sleepers,
         Self::Leftovers,
         Self::Tallies,
@@ -45,6 +49,7 @@ impl Chore {
         match self {
             Self::Schedules => c"schedules",
             Self::Leases => c"leases",
+            Self::Expiry => c"expiry",
             Self::Sleepers => c"sleepers",
             Self::Leftovers => c"leftovers",
             Self::Tallies => c"tallies",
@@ -61,6 +66,7 @@ impl Chore {
         match self {
             Self::Schedules => schedules::tick(budget),
             Self::Leases => leases::index_and_expire(budget),
+            Self::Expiry => expiry::cancel_due(budget),
             Self::Sleepers => sleepers::wake(budget),
             Self::Leftovers => adopt_leftovers(),
             Self::Tallies => tallies::recount_due(budget),
@@ -107,9 +113,11 @@ pub fn maintain() -> Report {
     }
     aside::check_constraints_at_once();
     let run = |chore: Chore| chore.run(Budget::UNLIMITED).count;
+    let (schedules_ticked, leases_expired) = (schedules::tick_all(), leases::expire_all());
+    run(Chore::Expiry);
     Report {
-        schedules_ticked: schedules::tick_all(),
-        leases_expired: leases::expire_all(),
+        schedules_ticked,
+        leases_expired,
         jobs_woken: run(Chore::Sleepers),
         leftovers_settled: adopt_leftovers_by_hand(),
         lanes_swept: sweep::all_lanes(),

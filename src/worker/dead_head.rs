@@ -1,13 +1,12 @@
-//! The dead entries with which a queue's part of the index `job_timer` begins, as a scan passes them.
+//! The dead entries with which a queue's part of a timer begins, as a scan passes them.
 
-use crate::job::Shelf;
-use crate::job::timer_floor::{Floor, Start};
+use crate::job::timer_floor::{Floor, Start, Timer};
 use crate::shared::lane::Key;
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::FEW_ENTRIES;
 
 pub struct DeadHead {
-    shelf: Shelf,
+    timer: Timer,
     start: Start,
     queue: Option<QueueKey>,
     /// While the scan has found only dead entries in the queue: its floor, and the last of them.
@@ -17,8 +16,8 @@ pub struct DeadHead {
 
 impl DeadHead {
     /// Call before the scan.
-    pub fn new(shelf: Shelf) -> Self {
-        Self { shelf, start: Start::now(), queue: None, run: None, passed: 0 }
+    pub fn new(timer: Timer) -> Self {
+        Self { timer, start: Start::now(), queue: None, run: None, passed: 0 }
     }
 
     /// Call for each entry. `resumed_at` is where the scan began, if that was within this queue.
@@ -33,7 +32,7 @@ impl DeadHead {
         if self.queue.as_ref() != Some(queue) {
             self.end();
             (self.queue, self.passed) = (Some(queue.clone()), 0);
-            let floor = is_dead.then(|| self.start.floor(self.shelf, queue))??;
+            let floor = is_dead.then(|| self.start.floor(self.timer, queue))??;
             if floor.known > Some(key) {
                 return floor.known;
             }

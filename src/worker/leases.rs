@@ -6,7 +6,8 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::budget::{Budget, Progress};
-use super::timers::{self, Outcome, Route};
+use super::timers::{self, Route};
+use crate::job::timer_floor::Timer::OnShelf;
 use crate::job::{Change, Job, LockedJob, Shelf, aside, claimed, lock, queue};
 use crate::pg::clock;
 use crate::shared::lane::{Lane, LaneId, Span};
@@ -16,7 +17,7 @@ use crate::shared::walks::Indexing;
 use crate::time::Time;
 use crate::{shared, txn};
 
-const INDEXED: Route = Route::when_due(&[Shelf::Leased], |walks| &mut walks.leases);
+const INDEXED: Route = Route::when_due(&[OnShelf(Shelf::Leased)], |walks| &mut walks.leases);
 
 pub(super) fn index_and_expire(budget: Budget) -> Progress {
     expire_indexed(budget).and(index_next_lanes(budget))
@@ -126,9 +127,5 @@ pub(super) fn expire_all() -> usize {
 pub fn behind_since() -> Time {
     let mut since = Time::NEVER;
     claimed::each_unindexed(|job: Job| since = since.min(job.lease_until.unwrap_or(Time::NEVER)));
-    INDEXED.visit_due(None, timers::GLANCE, |_, due| {
-        since = since.min(due);
-        Outcome::EndsQueue
-    });
-    since
+    since.min(INDEXED.first_due(|_| true))
 }

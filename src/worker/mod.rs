@@ -5,6 +5,7 @@ mod budget;
 mod census;
 mod chore;
 mod dead_head;
+pub mod expiry;
 mod launcher;
 pub mod leases;
 pub mod retention;

@@ -5,24 +5,28 @@
 //! through them all, and removes what lies among and behind them.
 
 use super::budget::{Budget, Progress};
-use super::timers::{GLANCE, Outcome, Route};
+use super::timers::Route;
 use crate::flow::dependencies;
-use crate::job::{Change, Job, Shelf, aside, settings};
+use crate::job::timer_floor::Timer::{self, OnShelf};
+use crate::job::{Change, Job, Shelf, aside, settings, spared};
 use crate::pg::clock;
 use crate::shared;
 use crate::time::Time;
 
-const FINISHED: [Shelf; 6] = [
-    Shelf::Done { has_result: false, has_key: false },
-    Shelf::Done { has_result: true, has_key: false },
-    Shelf::Done { has_result: false, has_key: true },
-    Shelf::Done { has_result: true, has_key: true },
-    Shelf::Dead,
-    Shelf::Cancelled,
+const FINISHED: [Timer; 6] = [
+    OnShelf(Shelf::Done { has_result: false, has_key: false }),
+    OnShelf(Shelf::Done { has_result: true, has_key: false }),
+    OnShelf(Shelf::Done { has_result: false, has_key: true }),
+    OnShelf(Shelf::Done { has_result: true, has_key: true }),
+    OnShelf(Shelf::Dead),
+    OnShelf(Shelf::Cancelled),
 ];
 
 const EVERY_QUEUE: Route = Route {
-    delay: |shelf, queue| shelf.retention(&settings::of(queue)),
+    delay: |timer, queue| match timer {
+        OnShelf(shelf) => shelf.retention(&settings::of(queue)),
+        Timer::Expiry => None,
+    },
     most_left: 32,
     ..Route::when_due(&FINISHED, |walks| &mut walks.retention)
 };
@@ -34,9 +38,13 @@ const EVERY_JOB: Route = Route {
     ..EVERY_QUEUE
 };
 
-/// A job that others wait for stays until it is retried or deleted.
+/// A job that others wait for stays until it is retried or deleted, and one whose outcome a tolerant
+/// job may want to read, until that finishes.
 fn may_go(job: &Job) -> bool {
-    job.shelf.is_done() || !dependencies::has_dependents(job.id)
+    match job.shelf {
+        Shelf::Done { has_result, .. } => !(has_result && spared::contains(job.id)),
+        _ => !dependencies::has_dependents(job.id) && !spared::contains(job.id),
+    }
 }
 
 fn forget(job: &Job) -> Option<Change<'static>> {
@@ -61,19 +69,11 @@ fn tidy_set_aside(budget: Budget) {
     swap_place(aside::list::tidy(after.unwrap_or(0), budget.rows / 4));
 }
 
-/// Since when a job has been waiting to be removed, judging by the heads of each shelf's first
-/// queues. The worker's rests among very many queues are no delay.
+/// Since when a job has been waiting to be removed. The worker's rests among very many queues are
+/// no delay.
 pub fn behind_since() -> Time {
-    let mut since = Time::NEVER;
-    for shelves in FINISHED.chunks(1) {
-        Route { shelves, ..EVERY_QUEUE }.visit_due(None, GLANCE, |job, due| {
-            if !may_go(job) || aside::list::is_resting(job.id, clock::now()) {
-                return Outcome::Left;
-            }
-            since = since.min(due);
-            Outcome::EndsQueue
-        });
-    }
+    let since =
+        EVERY_QUEUE.first_due(|job| may_go(job) && !aside::list::is_resting(job.id, clock::now()));
     // Twice, for the work between the rests and for a pass that is slower than the last.
     since + 2 * EVERY_QUEUE.state().rest_in_a_pass()
 }
@@ -84,6 +84,8 @@ mod tests {
 
     #[test]
     fn every_finished_shelf_is_walked() {
-        assert!(Shelf::all().all(|shelf| FINISHED.contains(&shelf) == shelf.is_finished()));
+        assert!(
+            Shelf::all().all(|shelf| FINISHED.contains(&OnShelf(shelf)) == shelf.is_finished())
+        );
     }
 }

@@ -1,20 +1,22 @@
-//! Walking the index `job_timer`: the jobs of some shelves whose time has come, queue by queue.
+//! Walking the indexes `job_timer` and `job_expiry`: the jobs whose time has come, queue by queue.
 //!
 //! A walk may find little to do among very many queues, or among jobs that it has to leave, and it
 //! passes each dead entry once before its floor does. So what it passes over counts against its budget
 //! too, the next batch goes on from the same place, and it rests in proportion to the time that it
 //! spent on passing over.
 
-use std::ops::ControlFlow::{Break, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::{Duration, Instant};
 
 use super::budget::{Budget, Progress};
 use super::dead_head::DeadHead;
 use crate::flow::commit;
-use crate::job::{Change, Job, Shelf, aside, lock};
+use crate::job::timer_floor::Timer;
+use crate::job::{Change, Job, aside, lock};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::record::record;
+use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot::WithDead, statements};
 use crate::pg::table::{OpenTable, RowId, Version};
 use crate::shared;
@@ -30,20 +32,22 @@ record! {
     /// As much as can be read of a version that may be dead.
     struct Found {
         queue: QueueKey,
-        due_at: Time,
         id: i64,
         row_id: RowId = "tableoid, ctid",
     }
 }
 
 statements! {
-    AFTER = "SELECT", Found::columns(), ",", Job::columns(), "FROM queue_ext.job
+    ON_SHELF = "SELECT due_at,", Found::columns(), ",", Job::columns(), "FROM queue_ext.job
         WHERE shelf = $1 AND (queue, due_at, id) > ($2, $3, $4) AND shelf NOT IN ('q', 'p')
         ORDER BY shelf, queue, due_at, id";
+    EXPIRING = "SELECT indexed_expiry,", Found::columns(), ",", Job::columns(), "FROM queue_ext.job
+        WHERE (queue, indexed_expiry, id) > ($1, $2, $3) AND indexed_expiry IS NOT NULL
+        ORDER BY queue, indexed_expiry, id";
 }
 
-/// How much of each shelf `queue_health` looks at.
-pub const GLANCE: Budget = Budget { rows: 250, ..Budget::UNLIMITED };
+/// How much of each timer `queue_health` looks at.
+const GLANCE: Budget = Budget { rows: 250, ..Budget::UNLIMITED };
 /// How soon to look again at a row that another transaction holds.
 pub const WHEN_LOCKED: Duration = Duration::from_millis(500);
 /// Changing a job is about this many times dearer than passing one over.
@@ -56,9 +60,9 @@ const FEW_LOOKS: usize = 200;
 /// Which jobs a chore looks for, and how hard.
 #[derive(Clone, Copy)]
 pub struct Route<'a> {
-    pub shelves: &'a [Shelf],
-    /// How long after its `due_at` a job's time comes. `None` is never.
-    pub delay: fn(Shelf, &QueueKey) -> Option<Duration>,
+    pub timers: &'a [Timer],
+    /// How long after its entry's time a job's time comes. `None` is never.
+    pub delay: fn(Timer, &QueueKey) -> Option<Duration>,
     /// It goes on to the next queue once it has had to leave this many jobs that are due.
     pub most_left: usize,
     /// It rests this many times as long as it took to pass over jobs and queues.
@@ -67,7 +71,7 @@ pub struct Route<'a> {
 }
 
 /// What became of a job whose time had come.
-pub enum Outcome {
+enum Outcome {
     Changed,
     Left,
     /// Nothing more is wanted of its queue.
@@ -97,10 +101,10 @@ impl Stretch {
 }
 
 impl<'a> Route<'a> {
-    /// For the shelves whose `due_at` is the time to act.
-    pub const fn when_due(shelves: &'a [Shelf], walk: fn(&mut Walks) -> &mut Walk) -> Self {
+    /// For the timers whose entries have the time to act.
+    pub const fn when_due(timers: &'a [Timer], walk: fn(&mut Walks) -> &mut Walk) -> Self {
         Self {
-            shelves,
+            timers,
             delay: |_, _| Some(Duration::ZERO),
             most_left: usize::MAX,
             rest_factor: 9,
@@ -175,9 +179,25 @@ impl<'a> Route<'a> {
         (stretch, place)
     }
 
+    /// For `queue_health`: the earliest time that has come for a job that `counts`, judging by the
+    /// heads of each timer's first queues.
+    pub fn first_due(&self, counts: impl Fn(&Job) -> bool) -> Time {
+        let mut first = Time::NEVER;
+        for timers in self.timers.chunks(1) {
+            Route { timers, ..*self }.visit_due(None, GLANCE, |job, due| {
+                if !counts(job) {
+                    return Outcome::Left;
+                }
+                first = first.min(due);
+                Outcome::EndsQueue
+            });
+        }
+        first
+    }
+
     /// Visits each job after `place` whose time has come, with that time. Also returns where the
     /// budget ran out, if it did.
-    pub fn visit_due(
+    fn visit_due(
         &self,
         place: Option<Place>,
         budget: Budget,
@@ -186,18 +206,18 @@ impl<'a> Route<'a> {
         let now = clock::now();
         let began_at = place.map_or(now, |place| place.began_at.min(now));
         let mut stretch = Stretch::NONE;
-        for shelf in place.map_or(0, |place| place.shelf)..self.shelves.len() {
-            let mut after = match place.filter(|place| place.shelf == shelf) {
+        for timer in place.map_or(0, |place| place.timer)..self.timers.len() {
+            let mut after = match place.filter(|place| place.timer == timer) {
                 Some(place) => {
                     Entry { queue: place.queue.as_bytes().into(), at: place.due_at, id: place.id }
                 }
                 None => Entry::end_of(Text::default()),
             };
-            let shelf_at = (self.shelves[shelf], began_at);
-            while self.scan(shelf_at, &mut after, budget, &mut stretch, &mut visit) {
+            let timer_at = (self.timers[timer], began_at);
+            while self.scan(timer_at, &mut after, budget, &mut stretch, &mut visit) {
                 if budget.is_spent(stretch.cost()) {
                     let (queue, due_at, id) = (InlineText::new(&after.queue), after.at, after.id);
-                    return (stretch, Some(Place { shelf, queue, due_at, id, began_at }));
+                    return (stretch, Some(Place { timer, queue, due_at, id, began_at }));
                 }
             }
         }
@@ -205,10 +225,10 @@ impl<'a> Route<'a> {
     }
 
     /// Reads on from `after` and moves it along, until the budget is spent or a new descent would be
-    /// quicker. Returns false at the end of the shelf.
+    /// quicker. Returns false at the end of the timer.
     fn scan(
         &self,
-        (shelf, now): (Shelf, Time),
+        (timer, now): (Timer, Time),
         after: &mut Entry,
         budget: Budget,
         stretch: &mut Stretch,
@@ -216,10 +236,10 @@ impl<'a> Route<'a> {
     ) -> bool {
         let (start, mut has_more) = (after.clone(), false);
         let (mut left, mut skipped, mut ahead) = (0, 0, 0);
-        let mut head = DeadHead::new(shelf);
+        let mut head = DeadHead::new(timer);
         OpenTable::with(Table::Job, |table| {
-            AFTER.scan(WithDead, &[&shelf, &start.queue, &start.at, &start.id], |row| {
-                let Found { queue, due_at, id, row_id } = Found::read(row);
+            start.scan_after(timer, |row| {
+                let (due_at, Found { queue, id, row_id }) = (row.get(), Found::read(row));
                 let (key, is_first) = (Key { at: due_at, id }, queue.name != after.queue);
                 if is_first {
                     (left, skipped, ahead) = (0, 0, 0);
@@ -236,7 +256,7 @@ impl<'a> Route<'a> {
                     return Break(());
                 }
 
-                let due = (self.delay)(shelf, &queue).map_or(Time::NEVER, |it| due_at + it);
+                let due = (self.delay)(timer, &queue).map_or(Time::NEVER, |it| due_at + it);
                 let is_live = matches!(version, Version::Free | Version::Held);
                 ahead += u64::from(due > now);
                 let outcome = match is_live {
@@ -274,7 +294,7 @@ impl<'a> Route<'a> {
     }
 }
 
-/// A place among the index entries of one shelf.
+/// A place among the index entries of one timer.
 #[derive(Clone, PartialEq)]
 struct Entry {
     queue: Text,
@@ -285,6 +305,14 @@ struct Entry {
 impl Entry {
     fn end_of(queue: Text) -> Self {
         Self { queue, at: Time::NEVER, id: i64::MAX }
+    }
+
+    fn scan_after(&self, timer: Timer, visit: impl FnMut(&Row) -> ControlFlow<()>) {
+        let Self { queue, at, id } = self;
+        match timer {
+            Timer::OnShelf(shelf) => ON_SHELF.scan(WithDead, &[&shelf, queue, at, id], visit),
+            Timer::Expiry => EXPIRING.scan(WithDead, &[queue, at, id], visit),
+        }
     }
 
     fn is_end_of_queue(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Releasing dependents before the commit, for a claim that is to see its own transaction's work.
 //!
-//! A job whose dependencies are all done may run, whatever edges are left, and being done is final. So
+//! A job whose dependencies are all met may run, whatever edges are left, and nothing undoes that. So
 //! this takes no lock but the job's, and deletes no edge. The commit does that as always, and finds
 //! the job no longer blocked. It also releases the jobs that this misses.
 
@@ -19,11 +19,11 @@ use crate::txn::commit_work::Step;
 statements! {
     /// Up to `$3` edges of each job on either side of a dependency.
     NEARBY = "
-        SELECT id, needs FROM unnest($1, $2) candidate (id, near), LATERAL (
-            (SELECT needs FROM queue_ext.edge WHERE (job, needs) >= (id, near) AND job <= id
+        SELECT id, needs, is_tolerant FROM unnest($1, $2) candidate (id, near), LATERAL (
+            (SELECT needs, is_tolerant FROM queue_ext.edge WHERE (job, needs) >= (id, near) AND job <= id
              ORDER BY job, needs LIMIT $3)
             UNION ALL
-            (SELECT needs FROM queue_ext.edge WHERE (job, needs) < (id, near) AND job >= id
+            (SELECT needs, is_tolerant FROM queue_ext.edge WHERE (job, needs) < (id, near) AND job >= id
              ORDER BY job DESC, needs DESC LIMIT $3)) nearby";
 }
 
@@ -84,14 +84,15 @@ fn candidates_of(step: Step) -> Candidates {
     (step.first..=last).map(|id| (id, 0)).collect()
 }
 
-/// Reads outward from each one's dependency, further each time, until it meets one that is not done.
+/// Reads outward from each one's dependency, further each time, until it meets one that is not met.
 fn those_free(mut candidates: Candidates, edges_read: &mut usize) -> BTreeSet<i64> {
     let (mut free, mut reach) = (BTreeSet::new(), 4i64);
     while !candidates.is_empty() {
         let (ids, near): (Vec<i64>, Vec<i64>) = candidates.iter().unzip();
-        let edges = NEARBY.all(Latest, &[&ids, &near, &reach], |row| (row.get(), row.get()));
+        let edges =
+            NEARBY.all(Latest, &[&ids, &near, &reach], |row| (row.get(), row.get(), row.get()));
         let (held_back, mut counts) = (held_back(&edges), BTreeMap::<i64, i64>::new());
-        edges.iter().for_each(|&(job, _)| *counts.entry(job).or_default() += 1);
+        edges.iter().for_each(|&(job, ..)| *counts.entry(job).or_default() += 1);
         candidates.retain(|id, _| !held_back.contains(id));
         let has_no_more = |id: &i64| counts.get(id).is_none_or(|&count| count < reach);
         free.extend(candidates.keys().copied().filter(has_no_more));
@@ -101,15 +102,17 @@ fn those_free(mut candidates: Candidates, edges_read: &mut usize) -> BTreeSet<i6
     free
 }
 
-/// The jobs that one of these edges, each a job and what it needs, still holds back.
-fn held_back(edges: &[(i64, i64)]) -> BTreeSet<i64> {
-    let shelves = edges::shelves(edges.iter().map(|&(_, needs)| needs).collect());
+/// The jobs that one of these edges, each a job, what it needs and whether it is tolerant, still
+/// holds back.
+fn held_back(edges: &[(i64, i64, bool)]) -> BTreeSet<i64> {
+    let shelves = edges::shelves(edges.iter().map(|&(_, needs, _)| needs).collect());
     // A job that is gone is done, unless it was deleted and its dependents have yet to hear of it.
     // Read after the shelves, since the deletion may have committed only just now.
     let dropped = leftovers::dropped();
-    let is_unmet = |&&(job, needs): &&(i64, i64)| match shelves.get(&needs) {
-        Some(shelf) => !shelf.is_done(),
+    let is_unmet = |&&(job, needs, is_tolerant): &&(i64, i64, bool)| match shelves.get(&needs) {
+        Some(shelf) => !shelf.meets(is_tolerant),
+        None if is_tolerant => false,
         None => dropped.will_drop(needs, job) || txn::with(|txn| txn.will_drop(needs, job)),
     };
-    edges.iter().filter(is_unmet).map(|&(job, _)| job).collect()
+    edges.iter().filter(is_unmet).map(|&(job, ..)| job).collect()
 }

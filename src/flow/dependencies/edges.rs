@@ -4,8 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::job::Shelf;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::table::{Lookup, lookups};
 use crate::pg::value::Tid;
 use crate::txn::commit_work::{Step, Task};
+
+lookups! {
+    pub(super) ANY_TO = Edge("needs") => "ctid";
+}
 
 statements! {
     SHELVES = "SELECT id, shelf FROM queue_ext.job WHERE id = ANY ($1)";
@@ -13,12 +18,11 @@ statements! {
     /// The edges to a run of dependencies, and from a run of dependents. A revived job may have the
     /// same edge twice.
     TO = "
-        SELECT ctid, needs, job FROM queue_ext.edge WHERE (needs, job) > ($1, $3) AND needs <= $2
+        SELECT ctid, needs, job, is_tolerant FROM queue_ext.edge WHERE (needs, job) > ($1, $3) AND needs <= $2
         ORDER BY needs, job FETCH FIRST $4 ROWS WITH TIES";
     FROM = "
-        SELECT ctid, needs, job FROM queue_ext.edge WHERE (job, needs) > ($1, $3) AND job <= $2
+        SELECT ctid, needs, job, is_tolerant FROM queue_ext.edge WHERE (job, needs) > ($1, $3) AND job <= $2
         ORDER BY job, needs FETCH FIRST $4 ROWS WITH TIES";
-    ANY_TO = "SELECT FROM queue_ext.edge WHERE needs BETWEEN $1 AND $2 ORDER BY needs LIMIT 1";
 }
 
 #[derive(Clone, Copy)]
@@ -26,11 +30,19 @@ pub(super) struct Edge {
     tid: Tid,
     pub needs: i64,
     pub job: i64,
+    pub is_tolerant: bool,
+}
+
+impl Edge {
+    /// For the `shelves` of the dependencies. One that is gone counts as done.
+    pub fn is_met(&self, shelves: &BTreeMap<i64, Shelf>) -> bool {
+        shelves.get(&self.needs).is_none_or(|shelf| shelf.meets(self.is_tolerant))
+    }
 }
 
 /// Whether the task is about the edges that lead to its jobs, and not from them.
 pub(super) fn is_about_dependents(task: Task) -> bool {
-    matches!(task, Task::Done | Task::Dropped)
+    matches!(task, Task::Done | Task::Died | Task::Dropped)
 }
 
 /// About the first `most` edges of a step, and the step that goes on after them.
@@ -39,7 +51,7 @@ pub(super) fn of_step(step: Step, most: usize) -> (Vec<Edge>, Option<Step>) {
     let edges: Vec<Edge> = (if is_to { &TO } else { &FROM }).all(
         Latest,
         &[&step.first, &step.last, &step.after, &(most as i64)],
-        |row| Edge { tid: row.get(), needs: row.get(), job: row.get() },
+        |row| Edge { tid: row.get(), needs: row.get(), job: row.get(), is_tolerant: row.get() },
     );
     let rest = edges.get(most - 1).map(|&Edge { needs, job, .. }| {
         let (first, after) = if is_to { (needs, job) } else { (job, needs) };
@@ -48,11 +60,11 @@ pub(super) fn of_step(step: Step, most: usize) -> (Vec<Edge>, Option<Step>) {
     (edges, rest)
 }
 
-/// Those of the jobs that are stored and not done.
-pub fn unmet(ids: &[i64]) -> Vec<i64> {
+/// Those of the jobs that a dependent has to wait for.
+pub fn unmet(ids: &[i64], is_tolerant: bool) -> Vec<i64> {
     shelves(ids.to_vec())
         .into_iter()
-        .filter(|(_, shelf)| !shelf.is_done())
+        .filter(|(_, shelf)| !shelf.meets(is_tolerant))
         .map(|(id, _)| id)
         .collect()
 }
@@ -62,7 +74,7 @@ pub fn has_dependents(id: i64) -> bool {
 }
 
 pub(super) fn is_needed(first: i64, last: i64) -> bool {
-    ANY_TO.run(Latest, &[&first, &last]) > 0
+    ANY_TO.finds_any(Latest, first..=last)
 }
 
 pub(super) fn shelves(ids: Vec<i64>) -> BTreeMap<i64, Shelf> {

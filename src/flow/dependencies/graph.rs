@@ -1,14 +1,16 @@
 //! Releasing and cancelling dependents at a commit.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow::{Break, Continue};
 
-use super::edges::{self, Edge, delete, is_needed, shelves};
+use super::edges::{self, ANY_TO, Edge, delete, is_needed, shelves};
 use crate::flow::{leftovers, locks};
 use crate::job::{Change, Failure, Job, Shelf, aside, lock};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::lock::Mode;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::pg::table::OpenTable;
 use crate::txn::commit_work::{CommitWork, MOST_IN_MEMORY, Step, Task, Unsettled};
 use crate::txn::id_set::IdSet;
 use crate::txn::{self, Merge, Transaction};
@@ -31,13 +33,19 @@ statements! {
 /// How many edges one commit deals with, and for how many each run of jobs counts besides.
 const MOST_EDGES: usize = 600;
 const EDGES_PER_STEP: usize = 4;
+/// So many runs of finished jobs are looked up one by one.
+const FEW_RUNS: usize = 32;
 
-/// For a commit that only finishes jobs: true, with the lock held, if no job in the database can have
-/// a dependent.
+/// For a commit that only finishes jobs: true, with the lock held, if none of them has a dependent.
+/// It runs no statement, and so needs no rights.
 pub fn lock_if_none() -> bool {
     let lock = locks::finishing(Mode::Shared);
     lock.acquire();
-    Table::Edge.relation().has_no_pages() || {
+    let finds_no_edge = || {
+        let runs = txn::with(|txn| txn.work().unsettled.few_runs(FEW_RUNS))?;
+        OpenTable::with(Table::Edge, |it| it.look_up(&ANY_TO, Latest, (&[], runs), |_| Break(())))
+    };
+    Table::Edge.relation().has_no_pages() || finds_no_edge() == Some(Continue(())) || {
         // There may be much to write down first.
         lock.release();
         false
@@ -57,10 +65,10 @@ fn keep_needed(ids: &mut IdSet) {
     }
 }
 
-/// Whether each of these jobs can still be waited for.
+/// Whether none of these jobs has ended.
 fn are_all_pending(ids: &IdSet) -> bool {
     let ids: Vec<i64> = ids.ids().take(MOST_IN_MEMORY + 1).collect();
-    let is_pending = |shelf: &&Shelf| !shelf.is_done() && **shelf != Shelf::Cancelled;
+    let is_pending = |shelf: &&Shelf| !shelf.is_finished();
     ids.len() <= MOST_IN_MEMORY
         && shelves(ids.clone()).values().filter(is_pending).count() == ids.len()
 }
@@ -81,7 +89,9 @@ pub fn settle(commit: &mut CommitWork, held_up: &mut Unsettled, is_bounded: bool
     if !adds_edges && Table::Edge.relation().has_no_pages() {
         return drop(work.take_steps());
     }
-    [Task::Done, Task::Dropped].into_iter().for_each(|task| keep_needed(work.jobs(task)));
+    [Task::Done, Task::Died, Task::Dropped]
+        .into_iter()
+        .for_each(|task| keep_needed(work.jobs(task)));
     if !has_any(work) {
         return;
     }
@@ -126,7 +136,7 @@ impl Graph<'_> {
         let count = edges.len().max(jobs);
         match step.task {
             Task::Done => self.meet(&edges),
-            Task::Dropped => self.drop_dependents(edges),
+            Task::Died | Task::Dropped => self.follow_failures(edges, step.task == Task::Dropped),
             Task::Unlinked => unlink(edges),
             // A new job shares the fate of a dependency that was cancelled. A revived one waits
             // for its revival.
@@ -149,21 +159,25 @@ impl Graph<'_> {
             // Read after the shelves, since the deletion may have committed only just now.
             let left = leftovers::dropped();
             let is_doomed = |edge: &Edge| {
-                [&left, &*self.held_up].iter().any(|it| it.will_drop(edge.needs, edge.job))
+                !edge.is_tolerant
+                    && [&left, &*self.held_up].iter().any(|it| it.will_drop(edge.needs, edge.job))
             };
             edges.retain(|edge| shelves.contains_key(&edge.needs) || !is_doomed(edge));
         }
-        let (met, mut unmet): (Vec<Edge>, Vec<Edge>) = edges
-            .into_iter()
-            .partition(|edge| shelves.get(&edge.needs).is_none_or(|shelf| shelf.is_done()));
+        let (met, mut unmet): (Vec<Edge>, Vec<Edge>) =
+            edges.into_iter().partition(|edge| edge.is_met(&shelves));
         self.meet(&met);
         unmet.retain(|edge| is_new && shelves[&edge.needs] == Shelf::Cancelled);
         self.cancel_dependents(unmet);
     }
 
-    fn drop_dependents(&mut self, mut edges: Vec<Edge>) {
-        // A dependency that was revived meanwhile is worth waiting for.
+    /// Releases the tolerant dependents of jobs that were not done, and cancels the others if those
+    /// `were_dropped`. A dependency that was revived meanwhile is worth waiting for.
+    fn follow_failures(&mut self, mut edges: Vec<Edge>, were_dropped: bool) {
+        edges.retain(|edge| edge.is_tolerant || were_dropped);
         let shelves = shelves(edges.iter().map(|edge| edge.needs).collect());
+        let met = edges.extract_if(.., |edge| edge.is_tolerant).filter(|it| it.is_met(&shelves));
+        self.meet(&met.collect::<Vec<_>>());
         edges
             .retain(|edge| shelves.get(&edge.needs).is_none_or(|&shelf| shelf == Shelf::Cancelled));
         self.cancel_dependents(edges);
@@ -178,7 +192,7 @@ impl Graph<'_> {
         let at = clock::now();
         let held = self.change(causes.keys().copied().collect(), |job| {
             let error = format!("dependency {} was cancelled or removed", causes[&job.id]);
-            Change::Cancel(Some(Failure { at, error: Some(error.as_bytes().into()) }))
+            Change::Cancel(Some(Failure::new(at, &error)))
         });
         for edge in edges.extract_if(.., |edge| held.binary_search(&edge.job).is_ok()) {
             self.held_up.jobs(Task::Dropped).add(edge.needs);
@@ -205,8 +219,7 @@ impl Graph<'_> {
             return ids;
         }
         let now = clock::now();
-        let is_passed_over =
-            |id: &mut i64| aside::list::retry_at(*id).is_some_and(|at| at > now && at.is_finite());
+        let is_passed_over = |id: &mut i64| aside::list::is_passed_over(*id, now);
         let resting: Vec<i64> = ids.extract_if(.., is_passed_over).collect();
         let (jobs, mut held) = lock::available(ids, |job| job.shelf == Shelf::Blocked);
         let refused = aside::write_all(jobs.into_iter().map(|job| {

@@ -72,6 +72,11 @@ pub fn is_resting(id: i64, now: Time) -> bool {
     retry_at(id).is_some_and(|at| at > now)
 }
 
+/// The same, but not for a job that was marked dead, which is never tried again.
+pub fn is_passed_over(id: i64, now: Time) -> bool {
+    retry_at(id).is_some_and(|at| at > now && at.is_finite())
+}
+
 /// Of the next `count` entries `after` a job, deletes those that no longer hold. Returns the last
 /// job, unless that was the end.
 pub fn tidy(after: i64, count: usize) -> Option<i64> {

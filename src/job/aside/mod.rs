@@ -16,7 +16,7 @@ use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::table::OpenTable;
 use crate::pg::{clock, xact};
-use crate::text::{self, Text};
+use crate::text;
 use crate::time::Time;
 
 statements! {
@@ -122,8 +122,7 @@ fn attempt(work: impl FnOnce()) -> Result<(), Error> {
 fn set_aside(job: &mut LockedJob, change: &Change, error: &Error, refused: &mut Refused) {
     let cause = text::in_ascii(error.message.as_bytes(), MOST_CAUSE_CHARACTERS);
     // The cause may pass, and then a job that had attempts left must not have died of it.
-    if change.ending().is_some() && mark_dead(job, format!("set aside: {cause}").as_bytes().into())
-    {
+    if change.ending().is_some() && mark_dead(job, &format!("set aside: {cause}")) {
         job.is_changed = true;
         list::add(job.id, &cause, Time::NEVER, Time::NEVER, false);
         refused.dead.push(job.id);
@@ -137,8 +136,8 @@ fn set_aside(job: &mut LockedJob, change: &Change, error: &Error, refused: &mut 
     }
 }
 
-fn mark_dead(job: &Job, error: Text) -> bool {
-    let change = Change::SetAside(Failure { at: clock::now(), error: Some(error) });
+fn mark_dead(job: &Job, error: &str) -> bool {
+    let change = Change::SetAside(Failure::new(clock::now(), error));
     let write = |job: Job| write::one(LockedJob::new(job), change.clone());
     let with_errors_quoted = || {
         QUOTE_ERRORS.run(Latest, &[&job.row_id.tid]);

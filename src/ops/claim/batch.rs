@@ -8,6 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use super::candidate::{CANDIDATE, Candidate};
 use super::lane_scan::{LaneScan, Reader};
 use super::lanes;
 use super::request::{Claimed, Request};
@@ -17,11 +18,10 @@ use crate::job::lane_sql::span_scan;
 use crate::job::receipt::Receipt;
 use crate::job::{Change, Failure, Shelf, aside, lock, places};
 use crate::pg::extension::Table;
-use crate::pg::record::record;
 use crate::pg::spi::{Snapshot, statements};
 use crate::pg::table::{Columns, OpenTable, RowId, Tuple};
-use crate::pg::varlena::{Json, LazyText};
 use crate::pg::{self, clock, setting};
+use crate::shared;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
@@ -30,22 +30,10 @@ use crate::text::Text;
 use crate::time::Time;
 use crate::txn::{self, scan};
 
-record! {
-    /// A job that a scan comes across.
-    struct Candidate<'a> {
-        queue: LazyText<'a>,
-        shelf: Shelf,
-        lease_until: Option<Time>,
-        attempt: i32,
-        max_attempts: Option<i32>,
-        group_key: Option<LazyText<'a>>,
-        pushed_at: Time,
-        payload: Json<'a>,
-    }
-}
+static LEASE: Columns = Columns(|| "attempt, lease_until, worker, token, started_at".into());
 
-static CANDIDATE: Columns = Columns(Candidate::columns);
-static LEASE: Columns = Columns(|| "attempt, lease_until, worker, token".into());
+/// Without a background worker, a claim cancels so many of the expired jobs that it comes across.
+const MOST_CANCELLED: usize = 1000;
 
 /// A scan is read until enough jobs are locked; `Tuple::try_lock` is its SKIP LOCKED. Each further
 /// column or condition would add to the cost of starting it, so the rest is read from the row itself.
@@ -59,11 +47,11 @@ statements! {
 
 pub struct Taken {
     pub receipts: Vec<Receipt>,
-    /// Whether it marked a job dead, or set one aside.
+    /// Whether it ended an attempt or a job, or set one aside.
     pub must_commit: bool,
     /// The earliest time at which a job that was passed over can be claimed.
     pub due: Time,
-    pub lease_until: Time,
+    pub first_lease_end: Time,
 }
 
 /// Takes as many jobs as the admission has room for, and gives each to `hand_out`.
@@ -81,7 +69,14 @@ pub fn take(
         admission,
         hand_out,
         token: pg::random() as i64,
-        taken: Taken { receipts: Vec::new(), must_commit: false, due: Time::NEVER, lease_until },
+        taken: Taken {
+            receipts: Vec::new(),
+            must_commit: false,
+            due: Time::NEVER,
+            first_lease_end: lease_until,
+        },
+        lease_until,
+        may_cancel: if shared::exists() { 0 } else { MOST_CANCELLED },
         leased_in_lane: Default::default(),
         general: BTreeMap::new(),
         handed_out: 0,
@@ -102,10 +97,13 @@ struct Batch<'a> {
     hand_out: &'a mut dyn FnMut(Claimed),
     token: i64,
     taken: Taken,
+    /// When the leases end that no timeout cuts short.
+    lease_until: Time,
+    may_cancel: usize,
     /// How many waiting jobs have been leased in the lane that is being scanned, and where they are.
     leased_in_lane: (i64, Spans<Key, 3>),
-    /// The locked jobs for the general path, by id, each with its new token or else to be marked dead.
-    general: BTreeMap<i64, Option<i64>>,
+    /// The locked jobs for the general path, by id, and whether each is claimed or else may not run.
+    general: BTreeMap<i64, bool>,
     /// How many of the receipts taken have gone to the caller.
     handed_out: usize,
     /// The loose groups in which a delayed job has fallen due, and needs a turn.
@@ -150,9 +148,9 @@ impl Batch<'_> {
     fn take_from_lanes(&mut self) {
         loop {
             self.scan_lanes();
-            let lost_jobs = self.write_general();
+            let may_find_more = self.write_general();
             self.hand_out_the_rest();
-            if !lost_jobs {
+            if !may_find_more {
                 break;
             }
         }
@@ -181,7 +179,9 @@ impl Batch<'_> {
         let (count, leased) = std::mem::take(&mut self.leased_in_lane);
         if count > 0 {
             txn::with(|txn| {
-                leased.iter().for_each(|it| txn.running(queue, lane, it, self.taken.lease_until));
+                leased
+                    .iter()
+                    .for_each(|it| txn.running(queue, lane, it, self.taken.first_lease_end));
                 txn.hints().queue(queue).counts.claimed += count;
             });
         }
@@ -202,12 +202,15 @@ impl Batch<'_> {
         if key.at > now {
             return Break(key);
         }
-        let max_attempts = job.max_attempts.unwrap_or(self.admission.settings.max_attempts);
-        let is_last_attempt = job.lease_until.is_some() && job.attempt >= max_attempts;
+        let may_run = job.may_run(self.admission.settings.max_attempts, now);
+        let is_expired = !may_run && job.lease_until.is_none();
+        if is_expired && (self.may_cancel == 0 || aside::list::is_resting(id, now)) {
+            return Continue(());
+        }
         let direct = table.direct().filter(|_| job.lease_until.is_none());
         if direct.is_none() {
             let until = job.lease_until.unwrap_or(now);
-            let until = if is_last_attempt { until + self.request.grace() } else { until };
+            let until = if may_run { until } else { until + self.request.grace() };
             let retry_at = match job.lease_until {
                 _ if until > now => None,
                 Some(_) => aside::list::retry_at(id),
@@ -220,7 +223,7 @@ impl Batch<'_> {
                 return Continue(());
             }
         }
-        if job.shelf == Shelf::Sleeping {
+        if job.shelf == Shelf::Sleeping && may_run {
             if let Some(key) = job.group_key {
                 let group = self.groups_fallen_due.entry(key.bytes().into()).or_default();
                 group.waiting.add(spans::Span::of(id));
@@ -232,24 +235,27 @@ impl Batch<'_> {
         }
         scan::note_locked(key);
 
-        if is_last_attempt {
-            self.general.insert(id, None);
+        if !may_run {
+            self.general.insert(id, false);
+            self.may_cancel -= usize::from(is_expired);
             self.taken.must_commit = true;
             return Continue(());
         }
         let receipt = Receipt { id, token: self.token };
+        let (attempt, until) = (job.attempt + 1, job.cap_lease(self.lease_until, now));
+        self.taken.first_lease_end = self.taken.first_lease_end.min(until);
         if let Some(direct) = direct {
-            let (until, worker) = (&self.taken.lease_until, &self.request.worker);
+            let worker = &self.request.worker;
             let place =
-                direct.update(tuple, &LEASE, &[&(job.attempt + 1), until, worker, &self.token]);
+                direct.update(tuple, &LEASE, &[&attempt, &until, worker, &self.token, &now]);
             places::remember(id, place.expect("the job is locked"));
             self.leased_in_lane.0 += 1;
             self.leased_in_lane.1.add(Span::of(key));
         } else {
-            self.general.insert(id, Some(receipt.token));
+            self.general.insert(id, true);
         }
         if direct.is_some() && self.handed_out == self.taken.receipts.len() {
-            self.hand_out(job, receipt, job.attempt + 1, found.lane.priority);
+            self.hand_out(job, receipt, attempt, found.lane.priority);
         }
         self.taken.receipts.push(receipt);
         if self.room() > 0 || found.has_ticket { Continue(()) } else { Break(key) }
@@ -266,7 +272,9 @@ impl Batch<'_> {
             queue: self.queue,
             priority,
             group_key: job.group_key,
-            lease_until: self.taken.lease_until,
+            lease_until: job.cap_lease(self.lease_until, self.admission.now),
+            headers: job.headers,
+            has_checkpoints: job.has_checkpoints == Some(true),
         });
     }
 
@@ -281,29 +289,35 @@ impl Batch<'_> {
         }
     }
 
-    /// Returns whether a job that was to be handed out could not be written.
+    /// Returns whether another scan may find more: if a job that was to be handed out could not be
+    /// written, or one that had timed out is past its backoff already.
     fn write_general(&mut self) -> bool {
-        let tokens = std::mem::take(&mut self.general);
-        if tokens.is_empty() {
+        let are_claimed = std::mem::take(&mut self.general);
+        if are_claimed.is_empty() {
             return false;
         }
         // The scan has locked them already, so this only reads their whole rows.
-        let jobs = lock::all(tokens.keys().copied().collect(), |_| true);
+        let jobs = lock::all(are_claimed.keys().copied().collect(), |_| true);
+        let (now, mut is_any_due) = (self.admission.now, false);
         let refused = aside::write_all(jobs.into_iter().map(|job| {
-            let change = match tokens[&job.id] {
-                Some(token) => {
-                    let worker = self.request.worker.clone();
-                    let failure = job.has_lease().then(|| Failure::of_lapsed(&job));
-                    Change::Claim { failure, worker, token, until: self.taken.lease_until }
-                }
-                None => Change::Dead(Failure::of_lapsed(&job)),
+            let change = match are_claimed[&job.id] {
+                true => Change::Claim {
+                    failure: job.has_lease().then(|| Failure::of_lapsed(&job)),
+                    worker: self.request.worker.clone(),
+                    token: self.token,
+                    at: now,
+                    until: self.lease_until,
+                },
+                false if job.has_lease() => Change::for_lapsed(&job),
+                false => Change::for_expired(now),
             };
+            is_any_due |= matches!(change, Change::Fail { run_at, .. } if run_at <= now);
             (job, change)
         }));
         self.taken.must_commit |= refused.count() > 0;
         let lost: BTreeSet<i64> = refused.dead.into_iter().chain(refused.passed_over).collect();
         let room = self.room();
         self.taken.receipts.retain(|receipt| !lost.contains(&receipt.id));
-        self.room() > room
+        self.room() > room || is_any_due
     }
 }

@@ -15,7 +15,7 @@ pub struct Outcome {
     pub claimed: usize,
     /// Whether it wrote something that has to last though it claimed nothing, such as a job's death.
     pub must_commit: bool,
-    /// Whether its commit will settle dependencies that no background worker is there for.
+    /// Whether its commit will settle dependencies or signals that no background worker is there for.
     pub adopts_leftovers: bool,
     /// Whether `worker_concurrency` stood in its way.
     pub is_at_own_limit: bool,
@@ -41,7 +41,7 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
             groups::settle_own(queue, wanted);
         }
         let admission = Admission::for_claim(queue, &request.worker, wanted, request.grace());
-        let Taken { receipts, must_commit, mut due, lease_until } =
+        let Taken { receipts, must_commit, mut due, first_lease_end } =
             batch::take(queue, request, &admission, hand_out);
 
         if request.will_wait {
@@ -50,20 +50,20 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
             })
             .flatten();
             due = admission.due.unwrap_or(known.map_or(due, |known| known.min(due)));
-            let full_until = admission.full_until(receipts.len(), lease_until);
+            let full_until = admission.full_until(receipts.len(), first_lease_end);
             outcome.full.extend(full_until.map(|until| (queue.clone(), until)));
         }
         outcome.claimed += receipts.len();
         outcome.must_commit |= must_commit || admission.must_commit;
         outcome.is_at_own_limit |= admission.is_at_own_limit();
         outcome.due_times.push(due);
-        admission.close(&receipts, lease_until);
+        admission.close(&receipts, first_lease_end);
     }
     if outcome.claimed < request.n
         && !shared::exists()
         && leftovers::adopt_at_commit(Adoption::Batch) > 0
     {
-        outcome.adopts_leftovers = leftovers::has_dependencies();
+        outcome.adopts_leftovers = leftovers::has_any_for_a_commit();
     }
     outcome
 }

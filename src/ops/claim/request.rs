@@ -21,7 +21,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// For how long to pass over a job whose last attempt has lapsed. Marking it dead would end a
+    /// For how long to pass over a lapsed job that may not run again at once. Writing that would end a
     /// wait early, so a waiting claim gives the background worker the chance first.
     pub(super) fn grace(&self) -> Duration {
         if self.will_wait && shared::exists() { Duration::from_secs(1) } else { Duration::ZERO }
@@ -38,4 +38,7 @@ pub struct Claimed<'a> {
     pub group_key: Option<LazyText<'a>>,
     pub pushed_at: Time,
     pub lease_until: Time,
+    pub headers: Option<Json<'a>>,
+    /// Whether it is marked so.
+    pub has_checkpoints: bool,
 }

@@ -15,7 +15,7 @@ use crate::pg::spi::{Snapshot, special_snapshot};
 use crate::pg::value::Params;
 
 impl KeyIndex {
-    /// Visits the rows whose first columns are `equal` to these, and whose last lies in the ranges.
+    /// Visits the rows whose first columns are `equal` to these, and whose next lies in the ranges.
     pub fn scan(
         &self,
         table: &OpenTable,
@@ -24,7 +24,7 @@ impl KeyIndex {
         visit: &mut dyn FnMut(&Tuple) -> ControlFlow<()>,
     ) {
         assert!(snapshot != Snapshot::Transaction, "a new index may lack an old snapshot's rows");
-        assert_eq!(equal.len() + 1, self.places.len(), "a value for each column but the last");
+        assert!(self.equals[equal.len()].0 == pg_sys::INT8OID, "the ranges are of a bigint");
         // SAFETY: each key is of its column's type, and lies in `memory`. The scan keeps the page of its
         // current tuple pinned, and the snapshot lasts until its end. After an error the abort releases all.
         unsafe {

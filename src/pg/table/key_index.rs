@@ -13,17 +13,25 @@ const EQUALS: [(Oid, u32); 3] = [
     (pg_sys::BOOLOID, pg_sys::F_BOOLEQ),
 ];
 
-/// An ascending B-tree on plain columns, of which the last is a `bigint`. It lists every row that
-/// has a value in each of them.
+/// An ascending B-tree on plain columns.
 pub(super) struct KeyIndex {
     pub oid: Oid,
     /// Where its columns are in a row.
-    pub places: Vec<usize>,
+    places: Vec<usize>,
+    /// It lists every row, or else those that have a value in this column.
+    must_be_set: Option<usize>,
     /// The type of each, and the function of its `=`.
     pub equals: Vec<(Oid, u32)>,
 }
 
 impl KeyIndex {
+    /// Whether it begins with this key, which ends in a `bigint`, and lists every row that has one.
+    pub fn serves(&self, key: &[usize]) -> bool {
+        self.places.starts_with(key)
+            && self.equals[key.len() - 1].0 == pg_sys::INT8OID
+            && self.must_be_set.is_none_or(|place| key.contains(&place))
+    }
+
     /// There is none if a statement would see other rows than the table's own.
     ///
     /// # Safety
@@ -68,11 +76,10 @@ impl KeyIndex {
             };
             let (places, equals): (Vec<_>, Vec<_>) =
                 (0..(*definition).indnkeyatts as usize).map(column).collect::<Option<_>>()?;
-            (types[*places.last()?] == pg_sys::INT8OID).then_some(())?;
             let predicate = pg_sys::RelationGetIndexPredicate(index);
-            let is_whole = predicate.is_null()
-                || column_that_must_be_set(predicate).is_some_and(|it| places.contains(&it));
-            is_whole.then_some(Self { oid: (*index).rd_id, places, equals })
+            let must_be_set =
+                if predicate.is_null() { None } else { Some(column_that_must_be_set(predicate)?) };
+            Some(Self { oid: (*index).rd_id, places, must_be_set, equals })
         }
     }
 }

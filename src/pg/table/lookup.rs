@@ -13,8 +13,8 @@ use crate::pg::spi::{Snapshot, Statement};
 use crate::pg::value::Params;
 
 /// `SELECT columns FROM table WHERE a = $1 AND ... AND z BETWEEN first AND last ORDER BY z`, for the
-/// key `a, ..., z` and each of some ranges. It reads the index on that key itself, and runs the
-/// statement only if the table has no such index.
+/// key `a, ..., z` and each of some ranges. It reads an index that begins with that key itself,
+/// and runs the statement only if the table has none.
 ///
 /// It takes any snapshot but the transaction's own. It locks the table as a change would, but only while
 /// it reads: a caller that keeps a row's place needs a lock of its own.
@@ -84,6 +84,11 @@ impl Lookup {
         });
     }
 
+    /// For a key of one column: whether a row has one in the range.
+    pub fn finds_any(&'static self, snapshot: Snapshot, range: RangeInclusive<i64>) -> bool {
+        self.scan(snapshot, (&[], [range]), |_| Break(())).is_break()
+    }
+
     /// Visits the rows until `visit` breaks.
     pub fn scan<B>(
         &'static self,
@@ -120,7 +125,7 @@ impl OpenTable {
         mut visit: impl FnMut(&Tuple) -> ControlFlow<B>,
     ) -> Option<ControlFlow<B>> {
         let places = self.shape.places(&lookup.key);
-        let index = self.shape.key_indexes.iter().find(|index| *index.places == *places)?;
+        let index = self.shape.key_indexes.iter().find(|index| index.serves(&places))?;
         let mut flow = Continue(());
         index.scan(self, snapshot, (equal, &mut ranges.into_iter()), &mut |tuple| {
             keep(&mut flow, visit(tuple))

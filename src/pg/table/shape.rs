@@ -21,7 +21,15 @@ struct Installed {
 }
 
 const JOB: Installed = Installed {
-    indexes: &["job_pkey", "job_lane", "job_timer", "job_worker", "job_group", "job_parent"],
+    indexes: &[
+        "job_pkey",
+        "job_lane",
+        "job_timer",
+        "job_worker",
+        "job_group",
+        "job_parent",
+        "job_expiry",
+    ],
     not_null: &[
         "id",
         "due_at",

@@ -34,8 +34,8 @@ pub struct Tuple<'a> {
 
 /// A row taken apart. Those of our own tables need no allocation.
 pub(super) struct Fields {
-    pub values: SmallVec<[Datum; 32]>,
-    pub nulls: SmallVec<[bool; 32]>,
+    pub values: SmallVec<[Datum; 36]>,
+    pub nulls: SmallVec<[bool; 36]>,
 }
 
 impl Fields {

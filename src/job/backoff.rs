@@ -2,10 +2,22 @@
 
 use std::time::Duration;
 
+use super::row::Job;
+use super::settings;
+use crate::pg;
+
 const MOST_JITTER: f64 = 0.2;
 
+impl Job {
+    /// After its latest attempt, by its queue's settings.
+    pub fn backoff(&self) -> Duration {
+        let settings = settings::of(&self.queue);
+        delay(settings.backoff, settings.max_backoff, self.attempt, pg::random())
+    }
+}
+
 /// `first × 2^(attempt-1)`, capped, less up to a fifth at random.
-pub fn delay(first: Duration, cap: Duration, attempt: i32, random: u64) -> Duration {
+fn delay(first: Duration, cap: Duration, attempt: i32, random: u64) -> Duration {
     // 64 doublings take a microsecond past any cap.
     let doublings = attempt.saturating_sub(1).clamp(0, 64);
     let full = (first.as_secs_f64() * 2f64.powi(doublings)).min(cap.as_secs_f64());

@@ -1,0 +1,41 @@
+//! The rules for a push's options that hold however those are passed.
+
+use super::args::{self, Arg};
+use crate::error::{Error, Result};
+use crate::flow::dedupe::OnDuplicate;
+use crate::job::insert::NewJob;
+use crate::job::sequence::Sequence;
+use crate::pg::clock;
+use crate::pg::varlena::LazyText;
+use crate::time::{Interval, Time};
+
+/// A moment that is given as a time, or as a duration from `now`, under these two names.
+pub fn moment(
+    [at, after]: [&str; 2],
+    given: (Option<Time>, Option<Interval>),
+    now: Time,
+) -> Result<Option<Time>> {
+    match given {
+        (Some(_), Some(_)) => {
+            Err(Error::invalid(format!("{at} and {after} must not both be given")))
+        }
+        (time, duration) => Ok(time.or(duration.map(|duration| clock::after(now, duration)))),
+    }
+}
+
+pub fn on_duplicate(job: &NewJob) -> impl Fn(Arg<LazyText>) -> Result<OnDuplicate> {
+    |arg| match args::word(&["keep", "replace"])(arg)? {
+        "keep" => Ok(OnDuplicate::Keep),
+        _ if job.dedupe_key.is_some() => Ok(OnDuplicate::Replace),
+        _ => Err(Error::invalid("on_duplicate => 'replace' needs a dedupe_key")),
+    }
+}
+
+pub fn dependencies(ids: Vec<i64>) -> Result<Vec<i64>> {
+    let issued = 1..=Sequence::JobId.last_taken();
+    match ids.iter().find(|id| !issued.contains(id)) {
+        Some(id) => Err(Error::invalid("depends_on must hold only ids that a push returned")
+            .detail(format!("The id {id} was never issued."))),
+        None => Ok(ids),
+    }
+}

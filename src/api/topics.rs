@@ -1,0 +1,84 @@
+//! Subscribing and publishing.
+
+use super::args::{self, Arg};
+use super::job_object::{self, Given};
+use crate::error::Result;
+use crate::ops::topics;
+use crate::pg::call::{Call, export};
+use crate::pg::clock;
+use crate::pg::released::{QUEUE_CONFIGURE, QUEUE_PUSH};
+use crate::pg::varlena::{Json, LazyText};
+use crate::text::{Text, quoted};
+
+export!(queue_subscribe, queue_unsubscribe, queue_publish);
+
+fn queue_subscribe(call: &Call) -> Result<bool> {
+    call.following(&QUEUE_CONFIGURE, || {
+        call.needs_to_write(c"queue_subscribe()")?;
+        let queue = call.required("queue", args::name)?;
+        Ok(topics::subscribe(&queue, &call.required("pattern", pattern)?))
+    })
+}
+
+fn queue_unsubscribe(call: &Call) -> Result<bool> {
+    call.following(&QUEUE_CONFIGURE, || {
+        call.needs_to_write(c"queue_unsubscribe()")?;
+        let queue = call.required("queue", args::name)?;
+        Ok(topics::unsubscribe(&queue, &call.required("pattern", pattern)?))
+    })
+}
+
+fn queue_publish(call: &Call) -> Result<()> {
+    call.following(&QUEUE_PUSH, || {
+        call.needs_to_write(c"queue_publish()")?;
+        let topic = call.required("topic", topic)?;
+        let payload = call.required("payload", args::json)?;
+        let headers = call.optional("headers", |arg: Arg<Json>| {
+            arg.limit(arg.value.size(), job_object::MAX_HEADERS_BYTES, " bytes")?;
+            let node = Some(arg.value.root()).filter(|node| !node.is_null());
+            node.map(|node| job_object::headers(arg.with(node))).transpose()
+        })?;
+        let options = call.optional("options", |arg: Arg<Json>| {
+            Some(arg.value.root())
+                .filter(|node| !node.is_null())
+                .map(|node| Given::options(arg.with(node)))
+                .transpose()
+        })?;
+        let mut push = (options.flatten().unwrap_or_default().check(payload, clock::now()))
+            .map_err(|error| error.within("options"))?;
+        push.job.headers = headers.flatten();
+
+        let mut rows = call.rows();
+        for (queue, id) in topics::publish(&topic, &push, call.context()) {
+            rows.add(&[&queue, &id]);
+        }
+        Ok(())
+    })
+}
+
+fn is_wildcard(word: &[u8]) -> bool {
+    matches!(word, b"*" | b"#")
+}
+
+fn topic(arg: Arg<LazyText>) -> Result<Text> {
+    dotted(arg, "not have * or # as a word", |word| !is_wildcard(word))
+}
+
+/// `order.cre*` would match only itself, which is hardly what its author means.
+fn pattern(arg: Arg<LazyText>) -> Result<Text> {
+    let is_plain = |word: &[u8]| !word.contains(&b'*') && !word.contains(&b'#');
+    dotted(arg, "have * and # only as whole words", |word| is_wildcard(word) || is_plain(word))
+}
+
+/// Words joined by dots, each of which keeps the `rule`.
+fn dotted(arg: Arg<LazyText>, rule: &str, keeps_it: impl Fn(&[u8]) -> bool) -> Result<Text> {
+    let text = args::name(arg.with(arg.value))?;
+    let broken = topics::words(&text).find_map(|word| match word {
+        [] => Some("be words joined by single dots"),
+        _ => (!keeps_it(word)).then_some(rule),
+    });
+    match broken {
+        Some(rule) => Err(arg.invalid(rule).detail(format!("It is {}.", quoted(&text)))),
+        None => Ok(text),
+    }
+}
