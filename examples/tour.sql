@@ -37,19 +37,44 @@ SELECT :'claim_order' AS claim_order, queue_ack_many(:'receipts') AS acked;
 
 -- A job that fails is retried until it is out of attempts. Then it is dead, and can be revived.
 SELECT queue_push('"flaky"', queue => 'tour', max_attempts => 2) AS job \gset
-SELECT queue_fail(receipt, 'timed out', retry_in => '0') AS first_failure
+SELECT queue_fail(receipt, 'no answer', retry_in => '0') AS first_failure
 FROM queue_claim('me', queue => 'tour');
-SELECT queue_fail(receipt, 'timed out again') AS second_failure
+SELECT queue_fail(receipt, 'still no answer') AS second_failure
 FROM queue_claim('me', queue => 'tour');
 SELECT state, attempt, error FROM queue_jobs WHERE id = :job;
 SELECT queue_retry(:job) AS revived;
 
--- A claim is a lease. Extend it, or hand the job back with its attempt unspent.
+-- A claim is a lease. Renew it with a heartbeat, or hand the job back with its attempt unspent.
 SELECT receipt FROM queue_claim('me', queue => 'tour', lease => '10 seconds') \gset
-SELECT queue_extend(:'receipt', '1 minute') AS extended;
+SELECT status AS heartbeat FROM queue_heartbeat(ARRAY[:'receipt'], '1 minute');
 SELECT worker, running FROM queue_workers WHERE queue = 'tour';
 SELECT queue_release(:'receipt') AS released;
+
+-- The heartbeat also tells a worker when to stop.
+SELECT receipt FROM queue_claim('me', queue => 'tour') \gset
 SELECT queue_cancel(:job) AS cancelled;
+SELECT status AS heartbeat FROM queue_heartbeat(ARRAY[:'receipt']);
+
+-- A job pushed as JSON can have headers, a timeout for each attempt, and an expiry.
+SELECT id AS job FROM queue_push_jobs('{"queue": "tour", "payload": "publish", "headers": {"user": 7},
+                                        "timeout": "5 minutes", "expires_in": "1 day"}') \gset
+SELECT receipt, headers FROM queue_next('me', queue => 'tour') \gset
+SELECT :'headers' AS came_with;
+
+-- Checkpoints outlive an attempt. A job that awaits a signal holds no worker until it comes.
+SELECT queue_checkpoint(:'receipt', 'draft', '"written"');
+SELECT status AS first_await FROM queue_await(:'receipt', 'approval', timeout => '1 hour');
+SELECT queue_checkpoints(:job) AS progress;
+SELECT queue_signal(:job, 'approval', '"go ahead"');
+SELECT receipt FROM queue_next('me', queue => 'tour') \gset
+SELECT value AS second_await FROM queue_await(:'receipt', 'approval');
+SELECT queue_ack(:'receipt');
+
+-- A publish pushes a job to each queue that has subscribed to the topic.
+SELECT queue_subscribe(queue => 'tour', pattern => 'tour.user.*');
+SELECT queue AS published_to FROM queue_publish('tour.user.created', '{"user": 7}');
+SELECT headers->>'topic' AS topic, queue_ack(receipt) FROM queue_next('me', queue => 'tour');
+SELECT queue_unsubscribe(queue => 'tour', pattern => 'tour.user.*') AS unsubscribed;
 
 -- A dedupe key holds one job, and a reply tells another queue how a job ended.
 SELECT queue_push('"reindex"', queue => 'tour', dedupe_key => 'k', reply_to => 'tour-replies') AS job \gset

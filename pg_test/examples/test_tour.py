@@ -12,9 +12,17 @@ acked|3
 first_failure|retry
 second_failure|dead
 revived|t
-extended|t
+heartbeat|held
 released|t
 cancelled|t
+heartbeat|cancelled
+came_with|{"user": 7}
+first_await|suspended
+progress|{"draft": "written"}
+second_await|"go ahead"
+published_to|tour
+topic|tour.user.created
+unsubscribed|t
 same_job|t
 replied|42
 first_turn|"create"
