@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+SHOWN_ROW = re.compile(r"^ *-- → (.*)$", re.MULTILINE)
 LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)|^\[[^\]]+\]: +(\S+)", re.MULTILINE)
 
 
@@ -20,6 +21,11 @@ class Block:
         """What a line `-- ERROR 22023` announces, or else success."""
         announced = re.search(r"^ *-- ERROR (\w{5})", self.sql, re.MULTILINE)
         return announced[1] if announced else "00000"
+
+    @property
+    def shown_rows(self) -> list[str]:
+        """What the lines `-- → a | b` say that the block prints."""
+        return SHOWN_ROW.findall(self.sql)
 
 
 def sql_blocks(text: str) -> list[Block]:

@@ -2,7 +2,8 @@
 
 The ```sql blocks of a page run in order, in one psql session on a fresh database, which has the
 extension unless the page creates it. A block with a line `-- ERROR 22023` must fail with that
-SQLSTATE. A fragment that cannot run is fenced as ```pgsql.
+SQLSTATE. One with lines `-- → a | b` must print those rows, in that order. A fragment that cannot
+run is fenced as ```pgsql.
 """
 
 import re
@@ -27,20 +28,29 @@ def server():
 
 
 def failures(server, text):
-    """Runs a page, and returns the line and last SQLSTATE of each block that ended otherwise."""
+    """Runs a page, and returns each wrong block's line, with its last SQLSTATE or missing row."""
     blocks = sql_blocks(text)
     script = "".join(
         f"\\set LAST_ERROR_SQLSTATE 00000\n{block.sql};\n\\echo @@ :LAST_ERROR_SQLSTATE\n"
         for block in blocks
     )
     dbname = server.create_database(extension="CREATE EXTENSION queue_ext" not in script)
-    done = server.run("psql", "-X", "--echo-errors", "--file=-", dbname=dbname, input=script)
+    options = ["-X", "--echo-errors", "--no-align", "--field-separator= | ", "--file=-"]
+    done = server.run("psql", *options, dbname=dbname, input=script)
     server.drop_database(dbname)
     print(done.stdout, done.stderr)
     # psql's own complaints, such as a \gset that got no row, leave no SQLSTATE.
     assert not re.search(r"^psql:\S+ error:", done.stderr, re.MULTILINE)
-    outcomes = zip(blocks, re.findall(r"^@@ (\w+)$", done.stdout, re.MULTILINE), strict=True)
-    return [(block.line, sqlstate) for block, sqlstate in outcomes if sqlstate != block.sqlstate]
+    outcomes = re.findall(r"(.*?)^@@ (\w+)$", done.stdout, re.MULTILINE | re.DOTALL)
+    wrong = []
+    for block, (output, sqlstate) in zip(blocks, outcomes, strict=True):
+        unread = iter(output.splitlines())
+        missing = next((row for row in block.shown_rows if row not in unread), None)
+        if sqlstate != block.sqlstate:
+            wrong.append((block.line, sqlstate))
+        elif missing is not None:
+            wrong.append((block.line, missing))
+    return wrong
 
 
 @each([page for page in PAGES if sql_blocks(page.read_text())])
@@ -92,6 +102,12 @@ def test_wrong_sql_is_noticed(server):
     assert failures(server, text) == [(1, "22012"), (9, "00000")]
     with pytest.raises(AssertionError):
         failures(server, "```sql\nSELECT 1 AS one WHERE false \\gset\n```\n")
+
+
+def test_wrong_rows_are_noticed(server):
+    claims = ["-- → 1 | a\n-- → 2 | b", "-- → 2 | b\n-- → 1 | a", "-- → 1 | b"]
+    text = "".join(f"```sql\nVALUES (1, 'a'), (2, 'b');\n{claim}\n```\n" for claim in claims)
+    assert failures(server, text) == [(6, "1 | a"), (11, "1 | b")]
 
 
 def test_wrong_links_are_noticed(tmp_path):
