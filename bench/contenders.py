@@ -52,7 +52,9 @@ _PINNED_PLANS = {
     "enable_bitmapscan": "off",
 }
 
-QUEUE_EXT = Contender("queue_ext", ("queue_ext", "mix/queue_ext", "tenants"), _json_array)
+QUEUE_EXT = Contender(
+    "queue_ext", ("queue_ext", "mix/queue_ext", "tenants", "dormant", "producing"), _json_array
+)
 PGMQ = Contender(
     "pgmq", ("pgmq", "mix/pgmq"), script=peers.pgmq_script, version=lambda: peers.PGMQ_VERSION
 )

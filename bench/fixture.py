@@ -46,6 +46,8 @@ class Fixture:
     #: Server settings for this database.
     settings: Mapping[str, str] = field(default_factory=dict)
     payload_bytes: int = 100
+    #: The keys beside `payload` of each job in pgbench's `:jobs`, which is for `queue_push_jobs`.
+    job_options: Mapping[str, object] = field(default_factory=dict)
     #: Whether it is loaded once for the scenario, not anew for each run.
     shared: bool = False
 

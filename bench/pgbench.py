@@ -1,5 +1,6 @@
 """Runs a script of `pgbench/` with a contender's statements in it."""
 
+import json
 import re
 import signal
 import subprocess
@@ -95,6 +96,9 @@ def start(
             f"--define=payloads={payloads}",
             f"--define=handles={sql['no_handles']}",
         ]
+        if options := db.fixture.job_options:
+            jobs = [{"payload": json.loads(payload), **options}] * clients.batch
+            command.append(f"--define=jobs={json.dumps(jobs)}")
         with subprocess.Popen(
             command,
             env=(pooler or db.cluster).env(db.name),

@@ -29,6 +29,8 @@ METRICS = {
     "cpu_percent": "% of a core",
     "job_us": "µs per job",
     "query_ms": "ms",
+    "parse_ms": "only sending and parsing, ms",
+    "publish_us": "µs per publish",
     "growth_mib": "growth, MiB",
     "backend_mib": "backend at the start, MiB",
     "shared_mib": "shared memory, MiB",

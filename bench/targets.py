@@ -68,6 +68,19 @@ def ratio_to_best(
     return Target(f"{case} ÷ {label}", wanted, value)
 
 
+def best_to_best(
+    cases: Iterable[str], others: Iterable[str], text: str, wanted: str, metric: str = "rate"
+) -> Target:
+    """The highest of the `cases` against the highest of the `others`. All must have run."""
+    sides = list(cases), list(others)
+
+    def value(medians: Medians) -> float:
+        above, below = (max(medians[name][metric] for name in side) for side in sides)
+        return _divide(above, below)
+
+    return Target(text, wanted, value)
+
+
 def over_time(text: str, wanted: str, late: str, early: str, case: str = OURS) -> Target:
     return Target(text, wanted, lambda medians: _divide(medians[case][late], medians[case][early]))
 

@@ -1,4 +1,4 @@
--- queue_ext with its default settings. Only `count_jobs` reaches past the public API.
+-- queue_ext with its default settings. Only `count_jobs` and `stored_steps` reach past the public API.
 
 -- name: install
 CREATE EXTENSION queue_ext
@@ -130,6 +130,10 @@ SELECT sum(allocated_size) FROM pg_shmem_allocations WHERE name ILIKE '%queue_ex
 
 -- name: stats
 SELECT * FROM queue_stats
+
+-- name: stored_steps
+-- An ack removes its job's checkpoints, so the server's statistics are asked.
+SELECT pg_stat_get_tuples_inserted('queue_ext.checkpoint'::regclass)
 
 -- name: count_jobs
 SELECT count(*) FROM queue_ext.job

@@ -1,1 +1,1 @@
-"""Worker programs with an empty handler: each library's own, and ours in Node and Python."""
+"""Worker programs whose handlers are empty: each library's own, and ours in Node and Python."""

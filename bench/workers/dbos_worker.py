@@ -14,7 +14,7 @@ def workflow(_payload: object) -> None:
     handle(DBOS.workflow_id)
 
 
-def main() -> None:
+def configure(**settings: object) -> None:
     DBOS(
         config={
             "name": "bench",
@@ -23,8 +23,13 @@ def main() -> None:
             # Processes that share an id would take over each other's jobs as they start.
             "executor_id": str(os.getpid()),
             "log_level": "ERROR",
+            **settings,
         }
     )
+
+
+def main() -> None:
+    configure()
     DBOS.workflow(name="handle")(workflow)
     DBOS.launch()
     if sys.argv[1] == "install":
