@@ -1,4 +1,4 @@
-"""The extension's functions, each with the facts that its answer adds to the history."""
+"""The functions for stored jobs, each with the facts that its answer adds to the history."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -7,20 +7,25 @@ from typing import Any
 import psycopg
 from psycopg.types.json import Jsonb
 
-from pg_test.history.queues import QUEUES
+from pg_test.history.queues import LEASE, QUEUES, SIGNALS
 from pg_test.history.record import (
     Acked,
+    Awaited,
     Cancelled,
+    Checkpointed,
     Claimed,
     Deleted,
     Exhausted,
     Extended,
     Failed,
     Missed,
-    Pushed,
+    Read,
     Refused,
     Released,
     Retried,
+    Seen,
+    Signalled,
+    Use,
 )
 from pg_test.history.session import Session, Undo
 
@@ -31,28 +36,6 @@ OPERATIONS: dict[Operation, str] = {Cancelled: "cancel", Deleted: "delete", Retr
 
 def interval(seconds: float | None) -> timedelta | None:
     return None if seconds is None else timedelta(seconds=seconds)
-
-
-def push(session: Session, job: Pushed, payloads: list[Any], priority: int) -> None:
-    """Pushes each payload with the options of `job`."""
-    options = {
-        "queue": job.queue,
-        "priority": priority,
-        "delay": interval(job.delay or None),
-        "max_attempts": job.max_attempts,
-        "reply_to": job.reply_to,
-        "group_key": job.group_key,
-        "depends_on": job.depends_on,
-    }
-    dedupe = {"dedupe_key": job.dedupe_key, "on_duplicate": QUEUES[job.queue].on_duplicate}
-    with session.call() as q:
-        if len(payloads) == 1:
-            ids = [q.push(payloads[0], **options, **dedupe)]
-        else:
-            ids = q.push_many(payloads, **options)
-    session.learn(
-        Pushed(id, job.queue, payload, *job[3:]) for id, payload in zip(ids, payloads, strict=True)
-    )
 
 
 def claim(
@@ -94,6 +77,8 @@ def claim(
             job.queue,
             job.lease_until.timestamp(),
             worker,
+            None if done is None else job.headers or {},
+            None if done is None else job.checkpoints or {},
         )
         for job in jobs
     ]
@@ -154,10 +139,58 @@ def extend(session: Session, claim: Claimed, lease: float) -> None:
         _use(session, held, Extended(claim.job, claim.receipt, lease))
 
 
+def heartbeat(session: Session, claims: Sequence[Claimed], lease: float | None) -> None:
+    with session.call() as q:
+        rows = q.call("heartbeat", [claim.receipt for claim in claims], interval(lease)).fetchall()
+    for claim, (receipt, status, until) in zip(claims, rows, strict=True):
+        if receipt != claim.receipt:
+            session.history.errors.append(f"a heartbeat for {claim.receipt} answered for {receipt}")
+        elif status == "held":
+            session.learn([Extended(claim.job, receipt, lease or LEASE, until.timestamp())])
+        elif status == "busy":
+            session.learn([Missed(claim.job)])
+        else:
+            session.learn([Refused(claim.job, receipt, status)])
+
+
 def release(session: Session, claim: Claimed, delay: float) -> None:
     with session.call() as q:
         held = q.release(claim.receipt, interval(delay or None))
     _use(session, held, Released(claim.job, claim.receipt, delay))
+
+
+def checkpoint(session: Session, claim: Claimed, name: str, value: int) -> bool:
+    """Returns whether the receipt held. On a name that a signal or a deadline has, it is undone."""
+    try:
+        with session.call() as q:
+            [(held,)] = q.call("checkpoint", claim.receipt, name, Jsonb(value))
+    except psycopg.errors.ObjectNotInPrerequisiteState:
+        if name not in SIGNALS:
+            raise
+        session.learn([Missed(claim.job)])
+        raise Undo from None
+    _use(session, held, Checkpointed(claim.job, claim.receipt, name, value))
+    return bool(held)
+
+
+def read_checkpoints(session: Session, job: int) -> None:
+    with session.call() as q:
+        values = q.checkpoints(job)
+    session.learn([Seen(job, "gone") if values is None else Read(job, values)])
+
+
+def wait_for(session: Session, claim: Claimed, name: str, timeout: float | None) -> str:
+    with session.call() as q:
+        [(status, value)] = q.call("await", claim.receipt, name, interval(timeout))
+    fact = Awaited(claim.job, claim.receipt, name, timeout, status, value)
+    _use(session, status != "stale", fact)
+    return fact.status
+
+
+def signal(session: Session, job: int, name: str, value: int | None) -> None:
+    with session.call() as q:
+        [(accepted,)] = q.call("signal", job, name, None if value is None else Jsonb(value))
+    session.learn([Signalled(job, name, value, accepted)])
 
 
 def operate(session: Session, operation: Operation, job: int) -> None:
@@ -166,7 +199,7 @@ def operate(session: Session, operation: Operation, job: int) -> None:
     session.learn([operation(job) if changed else Missed(job)])
 
 
-def _use(session: Session, held: bool, fact: Failed | Extended | Released) -> None:
+def _use(session: Session, held: bool, fact: Use) -> None:
     session.learn([fact if held else Refused(fact.job, fact.receipt)])
 
 

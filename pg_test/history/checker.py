@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from pg_test.history import delivery, flow
+from pg_test.history import checkpoints, claimable, deadlines, delivery, flow, signals, topics
 from pg_test.history.job import Violation
 from pg_test.history.record import History
 from pg_test.history.replay import Replay
@@ -14,12 +14,23 @@ RULES = [
     delivery.effects_happen_once,
     delivery.receipts_hold_until_they_are_spent,
     delivery.each_ending_has_one_reply,
-    delivery.ready_jobs_are_claimable,
+    claimable.ready_jobs_are_claimable,
     flow.groups_take_turns,
     flow.dependencies_come_first,
     flow.keys_have_one_holder,
     flow.limits_are_kept,
     flow.paused_queues_hand_out_nothing,
+    deadlines.expired_jobs_are_not_handed_out,
+    deadlines.attempts_end_at_their_timeout,
+    checkpoints.later_attempts_see_what_is_set,
+    checkpoints.checkpoints_stay_with_their_payload,
+    signals.each_name_has_one_winner,
+    signals.signals_are_taken_while_the_name_is_open,
+    signals.the_first_await_fixes_the_deadline,
+    signals.suspended_jobs_wait,
+    signals.no_job_stays_suspended_on_a_set_name,
+    topics.a_publish_makes_one_job_for_each_subscriber,
+    topics.subscriptions_change_as_they_say,
 ]
 
 

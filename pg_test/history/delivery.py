@@ -1,12 +1,10 @@
-"""The rules of delivery: nothing is lost, invented, hidden or done twice."""
+"""The rules of delivery: nothing is lost, invented or done twice."""
 
-import math
-from bisect import bisect_right
 from collections import Counter, defaultdict
 
-from pg_test.history.job import Job, Span
+from pg_test.history.job import Job
 from pg_test.history.queues import QUEUES, REPLIES
-from pg_test.history.record import Acked, Call, Cancelled, Claimed, Deleted, Row
+from pg_test.history.record import Acked, Claimed, Deleted, Row
 from pg_test.history.replay import Replay
 
 #: What must have happened to a job before `queue_result` may say so.
@@ -62,27 +60,14 @@ def _compare(replay: Replay, job: Job, row: Row) -> None:
     if row.state not in ("done", "dead", "cancelled") and job.state in ("waiting", "running"):
         job.complain("stranded", f"is {row.state} in {row.queue}, and no claim gets it")
     elif row.state == "cancelled" and job.state == "waiting" and job.pushed.depends_on:
-        if not any(_was_stopped(replay, id) for id in job.pushed.depends_on):
-            job.complain("dependencies", "is cancelled, though none of its dependencies was")
+        if not replay.may_cascade(job, replay.history.ended):
+            job.complain("dependencies", "is cancelled, though no dependency can have caused that")
     elif (row.state, row.result) != (job.state, _result(job)):
         job.complain("states", f"is {row}, but was last {job.state}")
 
 
 def _result(job: Job) -> int | None:
     return next((change.result for _, change in job.changes if isinstance(change, Acked)), None)
-
-
-def _was_stopped(replay: Replay, id: int) -> bool:
-    """Whether the job was cancelled or deleted, or can have been cancelled by a cascade."""
-    ahead, visited = [id], set()
-    while ahead:
-        job = replay.jobs.get(ahead.pop())
-        if job and job.id not in visited:
-            if job.calls(Cancelled, Deleted):
-                return True
-            visited.add(job.id)
-            ahead += job.pushed.depends_on or []
-    return False
 
 
 def effects_happen_once(replay: Replay) -> None:
@@ -115,41 +100,11 @@ def receipts_hold_until_they_are_spent(replay: Replay) -> None:
 def each_ending_has_one_reply(replay: Replay) -> None:
     replies: dict[int, Counter[str]] = defaultdict(Counter)
     for reply in replay.by_queue[REPLIES.name]:
-        replies[reply.payload["id"]][reply.payload["state"]] += 1
+        replies[reply.pushed.payload["id"]][reply.pushed.payload["state"]] += 1
     for job in replay.jobs.values():
         # A job that was deleted may have died unseen before.
         if job.pushed.reply_to and job.state != "deleted":
             endings = Counter(state for state, _ in job.endings)
-            if replies[job.id] != endings:
+            at_most = endings + Counter(cancelled=job.unseen_expiries)
+            if not endings <= replies[job.id] <= at_most:
                 job.complain("replies", f"ended as {endings}, and replied {replies[job.id]}")
-
-
-def ready_jobs_are_claimable(replay: Replay) -> None:
-    """No claim comes back short while a job of its queue is due and nobody can have it locked."""
-    for queue, claims in replay.short_claims.items():
-        claims = [claim for claim in claims if replay.is_undisturbed(claim)]
-        claims.sort(key=lambda claim: claim.view)
-        views = [claim.view for claim in claims]
-        for job in replay.by_queue[queue]:
-            touches = [_locked(call) for call in replay.touches.get(job.id, ())]
-            for free in (free for wait in job.waits for free in wait.without(touches)):
-                first = bisect_right(views, free.start)
-                missed = first < len(claims) and claims[first].returned < free.end
-                if missed and not _expiry_may_hold(replay, job, claims[first]):
-                    job.complain("hidden", f"was ready, yet this claim missed it: {claims[first]}")
-                    break
-
-
-def _expiry_may_hold(replay: Replay, job: Job, claim: Call) -> bool:
-    """An expiry that waited for a job keeps it locked, as UPDATE does, even if it had changed."""
-    return any(
-        expiry.called < claim.returned and claim.view < expiry.transaction.settled
-        for hold in job.holds
-        if hold.call.returned < claim.returned
-        for expiry in replay.expiries[hold.claim.worker]
-    )
-
-
-def _locked(call: Call) -> Span:
-    """What a prepared transaction had locked may have to wait for the next sweep."""
-    return Span(call.called, math.inf if call.transaction.prepared else call.transaction.settled)

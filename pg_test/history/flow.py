@@ -10,16 +10,28 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
-from pg_test.history.job import SLACK, Hold, Job
+from pg_test.history.hold import Hold
+from pg_test.history.job import Job
 from pg_test.history.queues import QUEUES, RATE_PERIOD
-from pg_test.history.record import Acked, Call, Cancelled, Claimed, Deleted, Failed, Retried
+from pg_test.history.record import (
+    Acked,
+    Call,
+    Cancelled,
+    Claimed,
+    Deleted,
+    Failed,
+    Retried,
+    Signalled,
+)
 from pg_test.history.replay import Replay
+from pg_test.history.span import SLACK
 
 
 def _by_key(jobs: Iterable[Job], key: Callable[[Job], object]) -> list[list[Job]]:
     groups = defaultdict(list)
     for job in jobs:
-        groups[key(job)].append(job)
+        if key(job) is not None:
+            groups[key(job)].append(job)
     return list(groups.values())
 
 
@@ -67,6 +79,12 @@ def dependencies_come_first(replay: Replay) -> None:
             dependency, claim = replay.jobs.get(id), job.holds[0].call
             if not dependency or any(map(claim.may_have_seen, dependency.calls(Acked))):
                 continue
+            if job.pushed.tolerant:
+                if not replay.may_have_finished(dependency, claim.returned):
+                    replay.complain(
+                        "dependencies", f"job {job.id} ran before {id} ended", id, job.id
+                    )
+                continue
             # A deleted job counts as done, unless its deletion had to cancel this one.
             deletions = filter(claim.may_have_seen, dependency.calls(Deleted))
             if not any(job.calls(Retried) or not call.surely_saw(job.push) for call in deletions):
@@ -79,12 +97,10 @@ def keys_have_one_holder(replay: Replay) -> None:
         if not push.dedupe_key or push.dedupe_key != holder.pushed.dedupe_key:
             holder.complain("dedupe", f"answered for {push}")
         elif _had_let_go(holder, call):
-            holder.complain("dedupe", f"had finished, yet swallowed {push}")
+            holder.complain("dedupe", f"had finished or expired, yet swallowed {push}")
 
-    for queue in QUEUES.values():
-        if not queue.dedupe_keys:
-            continue
-        for jobs in _by_key(replay.by_queue[queue.name], lambda job: job.pushed.dedupe_key):
+    for queue in replay.by_queue.values():
+        for jobs in _by_key(queue, lambda job: job.pushed.dedupe_key):
             for old, new in pairwise(jobs):
                 # A retry can give the key back to an older job, but only if nobody holds it.
                 if new.push.returned < _holds_key_until(old) and not _replaces(replay, new, old):
@@ -96,15 +112,15 @@ def _holds_key_until(job: Job) -> float:
     until = job.first_ending
     if job.endings and job.endings[0][0] == "done":
         until += queue.dedupe_for - SLACK
-    return min([until, *(call.called for call in job.calls(Deleted))])
+    return min([until, job.first_expiry, *(call.called for call in job.calls(Deleted))])
 
 
 def _replaces(replay: Replay, new: Job, old: Job) -> bool:
-    """Whether `new` can have found `old` running, if only under a claim that was rolled back."""
+    """Whether `new` can have found `old` running or signalled, if only by a call rolled back."""
     calls = old.calls(Claimed) + replay.touches.get(old.id, [])
-    claims = (call for call in calls if any(isinstance(it, Claimed) for it in call.facts))
+    starts = (it for it in calls if any(isinstance(fact, Claimed | Signalled) for fact in it.facts))
     return QUEUES[new.pushed.queue].on_duplicate == "replace" and (
-        any(claim.called < new.push.returned for claim in claims)
+        any(start.called < new.push.returned for start in starts)
         or not replay.is_undisturbed(new.push)
     )
 
@@ -112,6 +128,10 @@ def _replaces(replay: Replay, new: Job, old: Job) -> bool:
 def _had_let_go(job: Job, push: Call) -> bool:
     if any(map(push.may_have_seen, job.calls(Retried))):
         return False
+    # An expired job keeps its key only while it runs. The model of the job judges a replacement.
+    was_only_pushed = all(call.called > push.returned for call, _ in job.changes[1:])
+    if was_only_pushed and job.push.after(job.pushed.expires_in).end < push.called:
+        return True
     for call, change in job.changes:
         if push.surely_saw(call):
             match change:

@@ -3,21 +3,23 @@
 Every change locks the job's row until its transaction ends, so the next one returns later than
 it did: the order of the `returned` times is the order in which the server made them.
 
-Nobody is told when a lease runs out or a cancellation cascades. So the model keeps the last state
-that a client was told, and asks at the next change whether such a silent step can lead to it.
+Nobody is told when a lease runs out, an attempt times out, a job expires, a signal wakes it or a
+cancellation cascades. So the model keeps the last state that a client was told, and asks at the
+next change whether such a silent step can lead to it.
 """
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pg_test.history.queues import MAX_ATTEMPTS, MAX_BACKOFF, QUEUES
+from pg_test.history.hold import Hold, WorkerExpiries
+from pg_test.history.queues import MAX_ATTEMPTS, MAX_BACKOFF, NAP, QUEUES
 from pg_test.history.record import (
     Acked,
+    Awaited,
     Call,
     Cancelled,
     Change,
+    Checkpointed,
     Claimed,
     Deleted,
     Extended,
@@ -25,13 +27,9 @@ from pg_test.history.record import (
     Pushed,
     Released,
     Retried,
+    Use,
 )
-
-#: The server rounds times to microseconds, and Python to a float.
-SLACK = 0.0001
-
-#: Each worker's calls of `queue_expire_worker`, in the order in which they returned.
-Expiries = Mapping[str, Sequence[Call]]
+from pg_test.history.span import NEVER, SLACK, Span
 
 
 class Violation(NamedTuple):
@@ -40,72 +38,30 @@ class Violation(NamedTuple):
     jobs: tuple[int, ...] = ()
 
 
-class Span(NamedTuple):
-    start: float
-    end: float
-
-    def without(self, holes: Iterable["Span"]) -> Iterator["Span"]:
-        start = self.start
-        for hole in sorted(holes):
-            if start < min(hole.start, self.end):
-                yield Span(start, min(hole.start, self.end))
-            start = max(start, hole.end)
-        if start < self.end:
-            yield Span(start, self.end)
-
-
-class Hold:
-    """One claim of a job."""
-
-    __slots__ = ("call", "claim", "expiry", "lease_end", "runs", "until")
-
-    def __init__(self, call: Call, claim: Claimed, expiries: Expiries) -> None:
-        self.call = call
-        self.claim = claim
-        #: The first expiry of its worker that can have hit this claim.
-        self.expiry: Call | None = None
-        later = expiries.get(claim.worker, ())
-        later = later[bisect_left(later, call.returned, key=lambda expiry: expiry.returned) :]
-        if later:
-            self.expiry = min(later[:16], key=lambda expiry: expiry.called)
-        #: The lease did not end before this.
-        self.lease_end = math.inf
-        #: When the job was surely running under this claim.
-        self.runs: list[Span] = []
-        #: The receipt surely held until this.
-        self.until = math.inf
-        self.lease(call.returned, claim.lease_until)
-
-    def lease(self, start: float, end: float) -> None:
-        self.lease_end = min(end - SLACK, self.expiry.called if self.expiry else math.inf)
-        self.runs.append(Span(start, self.lease_end))
-        if self.is_last:
-            self.until = self.lease_end
-        elif self.expiry:
-            self.until = self.expiry.called
-
-    def interrupt(self, time: float) -> None:
-        self.runs[-1] = Span(self.runs[-1].start, min(self.runs[-1].end, time))
-
-    @property
-    def is_last(self) -> bool:
-        return self.claim.attempt >= self.claim.max_attempts
+def _leaves_the_lease(change: Change) -> bool:
+    goes_on = isinstance(change, Awaited) and change.status != "suspended"
+    return goes_on or isinstance(change, Checkpointed)
 
 
 class Job:
-    """The states are the contract's, with `waiting` for scheduled, blocked and ready."""
+    """The states are the contract's, with `waiting` for scheduled, blocked, suspended and ready."""
 
     __slots__ = (
+        "_expired",
         "attempt",
         "changes",
+        "deadlines",
         "due",
         "endings",
+        "expires",
         "holds",
         "id",
-        "payload",
+        "latest",
+        "may_restart",
         "push",
         "pushed",
         "state",
+        "unseen_expiries",
         "violations",
         "waits",
     )
@@ -114,12 +70,20 @@ class Job:
         self.id = pushed.job
         self.push = call
         self.pushed = pushed
+        #: The push that its payload, headers and timeout come from, since one may replace another.
+        self.latest = pushed
         self.violations = violations
         self.changes: list[tuple[Call, Change]] = [(call, pushed)]
-        self.payload: Any = pushed.payload
         self.state = "waiting"
         self.due = 0.0
         self.attempt = 0
+        self.expires = call.after(pushed.expires_in)
+        self._expired = math.inf
+        #: A retry does not tell if it revived an expired job, or came before that was cancelled.
+        self.unseen_expiries = 0
+        self.may_restart = False
+        #: For each name that it has awaited.
+        self.deadlines: dict[str, Span] = {}
         self.holds: list[Hold] = []
         #: Each time it finished: the state, and a time that is not later than the finish.
         self.endings: list[tuple[str, float]] = []
@@ -134,8 +98,14 @@ class Job:
         return [call for call, change in self.changes if isinstance(change, kinds)]
 
     @property
+    def first_expiry(self) -> float:
+        """It did not expire before this."""
+        return min(self._expired, self.expires.start)
+
+    @property
     def first_ending(self) -> float:
-        return self.endings[0][1] if self.endings else math.inf
+        """It did not finish before this, unless by a cascade."""
+        return min(self.endings[0][1] if self.endings else math.inf, self.first_expiry)
 
     def die_silently(self, by: float) -> bool:
         """Ends the job as dead, if its last lease can have run out by then."""
@@ -143,32 +113,34 @@ class Job:
             self._end("dead", self.holds[-1].lease_end)
         return self.state == "dead"
 
-    def apply(self, call: Call, change: Change, expiries: Expiries) -> None:
-        if self.waits and self.waits[-1].end == math.inf:
-            self.waits[-1] = Span(self.waits[-1].start, call.called)
+    def expire_silently(self, by: float) -> None:
+        """Ends the job as cancelled, if it can have expired by then."""
+        if self._may_expire(by):
+            self._end("cancelled", self.expires.start)
+
+    def apply(self, call: Call, change: Change, worker_expiries: WorkerExpiries) -> None:
+        if self.waits and self.state == "waiting":
+            self.waits[-1] = Span(self.waits[-1].start, min(self.waits[-1].end, call.called))
         hold = self.holds[-1] if self.state == "running" else None
-        if hold:
+        if hold and not _leaves_the_lease(change):
             hold.interrupt(call.called)
             if not isinstance(change, Extended):
                 hold.until = min(hold.until, call.called)
         self.changes.append((call, change))
-        # A running job whose lease can have ended may be waiting again, or dead.
-        expired = hold is not None and hold.lease_end < call.returned
-        waiting = self.state == "waiting" or (expired and hold is not None and not hold.is_last)
+        waiting = self._may_wait(call.returned)
 
         match change:
             case Claimed():
                 self._claim(call, change, waiting)
-                self.holds.append(Hold(call, change, expiries))
-            case Acked() | Failed() | Extended() | Released():
-                if hold and hold.claim.receipt == change.receipt:
-                    self._use_receipt(call, change, hold)
-                else:
-                    self.complain("receipts", f"accepted a stale receipt: {change}")
+                timeout = self.latest.timeout
+                self.holds.append(Hold(call, change, timeout, self.expires, worker_expiries))
             case Pushed():
                 if not waiting:
                     self.complain("dedupe", f"was replaced while {self.state}")
-                self.payload, self.attempt = change.payload, 0
+                elif self.expires.end < call.called:
+                    self.complain("dedupe", "was replaced after it had expired")
+                self.latest, self.attempt = change, 0
+                self._set_expiry(call, call.after(change.expires_in))
                 self._wait(call, change.delay, change.delay)
             case Cancelled():
                 if self.state not in ("waiting", "running"):
@@ -179,14 +151,46 @@ class Job:
                     self.complain("states", "was deleted twice")
                 self._end("deleted", min(call.called, hold.until) if hold else call.called)
             case Retried():
-                if self.state == "cancelled" or self.die_silently(call.returned):
-                    self.attempt = 0
-                elif self.state != "waiting":
-                    self.complain("states", f"was retried while {self.state}")
-                self._wait(call, 0, 0)
+                self._retry(call, hold)
+            case _ if hold and hold.claim.receipt == change.receipt:
+                self._use_receipt(call, change, hold)
+            case _:
+                self.complain("receipts", f"accepted a stale receipt: {change}")
+
+    def _may_wait(self, by: float) -> bool:
+        """A running job whose lease can have ended may be waiting again, if it is not dead."""
+        if self.state == "running":
+            return self.holds[-1].lease_end < by and not self.holds[-1].is_last
+        return self.state == "waiting"
+
+    def _may_expire(self, by: float) -> bool:
+        return self.expires.start < by and self._may_wait(by)
+
+    def _set_expiry(self, call: Call, expires: Span) -> None:
+        if self.expires.start < call.returned:
+            self._expired = self.first_expiry
+        self.expires = expires
+
+    def _retry(self, call: Call, hold: Hold | None) -> None:
+        may_back_off = hold is not None and hold.times_out.start < call.returned
+        if self.state == "cancelled" or self.die_silently(call.returned):
+            self.attempt = 0
+        elif self._may_expire(call.returned):
+            self.unseen_expiries += 1
+            self.may_restart = True
+        elif self.state != "waiting" and not may_back_off:
+            self.complain("states", f"was retried while {self.state}")
+        # It clears an expiry that has passed.
+        if self.expires.end < call.called:
+            self._set_expiry(call, NEVER)
+        elif self.expires.start < call.returned:
+            self._set_expiry(call, Span(self.expires.start, math.inf))
+        self._wait(call, 0, 0)
 
     def _claim(self, call: Call, claim: Claimed, waiting: bool) -> None:
         allowed = self.pushed.max_attempts or MAX_ATTEMPTS
+        if self.may_restart and claim.attempt == 1:
+            self.attempt = 0
         if self.state == "running" and not waiting and self.attempt < allowed:
             self.complain("receipts", "was claimed again under a live lease")
         elif self.state not in ("waiting", "running"):
@@ -196,14 +200,15 @@ class Job:
             self.complain("attempts", f"got attempt {counts}")
         if call.returned < self.due - SLACK:
             self.complain("due time", f"was claimed {self.due - call.returned:.3f} s early")
-        if (claim.queue, claim.payload) != (self.pushed.queue, self.payload):
+        if (claim.queue, claim.payload) != (self.pushed.queue, self.latest.payload):
             self.complain("payloads", f"came back as {claim.payload} of {claim.queue}")
-        self.state, self.attempt = "running", claim.attempt
+        if claim.headers not in (None, self.latest.headers or {}):
+            self.complain("headers", f"came back with {claim.headers}")
+        self.state, self.attempt, self.may_restart = "running", claim.attempt, False
 
-    def _use_receipt(
-        self, call: Call, use: Acked | Failed | Extended | Released, hold: Hold
-    ) -> None:
-        if hold.expiry and hold.expiry.surely_saw(hold.call) and call.surely_saw(hold.expiry):
+    def _use_receipt(self, call: Call, use: Use, hold: Hold) -> None:
+        expiry = hold.worker_expiry
+        if expiry and expiry.surely_saw(hold.call) and call.surely_saw(expiry):
             self.complain("receipts", "accepted the receipt of an expired worker")
         match use:
             case Acked():
@@ -223,13 +228,19 @@ class Job:
             case Released():
                 self.attempt -= 1
                 self._wait(call, use.delay, use.delay)
+            case Awaited(status="suspended"):
+                self.attempt -= 1
+                may_nap = self.deadlines.get(use.name, NEVER).start < call.returned
+                deadline = self.deadlines.setdefault(use.name, call.after(use.timeout))
+                # A signal can end this wait at any time, which `signals.py` judges.
+                self._wait(call, 0, max(deadline.end - call.returned, NAP if may_nap else 0))
 
     def _wait(self, call: Call, at_least: float, at_most: float) -> None:
         self.state, self.due = "waiting", call.called + at_least
         # What a prepared transaction makes claimable may have to wait for the next sweep.
         if QUEUES[self.pushed.queue].unhindered and not call.transaction.prepared:
             start = max(call.transaction.settled, call.returned + at_most + SLACK)
-            self.waits.append(Span(start, math.inf))
+            self.waits.append(Span(start, self.expires.start))
 
     def _end(self, state: str, time: float) -> None:
         self.state = state

@@ -1,33 +1,25 @@
-"""Runs the clients, then drains the queues and completes the history from the database."""
+"""Runs the clients, and then has the queues drained."""
 
 import re
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
 from harness import wait_until
-from pg_test.history import calls
+from pg_test.history.drain import drain
 from pg_test.history.queues import QUEUES
-from pg_test.history.record import History, Paused, Retried, Row
+from pg_test.history.record import History
+from pg_test.history.role import Shared
 from pg_test.history.session import Session
 from pg_test.history.site import Site
-from pg_test.history.workload import Shared, Workload
+from pg_test.history.workload import Workload
 
 #: Lines of the server's log that no injected fault explains. The harness looks for crashes.
 BUG_IN_LOG = re.compile(
     r"^.*(?:panicked|\bleak(?:ed)?\b|was not closed|still active).*$", re.MULTILINE
 )
-
-UNFINISHED = "SELECT FROM queue_jobs WHERE state NOT IN ('done', 'dead', 'cancelled') LIMIT 1"
-
-STOPPED_DEPENDENCIES = """
-    SELECT id FROM queue_jobs
-    WHERE state IN ('dead', 'cancelled')
-      AND id IN (SELECT unnest(depends_on) FROM queue_jobs WHERE state = 'blocked')
-"""
 
 
 class Load:
@@ -100,14 +92,7 @@ class Load:
     def finish(self, patience: float = 30) -> History:
         """Works off what is left, giving up after `patience` seconds without one claim."""
         session = Session(self.site, self.history)
-        session.transaction(lambda: _resume(session))
-        progress = time.monotonic()
-        while session.execute(UNFINISHED) and time.monotonic() - progress < patience:
-            if _drain(session):
-                progress = time.monotonic()
-            else:
-                time.sleep(0.02)
-        _complete(self.history, session)
+        drain(session, patience)
         self.history.errors += BUG_IN_LOG.findall(self.site.log())
         session.close()
         return self.history
@@ -125,43 +110,3 @@ class Load:
         for future in self._running:
             if future.done():
                 future.result()
-
-
-def _resume(session: Session) -> None:
-    for queue in QUEUES.values():
-        with session.call() as q:
-            q.resume(queue.name)
-        session.learn([Paused(queue.name, False)])
-
-
-def _drain(session: Session) -> bool:
-    """Claims and acks once from every queue. If that finds nothing, does what an operator would."""
-
-    def work() -> None:
-        for queue in QUEUES:
-            if claims := calls.claim(session, "drain", 1000, [queue], lease=60):
-                calls.ack_many(session, claims)
-                found.append(queue)
-
-    def operate() -> None:
-        for (job,) in session.execute(STOPPED_DEPENDENCIES):
-            calls.operate(session, Retried, job)
-        if not session.site.cluster.preload:
-            with session.call() as q:
-                q.maintain()
-
-    found: list[str] = []
-    session.transaction(work)
-    if not found:
-        session.transaction(operate)
-    return bool(found)
-
-
-def _complete(history: History, session: Session) -> None:
-    witnessed = {id for (id,) in session.execute("SELECT transaction FROM witness")}
-    for transaction in history.transactions:
-        transaction.committed = transaction.id in witnessed
-    for (jobs,) in session.execute("SELECT jobs FROM effect"):
-        history.effects.update(jobs)
-    for id, *row in session.execute("SELECT id, queue, state, result FROM queue_jobs"):
-        history.rows[id] = Row(*row)

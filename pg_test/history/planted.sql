@@ -64,3 +64,74 @@ END;
 CREATE FUNCTION planted.queue_pause(queue text) RETURNS void LANGUAGE sql AS $$
     SELECT public.queue_pause(queue) WHERE NOT planted.bug('ignore pauses')
 $$;
+
+CREATE FUNCTION planted.queue_push_jobs(jobs jsonb) RETURNS TABLE (id bigint, added boolean)
+LANGUAGE sql AS $$
+    SELECT * FROM public.queue_push_jobs((
+        SELECT jsonb_agg(job || CASE current_setting('planted.bug')
+            WHEN 'ignore expiries' THEN '{"expires_at": null, "expires_in": null}'
+            WHEN 'ignore timeouts' THEN '{"timeout": null}'
+            WHEN 'forget headers' THEN '{"headers": null}'
+            WHEN 'tolerate every ending' THEN '{"depends_until": "finished"}'
+            WHEN 'tolerate no ending' THEN '{"depends_until": "done"}'
+            ELSE jsonb '{}'
+        END ORDER BY place)
+        FROM jsonb_array_elements(jobs) WITH ORDINALITY AS given (job, place)
+    ))
+$$;
+
+CREATE FUNCTION planted.queue_heartbeat(receipts text[], lease interval)
+RETURNS TABLE (receipt text, status text, lease_until timestamptz) LANGUAGE sql AS $$
+    SELECT receipt,
+           CASE WHEN planted.bug('renew past the timeout') AND status = 'timed_out'
+               THEN 'held' ELSE status END,
+           coalesce(lease_until, clock_timestamp())
+    FROM public.queue_heartbeat(receipts, lease)
+$$;
+
+CREATE FUNCTION planted.queue_checkpoint(receipt text, name text, value jsonb) RETURNS boolean
+RETURN CASE
+    WHEN planted.bug('forget checkpoints') THEN public.queue_checkpoint(receipt, 'other', value)
+    ELSE public.queue_checkpoint(receipt, name, value)
+END;
+
+CREATE FUNCTION planted.queue_signal(id bigint, name text, value jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF planted.bug('wake nobody') AND EXISTS (
+        SELECT FROM public.queue_jobs j
+        WHERE j.id = $1 AND awaiting = $2 AND awaiting_until IS NULL
+    ) THEN
+        INSERT INTO queue_ext.checkpoint (job, name, is_await, set_by, value, size)
+        VALUES ($1, $2, false, 'signal', coalesce($3, 'null'), 0) ON CONFLICT DO NOTHING;
+        RETURN FOUND;
+    END IF;
+    RETURN CASE
+        WHEN planted.bug('refuse signals') THEN false
+        WHEN planted.bug('lose signals') THEN true
+        ELSE public.queue_signal(id, name, value) OR planted.bug('accept late signals')
+    END;
+END
+$$;
+
+CREATE FUNCTION planted.queue_await(receipt text, name text, timeout interval)
+RETURNS TABLE (status text, value jsonb) LANGUAGE sql AS $$
+    SELECT * FROM public.queue_await(
+        receipt, name, CASE WHEN planted.bug('time out early') THEN '1 ms' ELSE timeout END
+    )
+$$;
+
+CREATE FUNCTION planted.queue_publish(topic text, payload jsonb, headers jsonb, options jsonb)
+RETURNS TABLE (queue text, id bigint) LANGUAGE sql AS $$
+    SELECT * FROM public.queue_publish(topic, payload, headers, options)
+    WHERE NOT (planted.bug('drop some topics') AND topic LIKE 'order%')
+    UNION ALL
+    SELECT * FROM public.queue_publish(topic, payload, headers, options)
+    WHERE planted.bug('publish twice')
+$$;
+
+CREATE FUNCTION planted.queue_unsubscribe(queue text, pattern text) RETURNS boolean
+RETURN CASE
+    WHEN planted.bug('stay subscribed') THEN NOT public.queue_subscribe(queue, pattern)
+    ELSE public.queue_unsubscribe(queue, pattern)
+END;

@@ -6,6 +6,16 @@ LEASE = 1.0
 MAX_BACKOFF = 0.1
 MAX_ATTEMPTS = 20
 RATE_PERIOD = 0.05
+#: After its deadline, an await suspends its job for this long while a signal has yet to commit.
+NAP = 1.0
+
+#: The names that only workers set, and those that are awaited and signalled too.
+STEPS = ["fetched", "stored"]
+SIGNALS = ["approved", "paid"]
+TOPICS = ["order", "order.paid", "order.eu.paid", "user.paid", "user.left"]
+PATTERNS = ["order.#", "*.paid", "#.paid", "order.*.paid", "user.left"]
+#: The header of a job with `depends_until: finished`, which no view shows.
+TOLERANT = "tolerant"
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,13 @@ class Profile:
     groups: int = 0
     dedupe_keys: int = 0
     on_duplicate: str = "keep"
+    #: The share of its pushes that may give a timeout or an expiry.
+    timed: float = 0.15
+    #: Whether topics bring it jobs too. Those have no group, dependency or reply.
+    subscribes: bool = False
+
+    #: The share of its attempts that set a checkpoint or await a signal.
+    stepped: float = 0.08
 
     # Its settings.
     dedupe_for: float = 0
@@ -50,16 +67,18 @@ QUEUES = {
     queue.name: queue
     for queue in [
         REPLIES,
-        Profile("bulk", weight=4, batched=True),
-        Profile("plain", weight=2),
-        Profile("fragile", fragile=True),
+        Profile("bulk", weight=4, batched=True, timed=0, stepped=0),
+        Profile("plain", weight=2, subscribes=True),
+        Profile("fragile", fragile=True, timed=0.3),
+        Profile("timed", timed=0.9, subscribes=True),
+        Profile("stepped", stepped=0.6),
         Profile("ordered", groups=6),
-        Profile("loose", groups=4, group_concurrency=2, group_order="loose"),
+        Profile("loose", groups=4, group_concurrency=2, group_order="loose", subscribes=True),
         Profile("flow", dependent=True),
-        Profile("cached", dedupe_keys=12, dedupe_for=0.2),
+        Profile("cached", dedupe_keys=12, dedupe_for=0.2, subscribes=True),
         Profile("debounced", dedupe_keys=12, on_duplicate="replace"),
         Profile("limited", concurrency=5, worker_concurrency=3),
-        Profile("metered", rate_limit=5),
+        Profile("metered", rate_limit=5, subscribes=True),
         Profile("purged", purged=True, groups=4),
         Profile("mixed", groups=8, dependent=True, retuned=True),
     ]

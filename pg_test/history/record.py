@@ -5,9 +5,15 @@ between `called` and `returned`, and its transaction ended between `ending` and 
 """
 
 import math
+from bisect import bisect_right
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+from pg_test.history.span import NEVER, SLACK, Span
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
@@ -30,12 +36,20 @@ class Pushed(NamedTuple):
     job: int
     queue: str
     payload: Any
+    priority: int = 0
     delay: float = 0
     max_attempts: int | None = None
     reply_to: str | None = None
     dedupe_key: str | None = None
     group_key: str | None = None
     depends_on: list[int] | None = None
+    #: Whether its dependencies need only finish, in whatever way.
+    tolerant: bool = False
+    headers: dict[str, Any] | None = None
+    timeout: float | None = None
+    expires_in: float | None = None
+    #: What `queue_push_jobs` said.
+    added: bool | None = None
 
 
 class Claimed(NamedTuple):
@@ -47,6 +61,9 @@ class Claimed(NamedTuple):
     queue: str
     lease_until: float
     worker: str
+    #: These two are None from `queue_claim`, and empty where `queue_next` gave NULL.
+    headers: dict[str, Any] | None = None
+    checkpoints: dict[str, Any] | None = None
 
 
 class Acked(NamedTuple):
@@ -67,12 +84,39 @@ class Extended(NamedTuple):
     job: int
     receipt: str
     lease: float
+    #: What `queue_heartbeat` said.
+    lease_until: float | None = None
 
 
 class Released(NamedTuple):
     job: int
     receipt: str
     delay: float
+
+
+class Checkpointed(NamedTuple):
+    job: int
+    receipt: str
+    name: str
+    value: int
+
+
+class Awaited(NamedTuple):
+    job: int
+    receipt: str
+    name: str
+    timeout: float | None
+    status: str
+    value: Any
+
+
+class Signalled(NamedTuple):
+    """Unlike a change, it need not lock the job."""
+
+    job: int
+    name: str
+    value: int | None
+    accepted: bool
 
 
 class Cancelled(NamedTuple):
@@ -88,10 +132,12 @@ class Retried(NamedTuple):
 
 
 class Refused(NamedTuple):
-    """An ack, fail, extend or release was told that its receipt is stale."""
+    """A call was told that its receipt is stale."""
 
     job: int
     receipt: str
+    #: What `queue_heartbeat` said.
+    status: str | None = None
 
 
 class Missed(NamedTuple):
@@ -105,6 +151,27 @@ class Seen(NamedTuple):
 
     job: int
     state: str
+
+
+class Read(NamedTuple):
+    """The answer of `queue_checkpoints`."""
+
+    job: int
+    checkpoints: dict[str, Any]
+
+
+class Published(NamedTuple):
+    """Each of its jobs is a fact of its own."""
+
+    topic: str
+    queues: list[str]
+
+
+class Subscribed(NamedTuple):
+    queue: str
+    pattern: str
+    subscribed: bool
+    changed: bool
 
 
 class Exhausted(NamedTuple):
@@ -127,10 +194,14 @@ class WorkerExpired(NamedTuple):
     worker: str
 
 
+#: A receipt held.
+Use = Acked | Failed | Extended | Released | Checkpointed | Awaited
 #: These lock the job's row until their transaction ends, so one job's changes never overlap.
-Change = Pushed | Claimed | Acked | Failed | Extended | Released | Cancelled | Deleted | Retried
-JobFact = Change | Refused | Missed | Seen
-Fact = JobFact | Exhausted | Paused | Purged | WorkerExpired
+Change = Pushed | Claimed | Use | Cancelled | Deleted | Retried
+#: These may lock it.
+Touch = Change | Refused | Missed | Signalled
+QueueFact = Exhausted | Paused | Purged | WorkerExpired | Published | Subscribed
+Fact = Touch | Seen | Read | QueueFact
 
 
 @dataclass(slots=True, eq=False)
@@ -157,10 +228,36 @@ class Call:
             return other.returned <= self.called
         return other.transaction.settled < self.view
 
+    def follows(self, other: "Call") -> bool:
+        """Whether the other was in effect when this call began, whatever its snapshot shows."""
+        return self.surely_saw(other) or other.transaction.settled < self.called
+
     def may_have_seen(self, other: "Call") -> bool:
         if other.transaction is self.transaction:
             return other is self or other.returned <= self.called
         return other.transaction.ending < self.returned
+
+    def may_read(
+        self,
+        writes: Sequence[tuple["Call", T]],
+        initial: T,
+        saw: Callable[["Call"], bool] | None = None,
+    ) -> list[T]:
+        """The values that it can have found: the last that it surely `saw`, or a later one."""
+        values: list[T] = []
+        made = bisect_right(writes, self.returned, key=lambda write: write[0].returned)
+        for write, value in reversed(writes[:made]):
+            if (saw or self.surely_saw)(write):
+                return [*values, value]
+            if self.may_have_seen(write):
+                values.append(value)
+        return [*values, initial]
+
+    def after(self, seconds: float | None) -> Span:
+        """When a time ends that the server has counted from within this call."""
+        if seconds is None:
+            return NEVER
+        return Span(self.called + seconds - SLACK, self.returned + seconds + SLACK)
 
 
 class Row(NamedTuple):
@@ -169,6 +266,7 @@ class Row(NamedTuple):
     queue: str
     state: str
     result: Any
+    awaiting: str | None
 
 
 @dataclass
@@ -179,5 +277,7 @@ class History:
     errors: list[str] = field(default_factory=list)
     #: The jobs still stored after the queues were drained.
     rows: dict[int, Row] = field(default_factory=dict)
+    #: When those had been read.
+    ended: float = math.inf
     #: How often each job's work, a row written in the transaction of its ack, was committed.
     effects: Counter[int] = field(default_factory=Counter)

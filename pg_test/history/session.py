@@ -45,6 +45,10 @@ class Session:
         self._transaction = Transaction(0, "READ COMMITTED", time.time())
         self._calls: list[Call] = []
 
+    @property
+    def isolation(self) -> str:
+        return self._transaction.isolation
+
     def close(self) -> None:
         self._q.db.close()
 

@@ -32,11 +32,12 @@ def run(cluster, seed, queues, patience, bug="", setting=None):
     return verdict
 
 
-def is_caught(cluster, queue, rule, **planted):
+def is_caught(cluster, queue, rule, words="", **planted):
     """A run is short, and few need a second one. Only stranded jobs need a full drain to show."""
     patience = 2 * LEASE if rule == "stranded" else 0.05
     runs = (run(cluster, seed, [queue], patience, **planted) for seed in range(30))
-    return any(rule in verdict.broken_rules for verdict in runs)
+    violations = (violation for verdict in runs for violation in verdict.violations)
+    return any(it.rule == rule and words in it.message for it in violations)
 
 
 def test_the_wrappers_alone_break_no_rule(cluster):
@@ -65,10 +66,35 @@ def test_the_wrappers_alone_break_no_rule(cluster):
         ("mix up keys", "cached", "dedupe"),
         ("ignore pauses", "mixed", "pauses"),
         ("raise errors", "plain", "errors"),
+        ("forget headers", "timed", "headers"),
+        ("ignore expiries", "timed", "expiry"),
+        ("forget checkpoints", "stepped", "checkpoints"),
     ],
 )
 def test_a_wrong_function(cluster, bug, queue, rule):
     assert is_caught(cluster, queue, rule, bug=bug)
+
+
+@pytest.mark.parametrize(
+    ("bug", "queue", "rule", "words"),
+    [
+        ("lose signals", "stepped", "signals", "as unset"),
+        ("accept late signals", "stepped", "signals", "won by the deadline and by a signal"),
+        ("refuse signals", "stepped", "signals", "no reason to refuse"),
+        ("time out early", "stepped", "signals", "before its deadline"),
+        ("wake nobody", "stepped", "signals", "this claim missed it"),
+        ("wake nobody", "stepped", "signals", "is still suspended"),
+        ("ignore timeouts", "timed", "timeouts", "past its timeout"),
+        ("renew past the timeout", "timed", "timeouts", "accepted a receipt"),
+        ("tolerate every ending", "flow", "dependencies", "ran before"),
+        ("tolerate no ending", "flow", "dependencies", "is cancelled"),
+        ("drop some topics", "plain", "topics", "left out"),
+        ("publish twice", "plain", "topics", "made 2 jobs"),
+        ("stay subscribed", "plain", "topics", "strayed"),
+    ],
+)
+def test_a_wrong_function_that_one_part_of_a_rule_must_catch(cluster, bug, queue, rule, words):
+    assert is_caught(cluster, queue, rule, words, bug=bug)
 
 
 @pytest.mark.parametrize(

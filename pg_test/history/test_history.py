@@ -7,11 +7,14 @@ from pg_test.history.load import Load
 from pg_test.history.site import Site
 
 SEED = 1
+AWAIT_ANSWERS = {"ready", "suspended", "timed_out"}
 
 
 def has_every_kind_of_fact(history):
     calls = [call for call in history.calls if call.transaction.told and not call.undone]
-    return {type(fact) for call in calls for fact in call.facts} == set(record.Fact.__args__)
+    facts = [fact for call in calls for fact in call.facts]
+    answers = {fact.status for fact in facts if isinstance(fact, record.Awaited)}
+    return set(map(type, facts)) == set(record.Fact.__args__) and answers == AWAIT_ANSWERS
 
 
 def test_a_random_history_keeps_every_rule(cluster, dbname):
