@@ -260,6 +260,20 @@ class Queue:
 
         wait_until(check)
 
+    def await_heartbeat(self, *jobs: Job, **options: object) -> list[str]:
+        """Tries again while one is 'busy', as it is when the worker is indexing its lease."""
+
+        def settled() -> list[str]:
+            statuses = self.heartbeat(*jobs, **options)
+            return [] if "busy" in statuses else statuses
+
+        return wait_until(settled, message="a heartbeat that is not busy")
+
+    def await_job(self, **options: Any) -> Job:
+        """Returns the next job with `queue_next`, as soon as there is one."""
+        (job,) = wait_until(lambda: self.next(**options), message="a job")
+        return job
+
     def abandon_last_attempt(self) -> int:
         """Returns a job that only a chore will end, since nobody claims from its queue again."""
         self.push(queue="abandoned", max_attempts=1)

@@ -101,7 +101,7 @@ ALTER TABLE queue_ext.arrival REPLICA IDENTITY FULL;
 CREATE TABLE queue_ext.issued (last_id bigint NOT NULL);
 ALTER TABLE queue_ext.issued REPLICA IDENTITY FULL;
 
--- A job's checkpoints, and beside them a row for each name that it has awaited: src/flow/checkpoints.
+-- A job's checkpoints, and beside them a row for each name that it has awaited: src/flow/signals.rs.
 -- The primary key lets just one of a signal and a deadline set a name, and keeps both from waiting
 -- for an await.
 CREATE TABLE queue_ext.checkpoint (

@@ -111,7 +111,7 @@ def use_every_feature(q: Queue, text: str = "tour") -> None:
     options |= {"depends_on": [last], "depends_until": "finished"}
     event = q.publish(f"{topic}.x", headers={text: 1}, options=options)[text]
     job = q.take(queue=text)
-    assert (job.id, q.heartbeat(job), q.checkpoint(job, text)) == (event, ["held"], True)
+    assert (job.id, q.await_heartbeat(job), q.checkpoint(job, text)) == (event, ["held"], True)
     assert q.wait_for(job, text + "?", "1 h") == ("suspended", None)
     assert q.signal(event, text + "?", text)
     (job,) = q.next(queue=text)

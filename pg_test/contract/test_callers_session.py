@@ -63,3 +63,4 @@ def test_a_deferred_trigger_may_wait_and_push_during_the_commit(q):
     with q.db.transaction():
         q.run("INSERT INTO orders VALUES (7)")
     assert q.take().payload == 7
+    q.run("DROP TABLE orders; DROP FUNCTION at_commit")

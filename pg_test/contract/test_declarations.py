@@ -26,6 +26,8 @@ class Case(NamedTuple):
     attempt: int
     max_attempts: int | None
     is_configured: bool
+    #: Whether the end of its lease, or else its due time, is a timeout or a deadline.
+    is_bound: bool
 
     def can_happen(self):
         if self.shelf == "r":
@@ -36,7 +38,7 @@ class Case(NamedTuple):
 CASES = [
     Case(*case)
     for case in itertools.product(
-        SHELVES, [PAST, FUTURE], [None, PAST, FUTURE], [2, 3, 20], [None, 3], [False, True]
+        SHELVES, [PAST, FUTURE], [None, PAST, FUTURE], [2, 3, 20], [None, 3], *[[False, True]] * 2
     )
 ]
 
@@ -46,13 +48,19 @@ def store(q, cases):
     for job_id, case in enumerate(cases, 1):
         if case.is_configured:
             q.configure(str(job_id), max_attempts=QUEUES_MAX_ATTEMPTS)
+        has_lease = case.lease_ends_in is not None
         q.run(
-            """INSERT INTO queue_ext.job (id, queue, shelf, due_at, lease_until, attempt,
-                   max_attempts, run_at, pushed_at, priority, bucket, payload)
-               VALUES (%s, %s, %s, now() + %s::interval, now() + %s::interval, %s, %s,
-                       now(), now(), 0, 0, '1')""",
-            *(job_id, str(job_id), case.shelf, case.due_in, case.lease_ends_in),
-            *(case.attempt, case.max_attempts),
+            """INSERT INTO queue_ext.job (id, queue, shelf, due_at, run_at, lease_until, attempt,
+                   max_attempts, timeout, awaiting, started_at, pushed_at, priority, bucket,
+                   payload)
+               SELECT %s, %s, %s, due_at, due_at, lease_until, %s, %s, %s, %s,
+                      lease_until - interval '1 s', now(), 0, 0, '1'
+               FROM (SELECT now() + %s::interval, now() + %s::interval) _ (due_at, lease_until)
+            """,
+            *(job_id, str(job_id), case.shelf, case.attempt, case.max_attempts),
+            "1 s" if case.is_bound else "2 s",
+            "name" if case.is_bound and not has_lease else None,
+            *(case.due_in, case.lease_ends_in),
         )
     return [(job, cases[job.id - 1]) for job in q.view("jobs")]
 
@@ -82,7 +90,11 @@ def test_a_job_is_counted_and_claimed_exactly_if_the_views_call_it_ready(q):
     for job, case in jobs:
         ready = [job.id] if job.state == "ready" else []
         assert q.depth(job.queue) == len(ready), case
-        assert q.claim_ids(queue=job.queue) == ready, case
+        # A claim ends an attempt that has timed out, and this one's backoff is over too.
+        is_due_again = (
+            case.is_bound and case.lease_ends_in == PAST and job.attempt < job.max_attempts
+        )
+        assert q.claim_ids(queue=job.queue) == ([job.id] if is_due_again else ready), case
 
 
 def columns_of(q, relation):

@@ -83,6 +83,20 @@ class Round:
         assert self.call("delete", "queue_delete(%s)", dependent) == "true"
         return self.costs
 
+    def take_steps(self) -> dict[str, int]:
+        """For a database in which the queue has subscribed to the topic `probe.#`."""
+        options = '{"timeout": "1 h", "expires_in": "1 h", "dedupe_key": "probe"}'
+        job = self.call("publish", "id FROM queue_publish('probe.a.b', '0', NULL, %s)", options)
+        receipt = self.call("next", "receipt FROM queue_next('probe', 2)")
+        self.call("heartbeat", "status FROM queue_heartbeat(ARRAY[%s])", receipt)
+        assert self.call("checkpoint", "queue_checkpoint(%s, 'a', '1')", receipt) == "true"
+        assert self.call("await", "status FROM queue_await(%s, 'go')", receipt) == "suspended"
+        assert self.call("signal", "queue_signal(%s, 'go')", job) == "true"
+        assert self.call("checkpoints", "queue_checkpoints(%s)", job)
+        receipt = self.call("resumed next", "receipt FROM queue_next('probe', 2)")
+        assert self.call("last ack", "queue_ack(%s)", receipt) == "true"
+        return self.costs
+
     def operate(self) -> dict[str, int]:
         self.q.push_many(2, queue="small")
         self.q.claim(queue="small", worker="crashed")

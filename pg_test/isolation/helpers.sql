@@ -35,6 +35,33 @@ CREATE FUNCTION id(job text) RETURNS bigint LANGUAGE sql AS $$
     UNION SELECT id FROM claims WHERE name = job
 $$;
 
+-- Pushes with one of the options that only queue_push_jobs has.
+CREATE PROCEDURE push(job text, option text, value text, depends_on bigint[] = NULL) LANGUAGE sql AS $$
+    SELECT FROM queue_push_jobs(jsonb_build_object('payload', job, option, value, 'depends_on', depends_on))
+$$;
+
+-- Pushes a batch in which each job's dedupe key is its first letter, and says which were added.
+CREATE FUNCTION push_keyed(jobs text, on_duplicate text) RETURNS boolean[] LANGUAGE sql AS $$
+    SELECT array_agg(added) FROM queue_push_jobs((
+        SELECT jsonb_agg(jsonb_build_object('payload', job, 'dedupe_key', left(job, 1), 'on_duplicate', on_duplicate))
+        FROM string_to_table(jobs, ' ') job))
+$$;
+
+-- The job's await of 'go'.
+CREATE FUNCTION await(job text, timeout interval = NULL) RETURNS text LANGUAGE sql AS $$
+    SELECT concat_ws(' ', status, value) FROM queue_await(receipt(job), 'go', timeout)
+$$;
+
+-- The status of each job's latest receipt.
+CREATE FUNCTION heartbeat(VARIADIC jobs text[]) RETURNS text LANGUAGE sql AS $$
+    SELECT string_agg(status, ' ') FROM queue_heartbeat(ARRAY(SELECT receipt(unnest(jobs))), '1 hour')
+$$;
+
+-- Returns once the clock has passed the timeout and the expiry of every job.
+CREATE PROCEDURE outlive_jobs() LANGUAGE sql AS $$
+    SELECT pg_sleep_until(max(greatest(started_at + timeout, expires_at))) FROM queue_jobs
+$$;
+
 -- Every stored job with its state. A reply is shown by the name of the job that it answers.
 CREATE FUNCTION jobs() RETURNS text LANGUAGE sql AS $$
     SELECT coalesce(string_agg(coalesce('re:' || (payload ->> 'payload'), payload #>> '{}') || '=' || state,

@@ -56,9 +56,8 @@ GRAPH = {module: set(imports(module)) for module in MODULES}
 
 
 def test_imports_are_found_in_each_of_their_forms():
-    assert {("job",), ("job", "write"), ("flow", "limits"), ("ops", "backoff")} <= GRAPH[
-        "ops", "report"
-    ]
+    assert {("job",), ("job", "write"), ("flow", "limits")} <= GRAPH["ops", "heartbeat"]
+    assert ("ops", "push") in GRAPH["ops", "push_each"]
     assert ("job", "change") in GRAPH["job",]
 
 

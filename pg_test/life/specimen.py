@@ -97,11 +97,50 @@ class Specimen:
         assert q.work(10, queue="doomed") == ["behind dead"]
         assert sorted(reply["state"] for reply in q.work(10, queue="replies")) == ["dead", "done"]
 
+        if "suspended" in self.ids:
+            self.check_steps(q)
+
         with q.db.transaction():
             q.run("SET LOCAL ROLE pg_read_server_files")
             q.push(queue="new")
             with pytest.raises(psycopg.errors.InsufficientPrivilege), q.db.transaction():
                 q.claim(queue="new")
+
+    def check_steps(self, q: Queue) -> None:
+        assert q.signal(self.ids["suspended"], "go")
+        job = q.await_job(queue="steps")
+        assert (job.headers, job.checkpoints) == ({"trace": 1}, {"step": 1, "go": True})
+        assert q.wait_for(job, "too late", "1 h") == ("timed_out", None)
+        assert q.ack(job.receipt)
+        assert q.checkpoints(job.id) is None
+
+        (beat,) = q.call("heartbeat", [self.receipts["cancelled"]])
+        assert beat.status == "cancelled"
+        assert q.fail(self.receipts["part"], outcome="dead") == "dead"
+        assert q.await_job(queue="gather").id == self.ids["tolerant"]
+        q.configure("parts", keep_results="0")
+        q.maintain()
+        assert q.outcome(self.ids["spared"]) == ("done", "kept", None)
+        assert list(q.publish("order.paid")) == ["listener"]
+
+
+def fill_steps(q: Queue, ids: dict[str, int], receipts: dict[str, str]) -> None:
+    """What came with 0.2.0."""
+    q.subscribe("listener", "order.*")
+    options = {"headers": {"trace": 1}, "timeout": "1 day", "expires_in": "1 year"}
+    ids["suspended"] = q.push_job(queue="steps", **options)
+    q.wait_for(q.take(queue="steps"), "too late", "0")
+    job = q.await_job(queue="steps")
+    q.checkpoint(job, "step", 1)
+    q.wait_for(job, "go")
+
+    parts = q.push_many(3, queue="parts")
+    ids["tolerant"] = q.push_job(queue="gather", depends_on=parts, depends_until="finished")
+    done, cancelled, running = q.claim(3, queue="parts", lease="1 h")
+    q.ack(done.receipt, '"kept"')
+    q.cancel(cancelled.id)
+    ids["spared"] = done.id
+    receipts |= {"cancelled": cancelled.receipt, "part": running.receipt}
 
 
 def fill(q: Queue) -> Specimen:
@@ -152,6 +191,8 @@ def fill(q: Queue) -> Specimen:
     ids["dead"] = q.push("dead", queue="doomed", reply_to="replies")
     ids["behind dead"] = q.push("behind dead", queue="doomed", depends_on=[ids["dead"]])
     q.fail(hold("doomed"), "why", outcome="dead")
+    if q.value("SELECT to_regproc('queue_push_jobs')"):
+        fill_steps(q, ids, receipts)
     # The highest id belongs to a job that is gone: only the sequence remembers it.
     ids["last"] = q.push(queue="gone")
     q.work(queue="gone")

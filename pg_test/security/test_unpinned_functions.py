@@ -61,7 +61,7 @@ def work(q, before_each):
     call(q.subscribe, q.queue, "#")
     (event,) = call(q.publish, "t", options={"dedupe_key": "k", "timeout": "1 h"}).values()
     job = call(q.take)
-    assert (call(q.heartbeat, job), call(q.checkpoint, job, "step")) == (["held"], True)
+    assert (call(q.await_heartbeat, job), call(q.checkpoint, job, "step")) == (["held"], True)
     assert call(q.wait_for, job, "go") == ("suspended", None)
     assert call(q.signal, event, "go") and call(q.signal, event, "more")
     (job,) = call(q.next)

@@ -78,7 +78,8 @@ def test_a_script_that_touches_the_privileges_of_a_released_object_is_caught(ser
     assert roles_in_initial_privileges(q) >= {role for role in ROLES if ROLES[role]}
 
     after = allowed(server, server.restore(server.dump(q)))
-    assert before["worker"] - after["worker"] == {"queue_push", "queue_jobs"}
+    followers = {"queue_push_jobs", "queue_publish", "queue_signal", "queue_subscriptions"}
+    assert before["worker"] - after["worker"] == {"queue_push", "queue_jobs", *followers}
 
 
 @pytest.mark.parametrize("preload", [False], ids=["plain"])

@@ -85,7 +85,7 @@ CREATE INDEX job_parent ON queue_ext.job (parent_id)
 CREATE INDEX job_expiry ON queue_ext.job (queue, indexed_expiry, id)
     WHERE indexed_expiry IS NOT NULL;
 
--- A job's checkpoints, and beside them a row for each name that it has awaited: src/flow/checkpoints.
+-- A job's checkpoints, and beside them a row for each name that it has awaited: src/flow/signals.rs.
 -- The primary key lets just one of a signal and a deadline set a name, and keeps both from waiting
 -- for an await.
 CREATE TABLE queue_ext.checkpoint (

@@ -40,7 +40,8 @@ statements! {
     DELETE = "DELETE FROM queue_ext.leftover WHERE ctid = ANY ($1)";
     FIRST = "SELECT due_at, task FROM queue_ext.leftover WHERE due_at >= $1 ORDER BY due_at LIMIT 1";
     COUNT = "SELECT count(*) FROM (SELECT FROM queue_ext.leftover WHERE due_at >= $1 LIMIT $2) first";
-    ANY_WITHOUT_A_QUEUE: whole_table = "SELECT FROM queue_ext.leftover WHERE queue IS NULL LIMIT 1";
+    ANY_DEPENDENCY: whole_table = "
+        SELECT FROM queue_ext.leftover WHERE queue IS NULL AND task <> 'signalled' LIMIT 1";
     DROPPED = "SELECT ids FROM queue_ext.leftover WHERE task = 'dropped' AND due_at >= $1";
     SIGNALLED = "SELECT ids FROM queue_ext.leftover WHERE task = 'signalled' AND due_at >= $1";
     GROUPS_OF_QUEUE = "
@@ -261,9 +262,8 @@ fn floor() -> Option<Time> {
     (!is_none).then_some(floor)
 }
 
-/// Whether any is about dependencies or signals, which a claim does not settle in its call.
-pub fn has_any_for_a_commit() -> bool {
-    ANY_WITHOUT_A_QUEUE.run(Latest, &[]) > 0
+pub fn has_dependencies() -> bool {
+    ANY_DEPENDENCY.run(Latest, &[]) > 0
 }
 
 /// The dropped jobs whose dependents are still to be cancelled.

@@ -100,6 +100,13 @@ impl Unmarked {
     }
 }
 
+/// Whether a commit would get anywhere with the leftovers. A worker may hold their jobs for long.
+pub fn can_be_settled() -> bool {
+    let ids = leftovers::signalled().pop_first(MOST_JOBS);
+    let jobs = Job::find_all(ids.clone());
+    jobs.len() < ids.len() || !jobs.iter().all(lock::is_held)
+}
+
 /// At a commit: resumes and marks the signalled jobs. What is over the bound stays in `work`, and
 /// what is locked goes to `held_up`.
 pub(super) fn settle(work: &mut Unsettled, held_up: &mut Unsettled, is_bounded: bool) {

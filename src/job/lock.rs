@@ -7,7 +7,7 @@ use super::receipt::Receipt;
 use super::row::{BY_ID, Job};
 use crate::pg::extension::Table;
 use crate::pg::spi::Snapshot::Latest;
-use crate::pg::table::{OpenTable, among};
+use crate::pg::table::{OpenTable, Version, among};
 use crate::txn;
 
 /// The current version of a job, on which this transaction has the row lock.
@@ -52,6 +52,11 @@ pub fn try_lock(job: &Job) -> Option<LockedJob> {
         .then(|| LockedJob::new(job.clone()))
 }
 
+/// Whether another transaction has locked that version.
+pub fn is_held(job: &Job) -> bool {
+    OpenTable::with(Table::Job, |table| table.version(job.row_id)) == Version::Held
+}
+
 /// Those of the jobs that are `wanted` and could be locked at once, and the ids of the other wanted
 /// ones. Both are in id order.
 pub fn available(ids: Vec<i64>, wanted: impl Fn(&Job) -> bool) -> (Vec<LockedJob>, Vec<i64>) {
@@ -71,7 +76,8 @@ fn wait_for(id: i64, wanted: impl Fn(&Job) -> bool) -> Option<LockedJob> {
     loop {
         let job = Job::find(id).filter(&wanted)?;
         if OpenTable::with(Table::Job, |table| table.lock(job.row_id)) {
-            return Some(LockedJob::new(job));
+            // Its attempt may have timed out meanwhile.
+            return Some(LockedJob::new(job)).filter(|job| wanted(job));
         }
     }
 }

@@ -29,7 +29,7 @@ impl State {
     pub fn can_be_on(self, shelf: Shelf) -> bool {
         match self {
             Self::Scheduled => shelf.is_in_a_lane(),
-            Self::Blocked => !shelf.is_finished() && shelf != Shelf::Leased,
+            Self::Blocked => !shelf.is_finished(),
             Self::Ready | Self::Running => matches!(shelf, Shelf::Queued | Shelf::Leased),
             Self::Done => shelf.is_done(),
             Self::Dead => shelf == Shelf::Dead,

@@ -79,30 +79,32 @@ fn renew(jobs: Vec<LockedJob>, lease: Option<Interval>) -> Vec<(Receipt, Status)
         let (receipt, now) = (job.last_receipt().expect("it holds"), clock::now());
         let lease = lease.unwrap_or_else(|| settings::of(&job.queue).lease);
         let until = job.cap_lease(clock::after(now, lease));
-        let is_renewed = match job.has_lease() {
+        let status = match job.has_lease() {
             // Its lease could not be ended, and a claim may have taken its slot all the same.
-            true if job.has_lapsed(now) && aside::list::retry_at(job.id).is_some() => false,
+            true if job.has_lapsed(now) && aside::list::retry_at(job.id).is_some() => Status::Busy,
             true => {
                 extended.push((job, Change::Extend { until }));
-                true
+                Status::Held { until }
             }
+            // Another job may have its dedupe key by now.
+            false if job.has_expired(now) => Status::Cancelled,
             false => run_again(job, receipt, until),
         };
-        statuses.push((receipt, if is_renewed { Status::Held { until } } else { Status::Busy }));
+        statuses.push((receipt, status));
     }
     write::all(extended);
     statuses
 }
 
-/// For a job that was put back, and that nobody has claimed since. False if no slot is free.
-fn run_again(job: LockedJob, receipt: Receipt, until: Time) -> bool {
+/// For a job that was put back, and that nobody has claimed since. It needs a slot.
+fn run_again(job: LockedJob, receipt: Receipt, until: Time) -> Status {
     let worker = job.worker.as_ref().expect("a receipt has a worker");
     let admission = Admission::for_renewal(&job.queue, worker);
     if admission.room == 0 {
         admission.close(&[], Time::NEVER);
-        return false;
+        return Status::Busy;
     }
     write::one(job, Change::Extend { until });
     admission.close(&[receipt], until);
-    true
+    Status::Held { until }
 }

@@ -58,13 +58,14 @@ fn lock_keys(pushes: &[Push], ids: &[i64], outcomes: &mut [Outcome]) -> Vec<usiz
     let mut by_key: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (place, Push { job, .. }) in pushes.iter().enumerate() {
         if let Some(key) = &job.dedupe_key {
-            by_key.entry((&job.queue, key)).or_default().push(place);
+            // By name, as `queue_retry_many` takes its keys.
+            by_key.entry((&job.queue.name, key, &job.queue)).or_default().push(place);
         }
     }
     if by_key.is_empty() {
         return Vec::new();
     }
-    let keys = Vec::from_iter(by_key.keys().map(|&(queue, key)| Key { queue, key }));
+    let keys = Vec::from_iter(by_key.keys().map(|&(_, key, queue)| Key { queue, key }));
     let (mut wanted, mut contested) = (Vec::new(), Vec::new());
     for ((key, holder), places) in keys.iter().zip(dedupe::holders(&keys)).zip(by_key.values()) {
         let keeps = |&place: &usize| pushes[place].on_duplicate == OnDuplicate::Keep;

@@ -2,8 +2,7 @@
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::JsonbIteratorToken::{WJB_DONE, WJB_ELEM, WJB_KEY, WJB_VALUE};
-use pgrx::pg_sys::{self, JsonbContainer, JsonbValue, jbvType};
+use pgrx::pg_sys::{self, JsonbContainer, JsonbIteratorToken as Token, JsonbValue, jbvType};
 
 use super::context::{Context, Scratch};
 use super::value::Decode;
@@ -27,6 +26,28 @@ impl<'a> Json<'a> {
             }
         }
         Node(value, context)
+    }
+
+    /// Whether its arrays and objects lie more than so many `levels` within each other.
+    pub fn is_deeper_than(self, levels: usize) -> bool {
+        let Some((root, _)) = self.root().container(pg_sys::JB_FARRAY | pg_sys::JB_FOBJECT) else {
+            return false;
+        };
+        let (mut depth, mut value) = (0, JsonbValue::default());
+        // SAFETY: the container lives for 'a, and the iterator in the current memory context. It
+        // does not recurse, and is not used after its end.
+        unsafe {
+            let mut iterator = pg_sys::JsonbIteratorInit(root);
+            while depth <= levels {
+                match pg_sys::JsonbIteratorNext(&mut iterator, &mut value, false) {
+                    Token::WJB_BEGIN_ARRAY | Token::WJB_BEGIN_OBJECT => depth += 1,
+                    Token::WJB_END_ARRAY | Token::WJB_END_OBJECT => depth -= 1,
+                    Token::WJB_DONE => break,
+                    _ => {}
+                }
+            }
+        }
+        depth > levels
     }
 
     /// Visits the elements of an array, each as a value of its own that is freed afterwards.
@@ -126,8 +147,10 @@ impl<'a> Node<'a> {
             loop {
                 // SAFETY: as above.
                 match unsafe { pg_sys::JsonbIteratorNext(&mut iterator, &mut value, true) } {
-                    WJB_ELEM | WJB_KEY | WJB_VALUE => return Node(value, self.1),
-                    WJB_DONE => unreachable!("the container has no more"),
+                    Token::WJB_ELEM | Token::WJB_KEY | Token::WJB_VALUE => {
+                        return Node(value, self.1);
+                    }
+                    Token::WJB_DONE => unreachable!("the container has no more"),
                     _ => {}
                 }
             }

@@ -3,7 +3,7 @@
 use super::batch::{self, Taken};
 use super::request::{Claimed, Request};
 use crate::flow::limits::Admission;
-use crate::flow::{dedupe, dependencies, groups, leftovers};
+use crate::flow::{dedupe, dependencies, groups, leftovers, signals};
 use crate::shared;
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
@@ -63,7 +63,7 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
         && !shared::exists()
         && leftovers::adopt_at_commit(Adoption::Batch) > 0
     {
-        outcome.adopts_leftovers = leftovers::has_any_for_a_commit();
+        outcome.adopts_leftovers = leftovers::has_dependencies() || signals::can_be_settled();
     }
     outcome
 }
