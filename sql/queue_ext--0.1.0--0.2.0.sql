@@ -55,7 +55,7 @@ CREATE INDEX job_timer ON queue_ext.job (shelf, queue, due_at, id)
     WHERE shelf NOT IN ('q', 'p');
 CREATE INDEX job_worker ON queue_ext.job (indexed_worker)
     WHERE indexed_worker IS NOT NULL;
-CREATE INDEX job_expiry ON queue_ext.job (queue, indexed_expiry, id)
+CREATE INDEX job_expiry ON queue_ext.job (indexed_expiry, id)
     WHERE indexed_expiry IS NOT NULL;
 CREATE INDEX edge_needs ON queue_ext.edge (needs, job);
 CREATE INDEX leftover_due ON queue_ext.leftover (due_at);

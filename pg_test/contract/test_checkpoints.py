@@ -3,6 +3,8 @@
 import pytest
 from psycopg.errors import ObjectNotInPrerequisiteState, ProgramLimitExceeded
 
+from harness import Queue
+
 
 def stored_rows(q):
     return q.value("SELECT count(*) FROM queue_ext.checkpoint")
@@ -152,3 +154,13 @@ def test_no_value_is_nested_too_deep_for_a_claim(q, opening, closing):
     q.release(job.receipt)
     q.run("SET max_stack_depth = '200 kB'")
     assert list(q.await_job().checkpoints) == ["signal", "checkpoint"]
+
+
+def test_the_limits_count_what_an_open_transaction_has_set(q, connect):
+    job, signaller = q.start_job(), Queue(connect())
+    q.run("SELECT queue_checkpoint(%s, n::text, '1') FROM generate_series(1, 999) n", job.receipt)
+    with signaller.db.transaction(force_rollback=True):
+        assert signaller.signal(job.id, "last")
+        with pytest.raises(ProgramLimitExceeded):
+            q.checkpoint(job, "one more")
+    assert q.checkpoint(job, "one more")

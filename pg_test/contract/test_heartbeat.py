@@ -90,3 +90,13 @@ def test_it_renews_the_others_while_one_is_locked(q, connect):
     assert (q.heartbeat(locked, free)[0], q.await_heartbeat(free)) == ("busy", ["held"])
     other.commit()
     assert q.heartbeat(locked) == ["stale"]
+
+
+def test_a_claim_that_has_yet_to_commit_is_busy_and_not_stale(q, connect):
+    q.push()
+    worker = Queue(connect())
+    worker.begin()
+    job = worker.take()
+    assert q.heartbeat(job) == ["busy"]
+    worker.rollback()
+    assert q.heartbeat(job) == ["stale"]

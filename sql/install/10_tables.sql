@@ -82,7 +82,7 @@ CREATE INDEX job_group ON queue_ext.job (queue, group_key, turn, id)
     WHERE turn IS NOT NULL;
 CREATE INDEX job_parent ON queue_ext.job (parent_id)
     WHERE parent_id IS NOT NULL;
-CREATE INDEX job_expiry ON queue_ext.job (queue, indexed_expiry, id)
+CREATE INDEX job_expiry ON queue_ext.job (indexed_expiry, id)
     WHERE indexed_expiry IS NOT NULL;
 
 -- A job's checkpoints, and beside them a row for each name that it has awaited: src/flow/signals.rs.

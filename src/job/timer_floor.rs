@@ -19,10 +19,10 @@ use crate::time::Time;
 
 const MARGIN: Duration = Duration::from_secs(2);
 
-/// A list of jobs, queue by queue, in the order of the times at which a chore comes for them.
+/// A list of jobs in the order of the times at which a chore comes for them.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Timer {
-    /// One shelf's part of `job_timer`.
+    /// One shelf's part of `job_timer`, queue by queue.
     OnShelf(Shelf),
     /// `job_expiry`.
     Expiry,

@@ -24,9 +24,8 @@ pub fn set(receipt: Receipt, name: &Text, value: Json) -> Result<bool> {
         return Ok(false);
     };
     let checkpoint = Checkpoint { job: job.id, name };
-    if checkpoint.entry(Latest).is_overdue(clock::now())
-        || !checkpoint.set(SetBy::Worker, Some(value))
-    {
+    let is_overdue = job.has_checkpoints() && checkpoint.entry(Latest).is_overdue(clock::now());
+    if is_overdue || !checkpoint.set(SetBy::Worker, Some(value)) {
         let was_signalled = checkpoint.entry(Latest).set_by == Some(SetBy::Signal);
         let fate = if was_signalled { "was set by a signal" } else { "has timed out" };
         return Err(Error::wrong_state(format!("the checkpoint {} {fate}", quoted(name)))

@@ -41,9 +41,9 @@ statements! {
     ON_SHELF = "SELECT due_at,", Found::columns(), ",", Job::columns(), "FROM queue_ext.job
         WHERE shelf = $1 AND (queue, due_at, id) > ($2, $3, $4) AND shelf NOT IN ('q', 'p')
         ORDER BY shelf, queue, due_at, id";
-    EXPIRING = "SELECT indexed_expiry,", Found::columns(), ",", Job::columns(), "FROM queue_ext.job
-        WHERE (queue, indexed_expiry, id) > ($1, $2, $3) AND indexed_expiry IS NOT NULL
-        ORDER BY queue, indexed_expiry, id";
+    /// This index has no queues, which makes a push cheaper. To the walk, all its jobs are in one.
+    EXPIRING = "SELECT indexed_expiry, text 'all', id, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
+        WHERE (indexed_expiry, id) > ($1, $2) AND indexed_expiry IS NOT NULL ORDER BY indexed_expiry, id";
 }
 
 /// How much of each timer `queue_health` looks at.
@@ -311,7 +311,10 @@ impl Entry {
         let Self { queue, at, id } = self;
         match timer {
             Timer::OnShelf(shelf) => ON_SHELF.scan(WithDead, &[&shelf, queue, at, id], visit),
-            Timer::Expiry => EXPIRING.scan(WithDead, &[queue, at, id], visit),
+            Timer::Expiry if queue.is_empty() => {
+                EXPIRING.scan(WithDead, &[&Time::DAWN, &0i64], visit)
+            }
+            Timer::Expiry => EXPIRING.scan(WithDead, &[at, id], visit),
         }
     }
 
