@@ -15,7 +15,7 @@ pytestmark = pytest.mark.preload_only
 WRAPPERS = Path(__file__).with_name("planted.sql").read_text()
 
 
-def run(cluster, seed, queues, patience, bug="", setting=None):
+def run(cluster, seed, queues, patience, commits=150, bug="", setting=None):
     dbname = cluster.create_database()
     site = Site(cluster, dbname)
     with site.connect() as q:
@@ -26,16 +26,16 @@ def run(cluster, seed, queues, patience, bug="", setting=None):
         if setting:
             q.run(f"SELECT queue_configure(%s, {setting})", *queues)
     with Load(site, seed, clients=3, queues=queues) as load:
-        load.advance(150)
+        load.advance(commits)
     verdict = check(load.finish(patience))
     cluster.drop_database(dbname)
     return verdict
 
 
 def is_caught(cluster, queue, rule, words="", **planted):
-    """A run is short, and few need a second one. Only stranded jobs need a full drain to show."""
+    """Few bugs need a second, longer run. Only stranded jobs need a full drain to show."""
     patience = 2 * LEASE if rule == "stranded" else 0.05
-    runs = (run(cluster, seed, [queue], patience, **planted) for seed in range(30))
+    runs = (run(cluster, n, [queue], patience, 100 * (n + 1), **planted) for n in range(20))
     violations = (violation for verdict in runs for violation in verdict.violations)
     return any(it.rule == rule and words in it.message for it in violations)
 
@@ -65,7 +65,6 @@ def test_the_wrappers_alone_break_no_rule(cluster):
         ("forget keys", "cached", "dedupe"),
         ("mix up keys", "cached", "dedupe"),
         ("ignore pauses", "mixed", "pauses"),
-        ("raise errors", "plain", "errors"),
         ("forget headers", "timed", "headers"),
         ("ignore expiries", "timed", "expiry"),
         ("forget checkpoints", "stepped", "checkpoints"),
@@ -78,6 +77,7 @@ def test_a_wrong_function(cluster, bug, queue, rule):
 @pytest.mark.parametrize(
     ("bug", "queue", "rule", "words"),
     [
+        ("raise errors", "plain", "errors", "40001"),
         ("lose signals", "stepped", "signals", "as unset"),
         ("accept late signals", "stepped", "signals", "won by the deadline and by a signal"),
         ("refuse signals", "stepped", "signals", "no reason to refuse"),
