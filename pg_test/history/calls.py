@@ -193,6 +193,14 @@ def signal(session: Session, job: int, name: str, value: int | None) -> None:
     session.learn([Signalled(job, name, value, accepted)])
 
 
+def result(session: Session, job: int) -> None:
+    with session.call() as q:
+        states = [row.state for row in q.call("result", job)]
+    if len(states) != 1:
+        session.history.errors.append(f"queue_result({job}) at {session.isolation} gave {states}")
+    session.learn(Seen(job, state) for state in states)
+
+
 def operate(session: Session, operation: Operation, job: int) -> None:
     with session.call() as q:
         [(changed,)] = q.call(OPERATIONS[operation], job)

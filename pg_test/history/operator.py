@@ -2,7 +2,7 @@
 
 from pg_test.history import calls
 from pg_test.history.queues import Profile
-from pg_test.history.record import Cancelled, Deleted, Paused, Purged, Retried, Seen, WorkerExpired
+from pg_test.history.record import Cancelled, Deleted, Paused, Purged, Retried, WorkerExpired
 from pg_test.history.role import Role
 
 PURGED_STATES = ["scheduled", "blocked", "ready", "running", "dead", "cancelled", "all"]
@@ -77,9 +77,6 @@ class Operator(Role):
         if jobs and self._chance(0.2):
             calls.read_checkpoints(self.session, self.random.choice(jobs))
         elif jobs and self._chance(0.8):
-            job = self.random.choice(jobs)
-            with self.session.call() as q:
-                state = q.state(job)
-            self.session.learn([Seen(job, state)])
+            calls.result(self.session, self.random.choice(jobs))
         else:
             self.session.execute(self.random.choice(READS))
