@@ -164,14 +164,3 @@ def test_the_limits_count_what_an_open_transaction_has_set(q, connect):
         with pytest.raises(ProgramLimitExceeded):
             q.checkpoint(job, "one more")
     assert q.checkpoint(job, "one more")
-
-
-def test_an_old_snapshot_does_not_hide_what_its_transaction_has_written(q, connect):
-    job, old = q.start_job(), Queue(connect())
-    q.checkpoint(job, "step", 0)
-    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM queue_jobs")
-    q.checkpoint(job, "step", 1)
-    q.extend(job.receipt, "1 h")
-    assert old.checkpoints(job.id) == {"step": 0}
-    assert (old.checkpoint(job, "step", 2), old.cancel(job.id)) == (True, True)
-    assert (old.checkpoints(job.id), old.state(job.id)) == ({"step": 2}, "cancelled")

@@ -152,3 +152,11 @@ def test_a_setting_holds_for_other_connections_from_its_commit(q, connect):
         q.configure("default", max_attempts=7)
         assert other.take().max_attempts == 20
     assert other.take().max_attempts == 7
+
+
+def test_a_result_is_one_row_though_an_old_snapshot_shows_two_versions(q, connect):
+    job_id, old = q.push(), Queue(connect())
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM queue_jobs")
+    q.take()
+    assert old.cancel(job_id)
+    assert old.outcome(job_id) == ("cancelled", None, None)

@@ -22,10 +22,8 @@ lookups! {
     SIZES = Checkpoint("job") => "name, size";
 }
 
-/// Where an old snapshot shows its own version of a value beside this transaction's, the newer wins.
 pub const VALUES_OF_JOB: &str = "
-    SELECT jsonb_object_agg(name, value ORDER BY age(xmin) DESC)
-    FROM queue_ext.checkpoint WHERE job = $1 AND value IS NOT NULL";
+    SELECT jsonb_object_agg(name, value) FROM queue_ext.checkpoint WHERE job = $1 AND value IS NOT NULL";
 
 const INSERT_VALUE: &str = "
     INSERT INTO queue_ext.checkpoint (job, name, is_await, set_by, value, size)

@@ -17,7 +17,7 @@ use crate::txn::{prepared, scan};
 span_scan!(WAITING = Candidate::columns(), "shelf <> 's'");
 
 statements! {
-    /// A transaction that has changed a newer version than its snapshot's sees both that and its own.
+    /// A transaction that has changed a newer version than its snapshot's may see both that and its own.
     OUTCOME = "SELECT", Job::columns(), ", result, errors -> -1 ->> 'error' FROM queue_ext.job WHERE id = $1
         ORDER BY age(xmin) LIMIT 1";
     COUNT_READY = "
