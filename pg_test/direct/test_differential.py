@@ -21,6 +21,7 @@ INDEXES = {
     "job_worker": "indexed_worker IS NOT NULL",
     "job_group": "turn IS NOT NULL",
     "job_parent": "parent_id IS NOT NULL",
+    "job_expiry": "indexed_expiry IS NOT NULL",
 }
 
 
@@ -39,6 +40,7 @@ class History:
 
     def run(self, transactions):
         steps = [self.push] * 4 + [self.claim] * 4 + [self.ack] * 3 + [self.report, self.operate]
+        steps += [self.push_jobs, self.take_step]
         for _ in range(transactions):
             self.q.begin()
             for step in self.random.choices(steps, k=self.random.choice([1, 1, 2, 5])):
@@ -80,6 +82,34 @@ class History:
             ]
         self.pushed += new
         return new
+
+    def push_jobs(self):
+        def any_job():
+            return {
+                "payload": self.payload(),
+                "queue": self.random.choice(list(QUEUES)),
+                "headers": self.maybe({"h": self.payload()}),
+                "timeout": self.maybe("90 min"),
+                "expires_in": self.maybe("0", "1 day"),
+                "dedupe_key": self.maybe("k", "m"),
+                "depends_on": self.maybe(self.pushed[-2:]),
+                "depends_until": self.maybe("finished"),
+            }
+
+        rows = self.q.push_jobs(*(any_job() for _ in range(self.random.choice([1, 20]))))
+        self.pushed += [job_id for job_id, _ in rows]
+        return rows
+
+    def take_step(self):
+        step = self.random.choice(
+            [
+                self.q.heartbeat,
+                lambda job: self.q.checkpoint(job, "step", self.payload()),
+                lambda job: self.q.wait_for(job, "go"),
+                lambda job: self.q.signal(job.id, "go"),
+            ]
+        )
+        return [step(job) for job in self.some_claimed(9)]
 
     def some_claimed(self, most):
         recent = self.claimed[-60:]

@@ -305,13 +305,14 @@ fn derive_columns(job: &mut Job, settings: &Settings, now: Time) {
     if job.token.is_none() && job.worker.is_some() {
         job.last_worker = job.worker.take();
     }
-    if job.shelf == Shelf::Leased || !job.has_lease() {
-        job.indexed_worker = job.worker.clone();
-    }
     let is_waiting = !job.has_lease() && !job.shelf.is_finished();
     if is_waiting {
         job.bucket = settings.bucket_of(job.id);
     }
-    // The floors of the index rely on no entry being made in the past.
-    job.indexed_expiry = job.expires_at.filter(|_| is_waiting).map(|at| at.max(now));
+    // Until its lease is indexed, a running job changes no indexed column.
+    if job.shelf == Shelf::Leased || !job.has_lease() {
+        job.indexed_worker = job.worker.clone();
+        // The floors of the index rely on no entry being made in the past.
+        job.indexed_expiry = job.expires_at.filter(|_| is_waiting).map(|at| at.max(now));
+    }
 }
