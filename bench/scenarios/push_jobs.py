@@ -26,10 +26,11 @@ from bench.targets import ratio
 JOBS = 1_000
 
 MANY, EACH, KEYED = "queue_push_many", "queue_push_jobs", "queue_push_jobs, with dedupe keys"
+FEW = "queue_push_jobs, three options"
 
 
-def job(payload: object, draw: random.Random, keyed: bool) -> dict[str, object]:
-    """No job falls due or expires during a run."""
+def job(payload: object, draw: random.Random, name: str) -> dict[str, object]:
+    """No delay ends and no job expires during a run."""
     trace = f"00-{draw.randbytes(16).hex()}-{draw.randbytes(8).hex()}-01"
     options = {
         "queue": "bench",
@@ -40,7 +41,9 @@ def job(payload: object, draw: random.Random, keyed: bool) -> dict[str, object]:
         "timeout": f"{draw.randrange(10, 600)} seconds",
         "expires_in": f"{draw.randrange(7_200, 86_400)} seconds",
     }
-    key = {"dedupe_key": draw.randbytes(16).hex()} if keyed else {}
+    if name == FEW:
+        options = {key: options[key] for key in ["queue", "priority", "max_attempts", "timeout"]}
+    key = {"dedupe_key": draw.randbytes(16).hex()} if name == KEYED else {}
     return {"payload": payload, **options, **key}
 
 
@@ -48,7 +51,7 @@ def documents(name: str, payload: object, count: int) -> list[str]:
     draw = random.Random(0)
 
     def element() -> object:
-        return payload if name == MANY else job(payload, draw, keyed=name == KEYED)
+        return payload if name == MANY else job(payload, draw, name)
 
     arrays = ([element() for _ in range(JOBS)] for _ in range(count))
     return [json.dumps(array, separators=(",", ":")) for array in arrays]
@@ -75,7 +78,7 @@ def run(name: str, calls: int, lab: Lab) -> Run:
         last = loop.read(lab, db, JOBS)
         metrics["parse_ms"] = median_ms(db, "only_parse", texts)
         db.unfinished = jobs
-        expected = (jobs * (name != MANY), jobs * (name == KEYED))
+        expected = (jobs * (name in (EACH, KEYED)), jobs * (name == KEYED))
         if (found := db.row("with_options")) != expected:
             raise CheckFailed(f"jobs with (options, keys) are {found}, not {expected}")
     return Run(metrics | {"wal": (last.wal_bytes - first.wal_bytes) / jobs})
@@ -85,7 +88,7 @@ def cases(plan: Plan) -> list[Case]:
     calls = plan.pick(100, 30, 3)
     return [
         Case(name, QUEUE_EXT, partial(run, name, calls), 1 + calls * seconds_each)
-        for name, seconds_each in [(MANY, 0.01), (EACH, 0.04), (KEYED, 0.06)]
+        for name, seconds_each in [(MANY, 0.01), (FEW, 0.02), (EACH, 0.04), (KEYED, 0.06)]
     ]
 
 
@@ -94,6 +97,6 @@ SCENARIOS = [
         "push_jobs",
         "A push of 1,000 jobs, each with its own options",
         cases,
-        [ratio(EACH, MANY, "≤ 2", "query_ms")],
+        [ratio(name, MANY, "≤ 2", "query_ms") for name in [FEW, EACH]],
     )
 ]

@@ -1,10 +1,13 @@
 """A publish pushes one job to each queue that has a matching pattern."""
 
 import itertools
+import threading
 from datetime import timedelta
 
 import pytest
 from psycopg.errors import InvalidParameterValue, ProgramLimitExceeded
+
+from harness import Queue
 
 
 def matches(pattern, topic):
@@ -24,7 +27,10 @@ def dotted(words, longest):
 
 
 @pytest.mark.preload_only
-def test_every_short_pattern_against_every_short_topic(q):
+@pytest.mark.parametrize("path", ["direct", "general"])
+def test_every_short_pattern_against_every_short_topic(q, path):
+    if path == "general":
+        q.run("ALTER TABLE queue_ext.subscription ENABLE ROW LEVEL SECURITY")
     # '-' and '/' sort on either side of the dot.
     patterns = dotted(["a", "a-", "a/", "*", "#"], 4)
     q.run("SELECT queue_subscribe(it, it) FROM unnest(%s::text[]) it", patterns)
@@ -82,3 +88,25 @@ def test_bad_options_are_refused_though_nothing_matches(shared_q, key):
 def test_large_headers_are_refused(shared_q):
     with pytest.raises(ProgramLimitExceeded, match="headers"):
         shared_q.publish("t", headers={"a": "x" * 2**16})
+
+
+@pytest.mark.preload_only
+def test_a_queue_that_swaps_one_matching_pattern_for_another_misses_nothing(q, connect):
+    def swap_until_done():
+        for old, new in itertools.cycle([patterns, patterns[::-1]]):
+            swapper.run("SELECT queue_unsubscribe('q', %s), queue_subscribe('q', %s)", old, new)
+            if done.is_set():
+                return
+
+    # Long enough for a commit to fall within most walks.
+    topic, done, swapper = ".".join("a" * 100), threading.Event(), Queue(connect())
+    patterns = [topic, topic.replace("a", "*")]
+    q.subscribe("q", topic)
+    swapper.run("SET synchronous_commit = off")
+    swapping = swapper.background.submit(swap_until_done)
+    publish = "SELECT count(*) FROM generate_series(1, 300) n, queue_publish(%s, to_jsonb(n))"
+    try:
+        assert q.value(publish, topic) == 300
+    finally:
+        done.set()
+        swapping.result()

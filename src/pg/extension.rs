@@ -42,6 +42,7 @@ pub enum Table {
     Slot,
     Checkpoint,
     Spared,
+    Subscription,
 }
 
 const TABLES: [(Table, &CStr); Table::COUNT] = [
@@ -59,10 +60,11 @@ const TABLES: [(Table, &CStr); Table::COUNT] = [
     (Table::Slot, c"slot"),
     (Table::Checkpoint, c"checkpoint"),
     (Table::Spared, c"spared"),
+    (Table::Subscription, c"subscription"),
 ];
 
 impl Table {
-    pub(super) const COUNT: usize = 14;
+    pub(super) const COUNT: usize = 15;
 
     /// `None` if the installed SQL is too old to have it.
     pub fn find(self) -> Option<Relation> {

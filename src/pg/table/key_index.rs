@@ -25,10 +25,10 @@ pub(super) struct KeyIndex {
 }
 
 impl KeyIndex {
-    /// Whether it begins with this key, which ends in a `bigint`, and lists every row that has one.
-    pub fn serves(&self, key: &[usize]) -> bool {
+    /// Whether it begins with this key, which ends in the type `ranged`, and lists every row that has one.
+    pub fn serves(&self, key: &[usize], ranged: Oid) -> bool {
         self.places.starts_with(key)
-            && self.equals[key.len() - 1].0 == pg_sys::INT8OID
+            && self.equals[key.len() - 1].0 == ranged
             && self.must_be_set.is_none_or(|place| key.contains(&place))
     }
 

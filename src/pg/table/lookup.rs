@@ -4,6 +4,9 @@ use std::convert::Infallible;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::RangeInclusive;
 
+use pgrx::pg_sys::{INT8OID, TEXTOID};
+
+use super::index_scan::ReadTexts;
 use super::open::OpenTable;
 use super::shape::Columns;
 use super::tuple::Tuple;
@@ -125,12 +128,19 @@ impl OpenTable {
         mut visit: impl FnMut(&Tuple) -> ControlFlow<B>,
     ) -> Option<ControlFlow<B>> {
         let places = self.shape.places(&lookup.key);
-        let index = self.shape.key_indexes.iter().find(|index| index.serves(&places))?;
+        let index = self.shape.key_indexes.iter().find(|index| index.serves(&places, INT8OID))?;
         let mut flow = Continue(());
         index.scan(self, snapshot, (equal, &mut ranges.into_iter()), &mut |tuple| {
             keep(&mut flow, visit(tuple))
         });
         Some(flow)
+    }
+
+    /// Lets `work` read ranges of a text column, all as of one moment. False if it has no index.
+    pub fn look_up_texts(&self, column: &'static Columns, mut work: impl FnMut(ReadTexts)) -> bool {
+        let places = self.shape.places(column);
+        let index = self.shape.key_indexes.iter().find(|index| index.serves(&places, TEXTOID));
+        index.map(|index| index.scan_texts(self, Snapshot::Latest, &mut work)).is_some()
     }
 }
 
