@@ -109,9 +109,15 @@ impl<'a> Node<'a> {
 
     /// This part as a `jsonb` of its own.
     pub fn json(mut self) -> Json<'a> {
-        // SAFETY: the function makes a new `jsonb`, in the context.
+        // SAFETY: each of the two functions makes a new `jsonb`, in the context.
         self.1.allocating(|| unsafe {
-            Json::decode(pg_sys::JsonbValueToJsonb(&mut self.0).into(), self.1)
+            let mut made = pg_sys::JsonbValueToJsonb(&mut self.0).cast::<pg_sys::varlena>();
+            if self.0.type_ != jbvType::jbvBinary {
+                // A scalar comes in a buffer of a kilobyte, and a call may keep very many.
+                let copy = pg_sys::pg_detoast_datum_copy(made);
+                pg_sys::pfree(std::mem::replace(&mut made, copy).cast());
+            }
+            Json::decode(made.into(), self.1)
         })
     }
 

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::key_index::{KeyIndex, MODE};
 use super::open::OpenTable;
 use super::tuple::Tuple;
-use crate::pg::context::Scratch;
+use crate::pg::context::{Context, Scratch};
 use crate::pg::spi::{Snapshot, special_snapshot};
 use crate::pg::value::{Encode, Params};
 
@@ -47,11 +47,17 @@ impl KeyIndex {
         work: &mut dyn FnMut(ReadTexts),
     ) {
         let of = (pg_sys::TEXTOID, [pg_sys::F_TEXT_GE, pg_sys::F_TEXT_LE]);
-        // SAFETY: these are that type's functions. The bounds are of it, and lie in the scan's memory.
+        // SAFETY: these are that type's functions, and the bounds are of it. The index allocates as it
+        // goes, so each read is made in the scan's memory context, wherever `work` calls it from.
         unsafe {
             self.with_scan(table, snapshot, (&[], of), &mut |scan| {
+                let memory = Context::current();
                 work(&mut |bounds, visit| {
-                    _ = scan.read(bounds.map(|it| it.encode().expect("a text")), visit);
+                    memory.allocating(|| {
+                        let bounds = bounds.map(|it| it.encode().expect("a text"));
+                        _ = scan.read(bounds, visit);
+                        bounds.iter().for_each(|it| pg_sys::pfree(it.cast_mut_ptr()));
+                    })
                 })
             })
         }
@@ -119,7 +125,8 @@ struct Scan<'a> {
 
 impl Scan<'_> {
     /// # Safety
-    /// The bounds are of the type that the scan was begun for, and live as long as it does.
+    /// The bounds are of the type that the scan was begun for, and live during the call. The current
+    /// memory context is the scan's.
     unsafe fn read(&mut self, [first, last]: [Datum; 2], visit: Visit) -> ControlFlow<()> {
         let count = self.keys.len();
         (self.keys[count - 2].sk_argument, self.keys[count - 1].sk_argument) = (first, last);
