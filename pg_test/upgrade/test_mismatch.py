@@ -29,6 +29,9 @@ FEATURES = {
     "dedupe": "SELECT queue_push('1', 'other', dedupe_key => 'k')",
     "dependency": "SELECT queue_push('1', 'other', depends_on => ARRAY[queue_push('1', 'other')])",
     "limits": "SELECT queue_ack(receipt, '1') FROM queue_claim('other', queue => 'limited')",
+}
+#: The same with functions that 0.1.0 does not have.
+LATER_FEATURES = {
     "tolerant": """SELECT queue_push_jobs(jsonb_build_object(
         'payload', 1, 'queue', 'other', 'expires_in', '1 h', 'dedupe_key', 't',
         'depends_on', ARRAY[queue_push('1', 'other')], 'depends_until', 'finished'))""",
@@ -64,7 +67,7 @@ def declaring(function, today, earlier):
 
 EARLIER_VERSIONS = {
     "no column of job": lacking("COLUMN", "job.reply_to", refuses="queue_push", fails_a_chore=True),
-    "no column of setting": lacking("COLUMN", "setting.rate_period", refuses="queue_configure"),
+    "no column of setting": lacking("COLUMN", "setting.max_backoff", refuses="queue_configure"),
     "no column of schedule": lacking(
         "COLUMN", "schedule.next_run_at", refuses="queue_schedule", fails_a_chore=True
     ),
@@ -94,12 +97,17 @@ def preload():
     return False
 
 
+def statements(texts):
+    return {name: statement(text) for name, text in texts.items()}
+
+
 def prepare(q):
     """Gives every function and the worker something to do."""
     q.configure("limited", concurrency=9, rate_limit=99, rate_period="1 year")
     q.push_many(3, queue="limited")
     q.take(queue="limited", worker="other")
-    uses = every_use(q) | {name: statement(text) for name, text in FEATURES.items()}
+    uses = every_use(q)
+    uses |= statements(FEATURES | (LATER_FEATURES if "queue_next" in uses else {}))
     q.run("SET queue_ext.schedule_clock = '2000-06-01'")
     q.schedule("overdue", "@yearly", "1", "overdue")
     q.abandon_last_attempt()
@@ -146,7 +154,8 @@ def assert_goes_on_after_the_update(server, q, uses, refuses=None, fails_a_chore
     errors(other, uses, commit=False)
     update(q)
     for session in [q, other]:
-        assert errors(session, every_use(session) | {name: uses[name] for name in FEATURES}) == {}
+        features = statements(FEATURES | LATER_FEATURES)
+        assert errors(session, every_use(session) | features) == {}
         assert session.health()["version"]
     if server.preload:
         q.await_worker()
@@ -191,7 +200,7 @@ def test_nothing_is_changed_under_a_made_up_later_version(server, postgres, work
     def assert_changes_are_refused(session):
         raised = errors(session, uses)
         assert_refusals(raised, "restart")
-        assert {*changing, *FEATURES} - set(raised) == set()
+        assert {*changing, *FEATURES, *LATER_FEATURES} - set(raised) == set()
         assert not session.health()["version"]
 
     assert_changes_are_refused(q)
