@@ -53,7 +53,9 @@ _PINNED_PLANS = {
 }
 
 QUEUE_EXT = Contender(
-    "queue_ext", ("queue_ext", "mix/queue_ext", "tenants", "dormant", "producing"), _json_array
+    "queue_ext",
+    ("queue_ext", "mix/queue_ext", "tenants", "dormant", "producing", "group_limits"),
+    _json_array,
 )
 PGMQ = Contender(
     "pgmq", ("pgmq", "mix/pgmq"), script=peers.pgmq_script, version=lambda: peers.PGMQ_VERSION

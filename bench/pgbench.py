@@ -24,6 +24,7 @@ class Clients:
     queue: str = "bench"
     #: Behind a pooler they never do.
     prepare: bool = True
+    user: str = "postgres"
 
     def left_behind(self) -> int:
         """How many jobs they have pushed beyond those that they acked, and hold, when they end."""
@@ -85,6 +86,7 @@ def start(
         command = [
             str(db.cluster.program("pgbench")),
             "--no-vacuum",
+            f"--username={clients.user}",
             f"--file={script.name}",
             f"--client={clients.count}",
             f"--jobs={min(clients.count, CORES)}",

@@ -95,6 +95,7 @@ class Queue:
     expire_worker = Function[int]()
     depth = Function[int]()
     configure = Function[dict[str, Any]]()
+    configure_group = Function[dict[str, Any]]()
     pause = Function[object]()
     resume = Function[object]()
     retry = Function[bool]()
@@ -108,7 +109,9 @@ class Queue:
     unschedule = Function[bool]()
     maintain = Function[dict[str, Any]]()
     grant = Function[object]()
+    grant_on = Function[object]()
     revoke = Function[object]()
+    rights = Function[list[str]]()
 
     def push(self, payload: object = "job", **options: object) -> int:
         [(job_id,)] = self.call("push", as_json(payload), **self._with_queue(options))

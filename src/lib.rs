@@ -25,6 +25,7 @@ mod flow;
 mod job;
 mod ops;
 mod pg;
+mod scope;
 mod shared;
 #[cfg(test)]
 mod test_random;
@@ -54,6 +55,7 @@ pub extern "C-unwind" fn _PG_init() {
     pg::xact::listen::<callbacks::Callbacks>();
     pg::extension::watch_for_changes();
     pg::table::watch_for_changes();
+    pg::grants::watch_for_changes();
     pg::plan_hook::install(api::changing_calls::check);
     pg::planner::install_hook();
     pg::statistics::install_hooks();

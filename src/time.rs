@@ -65,7 +65,7 @@ impl Sub<Duration> for Time {
 }
 
 /// An `interval`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq)]
 pub struct Interval {
     pub months: i32,
     pub days: i32,
@@ -73,6 +73,7 @@ pub struct Interval {
 }
 
 impl Interval {
+    pub const SECOND: Self = Self { months: 0, days: 0, micros: MICROS_PER_SECOND };
     pub const CENTURY: Self = Self { months: 1200, days: 0, micros: 0 };
 
     /// In microseconds, as `extract(epoch FROM ...)` counts: a year is 365.25 days, a month 30.

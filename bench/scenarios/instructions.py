@@ -44,7 +44,8 @@ def baseline_server() -> Iterator[Path]:
 
 def measure(name: str, fixture: Fixture, batch: int, rounds: int, bin_dir: Path | None) -> Run:
     """A long run less a short one, which leaves out connecting and planning."""
-    clients = Clients(1, batch, script="lean", prepare="pooled" not in fixture.variants)
+    user = "team" if "granted" in fixture.variants else "postgres"
+    clients = Clients(1, batch, script="lean", prepare="pooled" not in fixture.variants, user=user)
     warm_up = min(BACKLOG // batch, 100 * rounds)
     with Cluster(settings={"autovacuum": "off"}, bin_dir=bin_dir) as cluster:
         lab = Lab(cluster)
@@ -74,21 +75,23 @@ def measure(name: str, fixture: Fixture, batch: int, rounds: int, bin_dir: Path 
     return Run({key: value for key, value in each.items() if value})
 
 
+def counting(plan: Plan, who: str, what: str, fixture: Fixture, batch: int = 1) -> Case:
+    name, rounds = f"{who}, {what}", plan.pick(600, 300, 6) // (10 if batch > 1 else 1) + 3
+    one = ["lean_next"] if "next" in fixture.variants else ["lean_one"]
+    variants = (*(one if batch == 1 else []), "lean", *fixture.variants)
+    run = partial(measure, name, replace(fixture, variants=variants), batch, rounds)
+
+    def on_baseline(_: Lab) -> Run:
+        with baseline_server() as bin_dir:
+            return run(bin_dir)
+
+    return Case(
+        name, fixture.contender, on_baseline if who == BASELINE else lambda _: run(None), 30
+    )
+
+
 def cases(plan: Plan) -> list[Case]:
-    def case(who: str, what: str, fixture: Fixture, batch: int = 1) -> Case:
-        name, rounds = f"{who}, {what}", plan.pick(600, 300, 6) // (10 if batch > 1 else 1) + 3
-        one = ["lean_next"] if "next" in fixture.variants else ["lean_one"]
-        variants = (*(one if batch == 1 else []), "lean", *fixture.variants)
-        run = partial(measure, name, replace(fixture, variants=variants), batch, rounds)
-
-        def on_baseline(_: Lab) -> Run:
-            with baseline_server() as bin_dir:
-                return run(bin_dir)
-
-        return Case(
-            name, fixture.contender, on_baseline if who == BASELINE else lambda _: run(None), 30
-        )
-
+    case = partial(counting, plan)
     plain, combined = Fixture(QUEUE_EXT), Fixture(QUEUE_EXT, variants=("next",))
     limited = Fixture(
         QUEUE_EXT, variants=("limited",), values={"limit": 10, "limited_queue": "bench"}
@@ -111,6 +114,23 @@ def cases(plan: Plan) -> list[Case]:
     ]
 
 
+BATCHES = {"single": 1, "batch": 100}
+#: What is granted to the role, and how many more instructions than a superuser's it may cost.
+GRANTS = {"a role with all queues": ("*", "≤ 1.02"), "a role with some": ("ben*", "≤ 1.05")}
+
+
+def under_roles(plan: Plan) -> list[Case]:
+    fixtures = {"a superuser": Fixture(QUEUE_EXT)} | {
+        who: Fixture(QUEUE_EXT, variants=("granted",), values={"granted": queues})
+        for who, (queues, _) in GRANTS.items()
+    }
+    return [
+        counting(plan, who, what, fixture, batch)
+        for what, batch in BATCHES.items()
+        for who, fixture in fixtures.items()
+    ]
+
+
 SCENARIOS = [
     Scenario(
         "instructions",
@@ -122,5 +142,17 @@ SCENARIOS = [
         ],
         repeats=1,
         is_timed=False,
-    )
+    ),
+    Scenario(
+        "rights",
+        "Instructions for each job, by who makes the calls",
+        under_roles,
+        [
+            ratio(f"{who}, {what}", f"a superuser, {what}", wanted, "instructions")
+            for what in BATCHES
+            for who, (_, wanted) in GRANTS.items()
+        ],
+        repeats=1,
+        is_timed=False,
+    ),
 ]

@@ -109,6 +109,11 @@ SELECT payload FROM bench.latest
 -- name: setup/limited
 SELECT queue_configure('{limited_queue}', concurrency => {limit})
 
+-- name: setup/granted
+CREATE ROLE team LOGIN;
+SELECT queue_grant_on('team', 'work', queues)
+FROM unnest(ARRAY['mail', 'billing.*', 'audit.*', '{granted}']) AS queues
+
 -- name: setup/buckets
 SELECT queue_configure({queue}, buckets => {buckets})
 

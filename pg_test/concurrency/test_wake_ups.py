@@ -52,6 +52,34 @@ def delayed_push_commits_and_falls_due(other):
 
 
 @event
+def group_is_resumed(other):
+    other.configure_group(other.queue, "g", paused=True)
+    return other.push(group_key="g"), lambda: other.configure_group(other.queue, "g", paused=False)
+
+
+@event
+def all_groups_are_resumed(other):
+    other.configure_group(other.queue, "", paused=True)
+    return other.push(group_key="g"), lambda: other.configure_group(other.queue, "", paused=False)
+
+
+def throttled(other, period):
+    other.configure_group(other.queue, "g", concurrency=5, rate_limit=1, rate_period=period)
+    other.start_job(group_key="g")
+    return other.push(group_key="g")
+
+
+@event
+def group_gets_a_token(other):
+    return throttled(other, SOON), time_passes
+
+
+@event
+def groups_rate_is_raised(other):
+    return throttled(other, "1 h"), lambda: other.configure_group(other.queue, "g", rate_limit=2)
+
+
+@event
 def lease_ends(other):
     other.push()
     [job] = other.claim(lease=SOON)

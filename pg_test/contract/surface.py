@@ -5,6 +5,7 @@ from typing import Any
 from harness import Queue
 
 VIEWS = ["jobs", "stats", "counters", "workers", "settings", "schedules", "subscriptions"]
+VIEWS += ["groups", "grants"]
 
 # Valid values for exactly those arguments whose default is not NULL.
 # None stands for a value that only exists at run time: see `Arguments`.
@@ -29,6 +30,7 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
     "result": {"id": None},
     "depth": {"queue": "default"},
     "configure": {"queue": "default"},
+    "configure_group": {"queue": "default", "group_key": "g"},
     "pause": {"queue": "other"},
     "resume": {"queue": "other"},
     "retry": {"id": None},
@@ -53,6 +55,8 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
     "maintain": {},
     "health": {},
     "grant": {"role": "pg_monitor", "rights": "work"},
+    "grant_on": {"role": "pg_monitor", "rights": "work", "queues": "other*"},
+    "rights": {},
     "revoke": {"role": "pg_monitor"},
 }
 
@@ -79,6 +83,8 @@ def use_every_feature(q: Queue, text: str = "tour") -> None:
     replies = f"{text} replies"
     q.configure(text, concurrency=9, worker_concurrency=9, rate_limit=999, buckets=2)
     q.configure(text, backoff="1 h", dedupe_for="1 h", reset=["buckets"])
+    assert q.configure_group(text, text, rate_limit=999)["group_key"] == text
+    assert "admin" in q.rights(text)
     first = q.push({text: text}, queue=text, group_key=text, dedupe_key=text, reply_to=replies)
     assert q.push({text: 2}, queue=text, dedupe_key=text, on_duplicate="replace") == first
     second, third = q.push_many(2, queue=text, group_key=text, parent_id=first)
@@ -130,6 +136,7 @@ def use_every_feature(q: Queue, text: str = "tour") -> None:
     assert [row.name for row in views["schedules"]] == [text]
     assert {row.queue for row in views["jobs"]} == {text, replies}
     assert [row.queue for row in views["subscriptions"]] == [text]
+    assert [(row.group_key, row.rate_limit) for row in views["groups"]] == [(text, 999)]
     assert q.unschedule(text)
     assert q.unsubscribe(text, f"{topic}.#")
     assert (q.purge(text, "all"), q.purge(replies, "cancelled")) == (2, 1)

@@ -117,7 +117,8 @@ def configurable(q):
 def test_the_table_the_view_and_queue_configure_have_the_same_settings(q):
     shown = [("queue", "text"), *configurable(q), ("paused", "boolean")]
     assert columns_of(q, "queue_settings") == shown
-    assert columns_of(q, "queue_ext.setting") == [*shown, ("first_slot", "bigint")]
+    private = [("first_slot", "bigint"), ("has_group_settings", "boolean")]
+    assert columns_of(q, "queue_ext.setting") == [*shown, *private]
 
 
 def test_each_setting_is_set_kept_and_reset_on_its_own(q):

@@ -122,7 +122,7 @@ def test_a_job_that_is_cancelled_along_with_another_says_which(q, how):
     assert q.take(queue="replies").payload["error"] == q.job(first).error
 
 
-@pytest.mark.parametrize("view", [view for view in VIEWS if view != "subscriptions"])
+@pytest.mark.parametrize("view", VIEWS)
 def test_a_users_view_can_be_read_by_a_role_with_no_right_of_ours(q, view):
     q.schedule("s", "@yearly", "1")
     q.push_many(2)

@@ -19,7 +19,7 @@ RULES = [
     flow.dependencies_come_first,
     flow.keys_have_one_holder,
     flow.limits_are_kept,
-    flow.paused_queues_hand_out_nothing,
+    flow.paused_queues_and_groups_hand_out_nothing,
     deadlines.expired_jobs_are_not_handed_out,
     deadlines.attempts_end_at_their_timeout,
     checkpoints.later_attempts_see_what_is_set,

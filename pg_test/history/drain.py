@@ -45,6 +45,10 @@ def _resume(session: Session) -> None:
         with session.call() as q:
             q.resume(queue.name)
         session.learn([Paused(queue.name, False)])
+        for key in (limits.key for limits in queue.group_limits if limits.key):
+            with session.call() as q:
+                q.configure_group(queue.name, key, paused=False)
+            session.learn([Paused(queue.name, False, key)])
 
 
 def _drain_once(session: Session) -> bool:

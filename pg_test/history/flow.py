@@ -57,8 +57,11 @@ def groups_take_turns(replay: Replay) -> None:
         if not queue.groups or queue.retuned or queue.purged:
             continue
         for group in _by_key(replay.by_queue[queue.name], lambda job: job.pushed.group_key):
-            _limit_running(replay, "groups", _holds(group), queue.group_concurrency)
-            if queue.group_order == "strict" and queue.group_concurrency == 1:
+            _, concurrency, rate_limit = queue.limits_of(group[0].pushed.group_key or "")
+            _limit_running(replay, "groups", _holds(group), concurrency or 1)
+            if rate_limit:
+                _limit_rate(replay, "group rate", _holds(group), rate_limit)
+            if queue.group_order == "strict" and concurrency == 1:
                 _keep_order(replay, sorted(group, key=lambda job: job.id))
 
 
@@ -153,10 +156,10 @@ def limits_are_kept(replay: Replay) -> None:
                     own = [hold for hold in holds if hold.claim.worker == worker]
                     _limit_running(replay, "limits", own, queue.worker_concurrency)
             if queue.rate_limit:
-                _limit_rate(replay, holds, queue.rate_limit)
+                _limit_rate(replay, "rate", holds, queue.rate_limit)
 
 
-def _limit_rate(replay: Replay, holds: list[Hold], limit: int) -> None:
+def _limit_rate(replay: Replay, rule: str, holds: list[Hold], limit: int) -> None:
     """Claims i to j may number at most `limit` plus what the bucket gains in their time."""
     holds.sort(key=lambda hold: hold.call.called)
     rate, end, lowest = limit / RATE_PERIOD, 0.0, math.inf
@@ -165,19 +168,24 @@ def _limit_rate(replay: Replay, holds: list[Hold], limit: int) -> None:
         lowest = min(lowest, count - rate * (hold.call.called - origin))
         end = max(end, hold.call.returned + SLACK - origin)
         if count + 1 - rate * end - lowest > limit:
-            replay.complain("rate", f"job {hold.claim.job} was one too many", hold.claim.job)
+            replay.complain(rule, f"job {hold.claim.job} was one too many", hold.claim.job)
             lowest = math.inf
 
 
-def paused_queues_hand_out_nothing(replay: Replay) -> None:
-    for name in {fact.queue for _, fact in replay.pauses if fact.paused}:
-        switches = [(call, fact.paused) for call, fact in replay.pauses if fact.queue == name]
+def paused_queues_and_groups_hand_out_nothing(replay: Replay) -> None:
+    for name, key in {(it.queue, it.group_key) for _, it in replay.pauses if it.paused}:
+        switches = [
+            (call, it.paused)
+            for call, it in replay.pauses
+            if (it.queue, it.group_key) == (name, key)
+        ]
+        jobs = [job for job in replay.by_queue[name] if key in (None, job.pushed.group_key)]
         resumes = [call for call, paused in switches if not paused]
-        holds = sorted(_holds(replay.by_queue[name]), key=lambda hold: hold.call.view)
+        holds = sorted(_holds(jobs), key=lambda hold: hold.call.view)
         for pause in (call for call, paused in switches if paused):
             later = (call.called for call in resumes if call.transaction.settled > pause.called)
             until = min(later, default=math.inf)
             first = bisect_left(holds, pause.transaction.settled, key=lambda hold: hold.call.view)
             for hold in holds[first : first + 1]:
                 if hold.call.returned < until:
-                    replay.complain("pauses", f"{name} was paused", hold.claim.job)
+                    replay.complain("pauses", f"{key or name} was paused", hold.claim.job)

@@ -9,6 +9,7 @@ PURGED_STATES = ["scheduled", "blocked", "ready", "running", "dead", "cancelled"
 READS = [
     "SELECT queue_depth('plain', at_most => 100)",
     "SELECT * FROM queue_health()",
+    "SELECT * FROM queue_groups",
     "SELECT * FROM queue_counters",
     "SELECT * FROM queue_settings",
     "SELECT * FROM queue_schedules",
@@ -35,6 +36,8 @@ class Operator(Role):
             session.learn([Purged(queue.name, count)])
         elif queue.retuned:
             self._retune(queue)
+        elif queue.group_limits and self._chance(0.7):
+            self._retune_group(queue)
         elif self._chance(0.2):
             worker = f"worker {self.random.randrange(self.shared.clients)}"
             with session.call() as q:
@@ -58,9 +61,17 @@ class Operator(Role):
             with self.session.call() as q:
                 q.configure(queue.name, reset=[name])
             return
-        value = "loose" if name == "group_order" else self.random.choice([2, 3, 16])
+        values: list[object] = ["loose", "priority"] if name == "group_order" else [2, 3, 16]
+        value = self.random.choice(values)
         with self.session.call() as q:
             q.configure(queue.name, **{name: value})
+
+    def _retune_group(self, queue: Profile) -> None:
+        key, most, _ = self.random.choice([limits for limits in queue.group_limits if limits.key])
+        pause, concurrency = self._chance(0.4), self.random.choice([1, most, most])
+        with self.session.call() as q:
+            q.configure_group(queue.name, key, concurrency=concurrency, paused=pause)
+        self.session.learn([Paused(queue.name, pause, key)])
 
     def _administer(self) -> None:
         with self.session.call() as q:

@@ -65,6 +65,19 @@ CREATE FUNCTION planted.queue_pause(queue text) RETURNS void LANGUAGE sql AS $$
     SELECT public.queue_pause(queue) WHERE NOT planted.bug('ignore pauses')
 $$;
 
+CREATE FUNCTION planted.queue_configure_group(
+    queue text, group_key text, concurrency int = NULL, paused boolean = NULL
+) RETURNS jsonb
+RETURN public.queue_configure_group(
+    queue, group_key,
+    concurrency => concurrency + planted.bug('allow a group one more')::int,
+    rate_limit => CASE WHEN planted.bug('raise the rate of a group') AND group_key = 'key 1' THEN 2 END,
+    paused => CASE
+        WHEN planted.bug('ignore the pause of a group') THEN false
+        ELSE paused OR planted.bug('never resume a group')
+    END
+);
+
 CREATE FUNCTION planted.queue_push_jobs(jobs jsonb) RETURNS TABLE (id bigint, added boolean)
 LANGUAGE sql AS $$
     SELECT * FROM public.queue_push_jobs((

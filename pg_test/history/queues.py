@@ -1,6 +1,7 @@
 """The queues that the clients use. Most have one feature, so that its rule can be judged alone."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 LEASE = 1.0
 MAX_BACKOFF = 0.1
@@ -16,6 +17,14 @@ TOPICS = ["order", "order.paid", "order.eu.paid", "user.paid", "user.left"]
 PATTERNS = ["order.#", "*.paid", "#.paid", "order.*.paid", "user.left"]
 #: The header of a job with `depends_until: finished`, which no view shows.
 TOLERANT = "tolerant"
+
+
+class GroupLimits(NamedTuple):
+    """Operators may lower the concurrency for a while."""
+
+    key: str
+    concurrency: int | None = None
+    rate_limit: int | None = None
 
 
 @dataclass(frozen=True)
@@ -48,10 +57,18 @@ class Profile:
     group_concurrency: int = 1
     group_order: str = "strict"
     rate_limit: int | None = None
+    #: Operators also pause these groups.
+    group_limits: tuple[GroupLimits, ...] = ()
 
     # What operators do to it meanwhile.
     purged: bool = False
     retuned: bool = False
+
+    def limits_of(self, key: str) -> GroupLimits:
+        by_key = {limits.key: limits for limits in self.group_limits}
+        own, usual = (by_key.get(it, GroupLimits(it)) for it in [key, ""])
+        concurrency = own.concurrency or self.group_concurrency
+        return GroupLimits(key, concurrency, own.rate_limit or usual.rate_limit)
 
     @property
     def unhindered(self) -> bool:
@@ -62,6 +79,13 @@ class Profile:
 
 #: Filled by the extension alone, when a job of a `fragile` queue finishes.
 REPLIES = Profile("replies")
+
+TENANTS = (
+    GroupLimits("", rate_limit=3),
+    GroupLimits("key 0", concurrency=2, rate_limit=100),
+    GroupLimits("key 1", concurrency=4, rate_limit=1),
+    GroupLimits("key 2", concurrency=12, rate_limit=70),
+)
 
 QUEUES = {
     queue.name: queue
@@ -74,6 +98,8 @@ QUEUES = {
         Profile("stepped", stepped=0.6),
         Profile("ordered", groups=6),
         Profile("loose", groups=4, group_concurrency=2, group_order="loose", subscribes=True),
+        Profile("tenants", groups=4, group_limits=TENANTS),
+        Profile("urgent", groups=4, group_order="priority", group_limits=TENANTS),
         Profile("flow", dependent=True),
         Profile("cached", dedupe_keys=12, dedupe_for=0.2, subscribes=True),
         Profile("debounced", dedupe_keys=12, on_duplicate="replace"),

@@ -183,6 +183,7 @@ class Exhausted(NamedTuple):
 class Paused(NamedTuple):
     queue: str
     paused: bool
+    group_key: str | None = None
 
 
 class Purged(NamedTuple):

@@ -44,6 +44,9 @@ class Site:
                     rate_limit=queue.rate_limit,
                     rate_period=timedelta(seconds=RATE_PERIOD) if queue.rate_limit else None,
                 )
+                for key, concurrency, rate_limit in queue.group_limits:
+                    period = None if key else timedelta(seconds=RATE_PERIOD)
+                    q.configure_group(queue.name, key, concurrency, rate_limit, period)
 
     @property
     def cluster(self) -> Cluster:

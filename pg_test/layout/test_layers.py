@@ -11,7 +11,7 @@ SRC = ROOT / "src"
 
 #: From the top. The last few are plain logic, which any layer may use.
 LAYERS = ["callbacks", "api", "worker", "ops", "flow", "job", "txn", "shared", "config", "pg"]
-LAYERS += ["error", "text", "time", "test_random"]
+LAYERS += ["scope", "error", "text", "time", "test_random"]
 
 
 def without_tests_and_comments(file):

@@ -15,11 +15,12 @@ from harness import Queue, wait_until
 
 #: Roles that every server has, so that a dump needs no globals.
 RIGHTS = {"pg_read_server_files": "push", "pg_signal_backend": "watch"}
+TEAM = "pg_write_server_files"
 
 STATES = {"scheduled", "blocked", "ready", "running", "done", "dead", "cancelled"}
 
 #: The views and columns that change by themselves, or that a copy starts afresh.
-FLEETING = {"queue_counters", "oldest_ready_age", "log_cnt"}
+FLEETING = {"queue_counters", "oldest_ready_age", "oldest_waiting_age", "log_cnt"}
 
 #: The rows of some relations, with each value as text.
 Contents = dict[str, list[dict[str, str]]]
@@ -99,6 +100,7 @@ class Specimen:
 
         if "suspended" in self.ids:
             self.check_steps(q)
+            self.check_tenants(q)
 
         with q.db.transaction():
             q.run("SET LOCAL ROLE pg_read_server_files")
@@ -122,6 +124,30 @@ class Specimen:
         q.maintain()
         assert q.outcome(self.ids["spared"]) == ("done", "kept", None)
         assert list(q.publish("order.paid")) == ["listener"]
+
+    def check_tenants(self, q: Queue) -> None:
+        assert q.work(10, queue="tenants") == ["urgent"]
+        q.configure_group("tenants", "paused", paused=False)
+        q.configure_group("tenants", "throttled", reset=["rate_limit"])
+        assert sorted(q.work(10, queue="tenants")) == ["later", "paused", "throttled"]
+        with q.db.transaction():
+            q.run(f"SET LOCAL ROLE {TEAM}")
+            assert {job.queue for job in q.view("jobs")} == {"cached"}
+            assert (q.rights("cached"), q.rights("tenants")) == (["watch", "push", "work"], [])
+
+
+def fill_tenants(q: Queue) -> None:
+    """What came with 0.2.0 for groups and teams."""
+    q.grant_on(TEAM, "work", "cache*")
+    q.configure("tenants", group_order="priority")
+    q.configure_group("tenants", "", rate_period="1 year")
+    q.configure_group("tenants", "throttled", rate_limit=1)
+    q.configure_group("tenants", "paused", paused=True)
+    q.push_many(["first", "throttled"], queue="tenants", group_key="throttled")
+    q.push("paused", queue="tenants", group_key="paused")
+    assert q.work(10, queue="tenants") == ["first"]
+    q.push("later", queue="tenants", group_key="free")
+    q.push("urgent", queue="tenants", group_key="free", priority=-1)
 
 
 def fill_steps(q: Queue, ids: dict[str, int], receipts: dict[str, str]) -> None:
@@ -193,6 +219,7 @@ def fill(q: Queue) -> Specimen:
     q.fail(hold("doomed"), "why", outcome="dead")
     if q.value("SELECT to_regproc('queue_push_jobs')"):
         fill_steps(q, ids, receipts)
+        fill_tenants(q)
     # The highest id belongs to a job that is gone: only the sequence remembers it.
     ids["last"] = q.push(queue="gone")
     q.work(queue="gone")

@@ -13,6 +13,7 @@ FOLLOWS = {"retry_many": "retry", "cancel_many": "cancel", "delete_many": "delet
 FOLLOWS |= {"next": "claim", "push_jobs": "push", "publish": "push", "signal": "push"}
 FOLLOWS |= {"heartbeat": "extend", "checkpoint": "extend", "await": "release"}
 FOLLOWS |= {"checkpoints": "result", "subscribe": "configure", "unsubscribe": "configure"}
+FOLLOWS |= {"configure_group": "configure"}
 
 
 def test_they_are_all_that_public_may_execute_and_none_is_security_definer(owner):
@@ -21,7 +22,7 @@ def test_they_are_all_that_public_may_execute_and_none_is_security_definer(owner
            WHERE pronamespace = 'public'::regnamespace
              AND has_function_privilege('public', oid, 'EXECUTE')"""
     )
-    assert dict(functions) == {f"queue_{function}": False for function in FOLLOWS}
+    assert dict(functions) == {f"queue_{function}": False for function in [*FOLLOWS, "rights"]}
 
 
 @pytest.mark.parametrize(("function", "released"), FOLLOWS.items())
@@ -44,7 +45,24 @@ def test_the_view_of_subscriptions_follows_the_view_of_jobs(owner, role, user):
     with pytest.raises(InsufficientPrivilege, match="queue_subscriptions"):
         user.run("SELECT FROM queue_subscriptions WHERE pg_temp.peek(pattern)")
     allow(owner, role, "SELECT ON queue_jobs")
-    assert usable(owner, user) == {"jobs", "subscriptions"}
+    assert usable(owner, user) == {"jobs", "subscriptions", "groups", "grants"}
+
+
+@pytest.mark.parametrize("view", ["subscriptions", "groups", "grants"])
+def test_a_prepared_read_of_a_later_view_ends_with_the_right(owner, role, user, view):
+    allow(owner, role, "SELECT ON queue_jobs")
+    user.run(f"PREPARE read AS TABLE queue_{view}")
+    user.run("EXECUTE read")
+    owner.revoke(role)
+    with pytest.raises(InsufficientPrivilege, match=f"queue_{view}"):
+        user.run("EXECUTE read")
+
+
+@pytest.mark.parametrize("view", ["subscriptions", "groups", "grants"])
+def test_a_view_of_ones_own_does_not_open_a_later_view(user, view):
+    user.run(f"CREATE TEMP VIEW mine AS TABLE queue_{view}")
+    with pytest.raises(InsufficientPrivilege, match=f"queue_{view}"):
+        user.run("TABLE mine")
 
 
 def test_the_right_to_claim_is_not_enough_to_ack_through_queue_next(owner, role, user):

@@ -15,7 +15,7 @@ RIGHTS = {
     "watch": WATCH,
     "push": PUSH,
     "work": WATCH | PUSH | WORKING,
-    "admin": {*VIEWS, *FUNCTIONS} - {"grant", "revoke"},
+    "admin": {*VIEWS, *FUNCTIONS} - {"grant", "grant_on", "revoke", "rights"},
 }
 
 # A statement for every way into a private table, view, sequence or function.
@@ -51,9 +51,11 @@ def permitted(attempt, *args, **named):
 
 def usable(owner, user):
     """The functions and views that work for `user`; all others must give 42501."""
+    assert permitted(user.rights), "it takes no right"
     return {view for view in VIEWS if permitted(user.view, view)} | {
         function
         for function in FUNCTIONS
+        if function != "rights"
         if permitted(user.call, function, **Arguments(owner).of(function))
     }
 

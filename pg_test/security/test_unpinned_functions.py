@@ -11,7 +11,7 @@ from pg_test.security.scripts import TRAPS
 from pg_test.security.test_hijacking import allow
 from pg_test.security.test_later_functions import FOLLOWS
 
-UNPINNED = {"push", "push_many", "claim", "ack", "ack_many", *FOLLOWS}
+UNPINNED = {"push", "push_many", "claim", "ack", "ack_many", "rights", *FOLLOWS}
 IDENTITY = "SELECT current_user, pg_catalog.current_setting('search_path')"
 PATH = "public, pg_catalog"
 

@@ -13,7 +13,7 @@ CREATE SEQUENCE queue_ext.job_id;
 --   shelf  the job                                              due_at
 --   q      is queued in its lane, or was claimed a moment ago   run_at
 --   r      is running, and indexed by the end of its lease      lease_until
---   s      sleeps until it may ask for its loose group's turn   run_at
+--   s      sleeps until it may ask for its group's turn         run_at, or the next token
 --   p      is parked until its group gives it a turn            run_at
 --   b      is blocked by a dependency                           run_at
 --   d, v   is done, without and with a result                   when it finished
@@ -80,6 +80,8 @@ CREATE INDEX job_worker ON queue_ext.job (indexed_worker)
     WHERE indexed_worker IS NOT NULL;
 CREATE INDEX job_group ON queue_ext.job (queue, group_key, turn, id)
     WHERE turn IS NOT NULL;
+CREATE INDEX job_urgency ON queue_ext.job (queue, group_key, priority, id)
+    WHERE shelf IN ('p', 's');
 CREATE INDEX job_parent ON queue_ext.job (parent_id)
     WHERE parent_id IS NOT NULL;
 CREATE INDEX job_expiry ON queue_ext.job (indexed_expiry, id)
@@ -129,7 +131,8 @@ CREATE TABLE queue_ext.setting (
     rate_limit         integer,
     rate_period        interval NOT NULL DEFAULT '1 second',
     paused             boolean  NOT NULL DEFAULT false,
-    first_slot         bigint   -- while a concurrency limit is set: where its slots begin
+    first_slot         bigint,  -- while a concurrency limit is set: where its slots begin
+    has_group_settings boolean  NOT NULL DEFAULT false
 );
 
 -- The same, and the defaults under the empty name, which no queue can have. They are no row of the
@@ -137,7 +140,8 @@ CREATE TABLE queue_ext.setting (
 CREATE VIEW queue_ext.setting_or_default AS
 SELECT queue, xmin::text::bigint AS written_by, first_slot, paused, lease, max_attempts, backoff,
        max_backoff, buckets, keep_done, keep_results, keep_dead, dedupe_for, concurrency,
-       worker_concurrency, group_concurrency, group_order, rate_limit, rate_period
+       worker_concurrency, group_concurrency, group_order, rate_limit, rate_period,
+       has_group_settings
 FROM queue_ext.setting
 WHERE queue <> ''
 UNION ALL
@@ -146,7 +150,19 @@ SELECT ''::text COLLATE "C", 0::bigint, NULL, false, '5 minutes' AS lease, 20 AS
        '1 second' AS backoff, '1 hour' AS max_backoff, 1 AS buckets, '0' AS keep_done,
        '24 hours' AS keep_results, NULL AS keep_dead, '0' AS dedupe_for, NULL AS concurrency,
        NULL AS worker_concurrency, 1 AS group_concurrency, 'strict' AS group_order,
-       NULL AS rate_limit, '1 second' AS rate_period;
+       NULL AS rate_limit, '1 second' AS rate_period, false;
+
+-- What is set for one group, or under the empty key for all of a queue's. NULL is "not set". The
+-- concurrency of them all is the queue's group_concurrency.
+CREATE TABLE queue_ext.group_setting (
+    queue       text NOT NULL COLLATE "C",
+    group_key   text NOT NULL COLLATE "C",
+    concurrency integer,
+    rate_limit  integer,
+    rate_period interval,
+    paused      boolean,
+    PRIMARY KEY (queue, group_key)
+);
 
 -- The job that last took each dedupe key. Whether it still answers for it is read from the job.
 CREATE TABLE queue_ext.dedupe (
@@ -179,7 +195,8 @@ CREATE TABLE queue_ext.leftover (
     queue text COLLATE "C",
     key   text COLLATE "C",  -- a group or dedupe key
     -- Job ids, as pairs of first and last. A third after one pair says how far the first job's edges
-    -- have been seen to. A group has two pairs: jobs that may hold a turn, and that may wait for one.
+    -- have been seen to. A group has three pairs: jobs that may hold a turn, that may wait for one,
+    -- and the urgencies of those (src/shared/group_floors.rs).
     ids   bigint[],
     due_at timestamptz NOT NULL DEFAULT '-infinity'
 );
@@ -230,7 +247,8 @@ CREATE TABLE queue_ext.rate (
     -- one run of a server, which its start identifies.
     server_start timestamptz,
     uptime       bigint,
-    PRIMARY KEY (queue, seq)
+    group_key    text NOT NULL COLLATE "C" DEFAULT '',  -- empty for the queue's own limit
+    PRIMARY KEY (queue, group_key, seq)
 );
 
 -- A queue whose waiting jobs are being moved to new buckets, and how far that has come.
@@ -265,6 +283,13 @@ CREATE TABLE queue_ext.subscription (
     PRIMARY KEY (pattern, queue)
 );
 
+-- What queue_grant_on() has granted to whoever may execute a marker function: see 50_rights.sql.
+CREATE TABLE queue_ext.pattern (
+    marker text NOT NULL COLLATE "C" PRIMARY KEY,
+    rights text NOT NULL,
+    queues text NOT NULL COLLATE "C"  -- a name, or a prefix and '*'
+);
+
 -- While it has rows, jobs are arriving from outside and the chores are on hold: src/flow/outside.rs.
 CREATE TABLE queue_ext.arrival (source text NOT NULL);
 ALTER TABLE queue_ext.arrival REPLICA IDENTITY FULL;
@@ -293,3 +318,5 @@ SELECT pg_catalog.pg_extension_config_dump('queue_ext.schedule', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.checkpoint', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.spared', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.subscription', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.group_setting', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.pattern', '');

@@ -22,6 +22,33 @@ AS $$
     SELECT d.job = id FROM queue_ext.dedupe d WHERE d.queue = holds_key.queue AND d.key = holds_key.key
 $$;
 
+-- Whether the rate limit of a group, or of the queue if the key is empty, has no token at present.
+CREATE FUNCTION queue_ext.lacks_token(queue text, group_key text, rate_limit integer, period interval)
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN 1 > rate_limit - least(r.spent, rate_limit)
+               + rate_limit * extract(epoch FROM clock_timestamp() - r.at) / extract(epoch FROM period)
+    FROM queue_ext.rate r WHERE r.queue = lacks_token.queue AND r.group_key = lacks_token.group_key
+    ORDER BY r.seq DESC LIMIT 1;
+END
+$$;
+
+-- Why a group hands out nothing at present, if that is 'paused' or 'rate'.
+CREATE FUNCTION queue_ext.held_group(queue text, group_key text) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN CASE
+        WHEN coalesce(own.paused, others.paused) THEN 'paused'
+        WHEN queue_ext.lacks_token($1, $2, coalesce(own.rate_limit, others.rate_limit),
+                                   coalesce(own.rate_period, others.rate_period, '1 second')) THEN 'rate'
+        END
+    FROM (SELECT * FROM queue_ext.group_setting s WHERE s.queue = $1 AND s.group_key = $2) own
+    FULL JOIN (SELECT * FROM queue_ext.group_setting s WHERE s.queue = $1 AND s.group_key = '') others ON true;
+END
+$$;
+
 -- For each queue that hands out nothing at present, why: 'paused', 'concurrency' or 'rate'.
 CREATE FUNCTION queue_ext.held_queues() RETURNS jsonb
     LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
@@ -42,29 +69,29 @@ BEGIN
                 WHERE hashtextextended(queue, 0) = hashtextextended(s.queue, 0) AND queue = s.queue
                   AND shelf IN ('q', 'r', 's') AND lease_until > present)
             END THEN 'concurrency'
-        WHEN s.rate_limit IS NOT NULL AND 1 > (
-            SELECT s.rate_limit - least(spent, s.rate_limit)
-                   + s.rate_limit * extract(epoch FROM present - at) / extract(epoch FROM s.rate_period)
-            FROM queue_ext.rate WHERE queue = s.queue ORDER BY seq DESC LIMIT 1) THEN 'rate'
+        WHEN queue_ext.lacks_token(s.queue, '', s.rate_limit, s.rate_period) THEN 'rate'
         END)
     FROM queue_ext.setting s WHERE s.paused OR s.concurrency IS NOT NULL OR s.rate_limit IS NOT NULL;
 END
 $$;
 
--- A view that is newer than 0.1.0 is open to PUBLIC, and has this refuse whoever may not read an older one.
-CREATE FUNCTION queue_ext.follows(older regclass, newer name) RETURNS boolean
-    LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF NOT has_table_privilege(older, 'SELECT') THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('permission denied for view %s', newer),
-            DETAIL = format('It takes the right to read %s.', older),
-            HINT = 'A superuser can give rights with queue_grant().';
-    END IF;
-    RETURN true;
-END
-$$;
+-- The queues that the reader may see in the view of this name, as patterns for LIKE, or NULL for all.
+-- The planner makes a constant of it: see src/pg/view_filter.rs.
+CREATE FUNCTION queue_ext.watched_support(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_watched_support';
+CREATE FUNCTION queue_ext.watched(view text) RETURNS text[]
+    LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT queue_ext.watched_support
+    AS 'MODULE_PATHNAME', 'queue_ext_watched';
+CREATE FUNCTION queue_ext.may_watch(view text, queue text) RETURNS boolean
+    LANGUAGE sql STABLE PARALLEL RESTRICTED
+    RETURN queue_ext.watched(view) IS NULL OR queue LIKE ANY (queue_ext.watched(view));
+
+-- AND, but unless the first is simply true, no condition of the reader's own sees a job that fails it.
+CREATE FUNCTION queue_ext.before_all_support(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_before_all_support';
+CREATE FUNCTION queue_ext.before_all(boolean, boolean) RETURNS boolean
+    LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE SUPPORT queue_ext.before_all_support
+    AS 'booland_statefunc';
 
 CREATE FUNCTION queue_ext.counters() RETURNS TABLE (
     queue text, pushed bigint, claimed bigint, done bigint, retried bigint, dead bigint,
@@ -103,7 +130,7 @@ CREATE TRIGGER settings_changed AFTER UPDATE OR TRUNCATE ON queue_ext.setting
     FOR EACH STATEMENT EXECUTE FUNCTION queue_ext.setting_changed();
 ALTER TABLE queue_ext.setting ENABLE ALWAYS TRIGGER settings_changed;
 
--- Notes that rows are arriving from outside. Every dumped table needs the first of these triggers.
+-- Notes that rows are arriving from outside. Every dumped table that chores read needs the first trigger.
 CREATE FUNCTION queue_ext.rows_arrive() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_rows_arrive';
 CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.job EXECUTE FUNCTION queue_ext.rows_arrive();
@@ -128,6 +155,8 @@ CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.spared EXECUTE FUNCTION qu
 ALTER TABLE queue_ext.spared ENABLE ALWAYS TRIGGER rows_arrive;
 CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.subscription EXECUTE FUNCTION queue_ext.rows_arrive();
 ALTER TABLE queue_ext.subscription ENABLE ALWAYS TRIGGER rows_arrive;
+CREATE TRIGGER rows_arrive BEFORE INSERT ON queue_ext.group_setting EXECUTE FUNCTION queue_ext.rows_arrive();
+ALTER TABLE queue_ext.group_setting ENABLE ALWAYS TRIGGER rows_arrive;
 CREATE TRIGGER job_replicated AFTER INSERT ON queue_ext.job
     FOR EACH ROW EXECUTE FUNCTION queue_ext.rows_arrive();
 ALTER TABLE queue_ext.job ENABLE REPLICA TRIGGER job_replicated;

@@ -2,8 +2,7 @@
 --
 -- None is STRICT, so that a NULL gets an error. Those that change anything are COST 10000, so that
 -- in a WHERE clause they run after the other conditions, and have the support function that refuses
--- a query where they would not. Those that are not SECURITY DEFINER become the owner by themselves: see
--- src/pg/rights.rs.
+-- a query where they would not. They become the owner by themselves: see src/pg/rights.rs.
 
 -- Producing
 
@@ -82,13 +81,13 @@ COMMENT ON FUNCTION @extschema@.queue_ack_many IS
 CREATE FUNCTION @extschema@.queue_fail(
     receipt text, error text = NULL, retry_in interval = NULL, outcome text = 'retry'
 ) RETURNS text
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_fail IS
     'Records a failed attempt. Returns ''retry'', ''dead'' or ''stale''.';
 
 CREATE FUNCTION @extschema@.queue_extend(receipt text, lease interval) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_extend IS
     'Makes a lease end that long from now. False if the receipt is stale.';
@@ -101,13 +100,13 @@ COMMENT ON FUNCTION @extschema@.queue_heartbeat(text[], interval) IS
     'Renews leases without waiting, and says which jobs to stop working on.';
 
 CREATE FUNCTION @extschema@.queue_release(receipt text, delay interval = NULL) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_release IS
     'Hands a claimed job back without spending its attempt. False if the receipt is stale.';
 
 CREATE FUNCTION @extschema@.queue_expire_worker(worker text) RETURNS integer
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_expire_worker IS
     'Ends the leases of a crashed worker, voids its receipts and returns how many leases it had.';
@@ -115,14 +114,14 @@ COMMENT ON FUNCTION @extschema@.queue_expire_worker IS
 CREATE FUNCTION @extschema@.queue_result(
     id bigint, wait interval = NULL
 ) RETURNS TABLE (state text, result jsonb, error text)
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
+    LANGUAGE c SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_result IS
     'A job''s state, result and latest error. With wait, sleeps until the job finishes.';
 
 CREATE FUNCTION @extschema@.queue_depth(
     queue text = 'default', at_most bigint = NULL
 ) RETURNS bigint
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
+    LANGUAGE c SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_depth IS
     'Counts a queue''s ready jobs, up to at_most.';
 
@@ -160,37 +159,45 @@ CREATE FUNCTION @extschema@.queue_configure(
     group_concurrency integer = NULL, group_order text = NULL,
     rate_limit integer = NULL, rate_period interval = NULL, reset text[] = NULL
 ) RETURNS jsonb
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_configure IS
     'Changes the given settings of a queue, resets those named in reset, and returns them all.';
 
+CREATE FUNCTION @extschema@.queue_configure_group(
+    queue text, group_key text, concurrency integer = NULL, rate_limit integer = NULL,
+    rate_period interval = NULL, paused boolean = NULL, reset text[] = NULL
+) RETURNS jsonb
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_configure_group(text, text, integer, integer, interval, boolean, text[]) IS
+    'Changes the limits of one group, or with the key '''' the defaults, and returns those in force.';
+
 CREATE FUNCTION @extschema@.queue_pause(queue text) RETURNS void
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_pause IS
     'Stops claims from a queue. Pushes and acks go on.';
 
 CREATE FUNCTION @extschema@.queue_resume(queue text) RETURNS void
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_resume IS
     'Lets claims take from a paused queue again.';
 
 CREATE FUNCTION @extschema@.queue_retry(id bigint) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_retry IS
     'Gives a dead or cancelled job fresh attempts, or makes a scheduled one due now.';
 
 CREATE FUNCTION @extschema@.queue_cancel(id bigint) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_cancel IS
     'Cancels an unfinished job and the jobs that depend on it.';
 
 CREATE FUNCTION @extschema@.queue_delete(id bigint) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_delete IS
     'Removes a job, whatever its state.';
@@ -211,7 +218,7 @@ COMMENT ON FUNCTION @extschema@.queue_delete_many(bigint[]) IS
     'Removes jobs, whatever their state, and returns how many.';
 
 CREATE FUNCTION @extschema@.queue_purge(queue text, state text) RETURNS bigint
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_purge IS
     'Removes a queue''s jobs in one state, or ''all'', and returns how many.';
@@ -220,13 +227,13 @@ CREATE FUNCTION @extschema@.queue_schedule(
     name text, cron text, payload jsonb, queue text = 'default', timezone text = 'UTC',
     priority integer = 0, overlap boolean = false
 ) RETURNS timestamptz
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_schedule IS
     'Creates or replaces a cron schedule and returns its next run.';
 
 CREATE FUNCTION @extschema@.queue_unschedule(name text) RETURNS boolean
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_unschedule IS
     'Removes a schedule. False if there is none of that name.';
@@ -242,12 +249,17 @@ COMMENT ON FUNCTION @extschema@.queue_unsubscribe(text, text) IS
     'Removes a subscription. False if there is none with that pattern.';
 
 CREATE FUNCTION @extschema@.queue_maintain() RETURNS jsonb
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE c SET search_path = pg_catalog, pg_temp
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_maintain IS
     'Does the background worker''s chores once and reports what it did.';
 
 CREATE FUNCTION @extschema@.queue_health() RETURNS TABLE (name text, ok boolean, detail text)
-    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
+    LANGUAGE c SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_health IS
     'A row for each health check, with the remedy where one fails.';
+
+CREATE FUNCTION @extschema@.queue_rights(queue text = NULL) RETURNS text[]
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_rights(text) IS
+    'The caller''s rights on a queue, or with NULL on any.';

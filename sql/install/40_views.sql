@@ -3,6 +3,9 @@
 -- In `WHERE <condition> AND queue_cancel(id)` the condition must run first. So a view has either no
 -- join and no subquery for each row, or a fence that no condition is pushed through.
 --
+-- Each shows a role with rights on some queues only those, and is a security barrier or has
+-- `before_all`: see src/pg/view_filter.rs.
+--
 -- Users' views depend on these, so an update can replace them but never drop them, and can add
 -- columns only at the end. That is why no view's own columns come from a `*`.
 
@@ -26,7 +29,7 @@ SELECT j.id, j.due_at, j.run_at, j.pushed_at, j.priority, j.bucket, j.shelf, j.q
                     WHEN j.awaiting IS NULL THEN 'scheduled'
                     ELSE 'blocked'
                END
-           WHEN j.shelf = 's' AND j.due_at > (SELECT queue_ext.clock()) AND j.awaiting IS NULL THEN 'scheduled'
+           WHEN j.shelf = 's' AND j.run_at > (SELECT queue_ext.clock()) AND j.awaiting IS NULL THEN 'scheduled'
            WHEN j.shelf IN ('s', 'p', 'b') THEN 'blocked'
            WHEN j.shelf = 'x' THEN 'dead'
            WHEN j.shelf = 'c' THEN 'cancelled'
@@ -61,7 +64,7 @@ SELECT j.id,
        j.errors_now -> -1 ->> 'error'::text AS error,
        j.errors_now AS errors,
        j.bucket::integer AS bucket,
-       j.reply_to,
+       CASE WHEN queue_ext.may_watch('queue_jobs', j.reply_to) THEN j.reply_to END AS reply_to,
        j.parent_id,
        CASE WHEN queue_ext.holds_key(j.id, j.queue, j.dedupe_key) THEN j.dedupe_key END AS dedupe_key,
        j.group_key,
@@ -73,8 +76,14 @@ SELECT j.id,
        coalesce(j.worker, j.last_worker) AS last_worker,
        CASE WHEN j.awaiting IS NOT NULL THEN 'signal'
             WHEN j.shelf = 'b' THEN 'dependency'
-            ELSE CASE j.state WHEN 'blocked' THEN 'group'
-                              WHEN 'ready' THEN (SELECT queue_ext.held_queues()) ->> j.queue
+            ELSE CASE j.state
+                 WHEN 'ready' THEN (SELECT queue_ext.held_queues()) ->> j.queue
+                 WHEN 'blocked' THEN coalesce(
+                     CASE WHEN (SELECT pg_catalog.jsonb_object_agg(s.queue, true) FROM queue_ext.setting s
+                                WHERE s.has_group_settings) ? j.queue
+                          THEN queue_ext.held_group(j.queue, j.group_key)
+                     END,
+                     'group')
                  END
        END AS waiting_for,
        j.awaiting,
@@ -86,14 +95,16 @@ FROM (
                 ELSE coalesce(errors, '[]')
            END AS errors_now
     FROM queue_ext.job_state
-    -- Every job passes. This tells the planner that three indexes have all of a queue's jobs.
-    WHERE shelf = 'q' AND queue_ext.by_queue(pg_catalog.hashtextextended(queue, 0::bigint), '-9223372036854775808')
-       OR shelf IN ('r', 's', 'b', 'd', 'v', 'D', 'V', 'x', 'c')
-       OR turn IS NOT NULL
+    WHERE queue_ext.before_all(
+        queue_ext.may_watch('queue_jobs', queue),
+        -- Every job passes. This tells the planner that three indexes have all of a queue's jobs.
+        shelf = 'q' AND queue_ext.by_queue(pg_catalog.hashtextextended(queue, 0::bigint), '-9223372036854775808')
+            OR shelf IN ('r', 's', 'b', 'd', 'v', 'D', 'V', 'x', 'c')
+            OR turn IS NOT NULL)
 ) j;
 COMMENT ON VIEW @extschema@.queue_jobs IS 'Every stored job.';
 
-CREATE VIEW @extschema@.queue_stats AS
+CREATE VIEW @extschema@.queue_stats WITH (security_barrier) AS
 SELECT queue,
        coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'scheduled'), 0)::bigint AS scheduled,
        coalesce(pg_catalog.sum(jobs) FILTER (WHERE state = 'blocked'), 0)::bigint AS blocked,
@@ -107,29 +118,32 @@ SELECT queue,
        ) AS oldest_ready_age,
        coalesce(pg_catalog.bool_or(paused), false) AS paused
 FROM (
-    -- Of the blocked jobs, those parked behind the head of their group count as waiting. The filter
+    -- Of the blocked jobs, those that their group holds back count as waiting. The filter
     -- goes by the shelf, since one on `state` would work that out a second time for each row.
     SELECT queue, state, pg_catalog.count(*) AS jobs,
-           pg_catalog.min(coalesce(due_since, run_at)) FILTER (WHERE shelf <> 's' AND shelf <> 'b') AS oldest
+           pg_catalog.min(coalesce(due_since, run_at)) FILTER (WHERE shelf <> 'b') AS oldest
     FROM queue_ext.job_state GROUP BY queue, state
 ) counts
 FULL JOIN (SELECT queue, paused FROM queue_ext.setting WHERE queue <> '') configured USING (queue)
+WHERE queue_ext.may_watch('queue_stats', queue)
 GROUP BY queue;
 COMMENT ON VIEW @extschema@.queue_stats IS
     'For each queue that has jobs or settings, how many jobs are in each state.';
 
-CREATE VIEW @extschema@.queue_counters AS
-SELECT queue, pushed, claimed, done, retried, dead, since FROM queue_ext.counters();
+CREATE VIEW @extschema@.queue_counters WITH (security_barrier) AS
+SELECT queue, pushed, claimed, done, retried, dead, since FROM queue_ext.counters()
+WHERE queue_ext.may_watch('queue_counters', queue);
 COMMENT ON VIEW @extschema@.queue_counters IS
     'Committed totals for each queue, kept in shared memory. Empty without preload.';
 
-CREATE VIEW @extschema@.queue_workers AS
+CREATE VIEW @extschema@.queue_workers WITH (security_barrier) AS
 SELECT worker,
        queue,
        pg_catalog.count(*) AS running,
        pg_catalog.min(lease_until) AS next_lease_end
 FROM queue_ext.job_state
 WHERE id = ANY ((SELECT queue_ext.leased_jobs())::bigint[]) AND state = 'running'
+  AND queue_ext.may_watch('queue_workers', queue)
 GROUP BY 1, 2;
 COMMENT ON VIEW @extschema@.queue_workers IS 'For each worker and queue, the jobs it is running.';
 
@@ -165,7 +179,7 @@ SELECT queue FROM in_lanes
 UNION ALL SELECT queue FROM on_shelves WHERE queue <> ''
 UNION ALL SELECT queue FROM in_groups WHERE queue <> '';
 
-CREATE VIEW @extschema@.queue_settings AS
+CREATE VIEW @extschema@.queue_settings WITH (security_barrier) AS
 SELECT q.queue,
        s.lease, s.max_attempts, s.backoff, s.max_backoff, s.buckets, s.keep_done, s.keep_results,
        s.keep_dead, s.dedupe_for, s.concurrency, s.worker_concurrency, s.group_concurrency,
@@ -179,19 +193,50 @@ CROSS JOIN LATERAL (
     SELECT * FROM queue_ext.setting_or_default WHERE queue IN (q.queue, '')
     ORDER BY queue DESC LIMIT 1
 ) s
+WHERE queue_ext.may_watch('queue_settings', q.queue)
 OFFSET 0;
 COMMENT ON VIEW @extschema@.queue_settings IS
     'The settings in force for each queue that has jobs or settings.';
 
 -- The subquery keeps the view from being updatable.
-CREATE VIEW @extschema@.queue_schedules AS
+CREATE VIEW @extschema@.queue_schedules WITH (security_barrier) AS
 SELECT name, cron, timezone, queue, payload,
        priority::integer AS priority, overlap, next_run_at, last_run_at, last_job_id
-FROM (SELECT * FROM queue_ext.schedule) s;
+FROM (SELECT * FROM queue_ext.schedule) s
+WHERE queue_ext.may_watch('queue_schedules', queue);
 COMMENT ON VIEW @extschema@.queue_schedules IS 'Every schedule, with its last and next run.';
+
+CREATE VIEW @extschema@.queue_groups WITH (security_barrier) AS
+SELECT g.queue, g.group_key, g.waiting, g.running, g.oldest_waiting_age,
+       coalesce(own.concurrency, s.group_concurrency, 1) AS concurrency,
+       coalesce(own.rate_limit, others.rate_limit) AS rate_limit,
+       coalesce(own.rate_period, others.rate_period, '1 second') AS rate_period,
+       coalesce(own.paused, others.paused, false) AS paused
+FROM (
+    SELECT queue, group_key,
+           pg_catalog.count(*) FILTER (WHERE state <> 'running') AS waiting,
+           pg_catalog.count(*) FILTER (WHERE state = 'running') AS running,
+           queue_ext.clock() - pg_catalog.min(due) FILTER (
+               WHERE state <> 'running' AND due <= queue_ext.clock()) AS oldest_waiting_age
+    FROM (
+        SELECT queue, group_key, state, CASE WHEN shelf <> 'b' THEN coalesce(due_since, run_at) END
+        FROM queue_ext.job_state WHERE turn IS NOT NULL
+        UNION ALL
+        SELECT queue, group_key, NULL, NULL FROM queue_ext.group_setting
+        UNION ALL
+        SELECT queue, ''::text COLLATE "C", NULL, NULL FROM queue_ext.setting WHERE group_concurrency <> 1
+    ) jobs_and_settings (queue, group_key, state, due)
+    GROUP BY queue, group_key
+) g
+LEFT JOIN queue_ext.group_setting own ON own.queue = g.queue AND own.group_key = g.group_key
+LEFT JOIN queue_ext.group_setting others ON others.queue = g.queue AND others.group_key = ''
+LEFT JOIN queue_ext.setting s ON s.queue = g.queue
+WHERE queue_ext.may_watch('queue_groups', g.queue);
+COMMENT ON VIEW @extschema@.queue_groups IS
+    'Each group that has unfinished jobs or settings, with the limits in force.';
 
 -- The subquery keeps the view from being updatable.
 CREATE VIEW @extschema@.queue_subscriptions WITH (security_barrier) AS
 SELECT queue, pattern FROM (SELECT queue, pattern FROM queue_ext.subscription) s
-WHERE queue_ext.follows('@extschema@.queue_jobs', 'queue_subscriptions');
+WHERE queue_ext.may_watch('queue_subscriptions', queue);
 COMMENT ON VIEW @extschema@.queue_subscriptions IS 'The patterns of topics that each queue receives.';

@@ -11,6 +11,7 @@ use crate::pg::array::{Array, Element};
 use crate::pg::call::Call;
 use crate::pg::value::Decode;
 use crate::pg::varlena::{Json, LazyText};
+use crate::scope::Scope;
 use crate::shared::queue_key::QueueKey;
 use crate::text::{MAX_NAME_BYTES, Text, quoted};
 use crate::time::{Interval, Time};
@@ -98,6 +99,14 @@ pub fn key(arg: Arg<LazyText>) -> Result<Text> {
 
 pub fn queue(arg: Arg<LazyText>) -> Result<QueueKey> {
     text_up_to(&arg, MAX_NAME_BYTES).map(queue::named)
+}
+
+/// A queue that the caller must have its right on.
+pub fn queue_in(scope: &Scope) -> impl Fn(Arg<LazyText>) -> Result<QueueKey> {
+    |arg| {
+        let (argument, queue) = (arg.name, queue(arg)?);
+        scope.check(argument, &queue.name).map(|()| queue)
+    }
 }
 
 /// One of a few words.

@@ -11,9 +11,12 @@ use crate::job::checkpoint;
 use crate::ops::ack;
 use crate::ops::claim::{self, Claimed, Request};
 use crate::pg::call::{Call, export};
+use crate::pg::grants::Part::Working;
 use crate::pg::released::{QUEUE_ACK_MANY, QUEUE_CLAIM};
 use crate::pg::value::Value;
 use crate::pg::varlena::Json;
+use crate::pg::xact;
+use crate::scope::Scope;
 
 const MAX_CLAIM: i64 = 10_000;
 
@@ -24,9 +27,9 @@ const COLUMNS_OF_NEXT: usize = 12;
 export!(queue_claim, queue_next);
 
 fn queue_claim(call: &Call) -> Result<()> {
-    call.as_owner(|| {
+    call.as_owner(Working, |scope| {
         call.needs_to_write(c"queue_claim()")?;
-        let mut request = leading_arguments(call)?;
+        let mut request = leading_arguments(call, scope)?;
         let wait = trailing_arguments(call, &mut request)?;
         hand_out(call, request, wait, COLUMNS_OF_CLAIM);
         Ok(())
@@ -34,18 +37,16 @@ fn queue_claim(call: &Call) -> Result<()> {
 }
 
 fn queue_next(call: &Call) -> Result<()> {
-    call.following(&QUEUE_CLAIM, || {
+    call.following(&QUEUE_CLAIM, |scope| {
         call.needs_to_write(c"queue_next()")?;
-        let mut request = Request { sees_own_work: true, ..leading_arguments(call)? };
+        let mut request = Request { sees_own_work: true, ..leading_arguments(call, scope)? };
         let receipts = call.optional("ack", args::array(args::receipt))?.unwrap_or_default();
         let wait = trailing_arguments(call, &mut request)?;
         let (if_stale, given) = (IfStale::read(call)?, receipts.len());
-        if given > 0 {
-            call.needs_right(&QUEUE_ACK_MANY)?;
-        }
+        let may_ack = &if given > 0 { call.needs_right(&QUEUE_ACK_MANY)? } else { scope.clone() };
         let held = match wait {
-            Some(_) => ack::ack_before_waiting(receipts),
-            None => Some(ack::ack(receipts, None)),
+            Some(_) => ack::ack_before_waiting(receipts, may_ack),
+            None => Some(ack::ack(receipts, None, may_ack)),
         };
         if_stale.check(given, held.unwrap_or(0))?;
         // Nobody would see the ack while it slept.
@@ -55,13 +56,15 @@ fn queue_next(call: &Call) -> Result<()> {
 }
 
 /// `worker`, `n` and `queue`.
-fn leading_arguments(call: &Call) -> Result<Request> {
+fn leading_arguments(call: &Call, scope: &Scope) -> Result<Request> {
     Ok(Request {
         worker: call.required("worker", args::name)?,
         n: call.required("n", args::count)?.min(MAX_CLAIM) as usize,
-        queues: vec![call.required("queue", args::queue)?],
+        queues: vec![call.required("queue", args::queue_in(scope))?],
+        scope: scope.clone(),
         lease: None,
         will_wait: false,
+        may_stay_open: xact::is_in_a_block(),
         sees_own_work: false,
     })
 }
@@ -70,7 +73,8 @@ fn leading_arguments(call: &Call) -> Result<Request> {
 fn trailing_arguments(call: &Call, request: &mut Request) -> Result<Option<Duration>> {
     request.lease = call.optional("lease", args::positive_duration)?;
     let wait = call.optional("wait", waiting::duration)?.flatten();
-    for queue in call.optional("then_queues", args::array(args::queue))?.unwrap_or_default() {
+    let others = call.optional("then_queues", args::array(args::queue_in(&request.scope)))?;
+    for queue in others.unwrap_or_default() {
         if !request.queues.contains(&queue) {
             request.queues.push(queue);
         }

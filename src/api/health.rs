@@ -9,8 +9,10 @@ use crate::job::aside;
 use crate::pg::call::{Call, export};
 use crate::pg::clock::now;
 use crate::pg::extension::{self, LIBRARY_VERSION};
+use crate::pg::grants::Part::Views;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::xact;
+use crate::scope::Scope;
 use crate::shared;
 use crate::shared::databases::{Database, MAX_DATABASES};
 use crate::text::{Text, in_ascii};
@@ -33,24 +35,26 @@ type Verdict = std::result::Result<String, String>;
 export!(queue_health);
 
 fn queue_health(call: &Call) -> Result<()> {
-    let database = shared::with_database(|database| *database);
-    let mut rows = call.rows();
-    for (name, verdict) in [
-        ("preload", preload()),
-        ("worker", hold().unwrap_or_else(|| worker(database))),
-        ("chores", with_set_aside(chores(database))),
-        ("backlog", unless_mismatched(backlog)),
-        ("old_transaction", old_transaction()),
-        ("shared_memory", shared_memory()),
-        ("version", version()),
-    ] {
-        rows.add(&[&name, &verdict.is_ok(), &verdict.unwrap_or_else(|detail| detail)]);
-    }
-    Ok(())
+    call.as_owner(Views, |scope| {
+        let database = shared::with_database(|database| *database);
+        let mut rows = call.rows();
+        for (name, verdict) in [
+            ("preload", preload()),
+            ("worker", hold().unwrap_or_else(|| worker(database))),
+            ("chores", with_set_aside(chores(database, scope), scope)),
+            ("backlog", unless_mismatched(backlog)),
+            ("old_transaction", old_transaction()),
+            ("shared_memory", shared_memory()),
+            ("version", version()),
+        ] {
+            rows.add(&[&name, &verdict.is_ok(), &verdict.unwrap_or_else(|detail| detail)]);
+        }
+        Ok(())
+    })
 }
 
 /// A check that the installed SQL does not allow fails, and the others are still made.
-fn unless_mismatched(check: fn() -> Verdict) -> Verdict {
+fn unless_mismatched(check: impl FnOnce() -> Verdict) -> Verdict {
     xact::catching(Error::is_version_mismatch, check)
         .unwrap_or_else(|error| Err(format!("it cannot be checked: {}", error.message)))
 }
@@ -123,9 +127,14 @@ fn worker(database: Option<Database>) -> Verdict {
     }
 }
 
-fn chores(database: Option<Database>) -> Verdict {
+fn chores(database: Option<Database>, scope: &Scope) -> Verdict {
     match database.and_then(|database| database.failure) {
         None => Ok("no chore is failing".into()),
+        // The error may be about any queue.
+        Some((chore, _)) if !scope.is_all() => Err(format!(
+            "the chore \"{}\" failed; the worker tries again, and the server's log says more",
+            chore.as_bytes().escape_ascii()
+        )),
         Some((chore, error)) => Err(format!(
             "the chore \"{}\" failed with: {}; the worker tries again, and the server's log says more",
             chore.as_bytes().escape_ascii(),
@@ -135,10 +144,10 @@ fn chores(database: Option<Database>) -> Verdict {
 }
 
 /// Adds the schedules and the jobs that are set aside to the verdict on the chores.
-fn with_set_aside(chores: Verdict) -> Verdict {
+fn with_set_aside(chores: Verdict, scope: &Scope) -> Verdict {
     let schedules =
-        unless_mismatched(|| schedules::set_aside::report().map_or(Ok(String::new()), Err));
-    let jobs = unless_mismatched(|| aside::list::report().map_or(Ok(String::new()), Err));
+        unless_mismatched(|| schedules::set_aside::report(scope).map_or(Ok(String::new()), Err));
+    let jobs = unless_mismatched(|| aside::list::report(scope).map_or(Ok(String::new()), Err));
     let faults: Vec<String> =
         [chores.clone(), schedules, jobs].into_iter().filter_map(Verdict::err).collect();
     if faults.is_empty() { chores } else { Err(faults.join("; ")) }

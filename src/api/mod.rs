@@ -4,12 +4,14 @@
 mod args;
 pub mod changing_calls;
 mod claiming;
+mod configuring;
 mod health;
 mod job_object;
 mod operating;
 mod private;
 mod producing;
 mod push_options;
+mod rights;
 mod scheduling;
 mod steps;
 mod topics;

@@ -8,6 +8,7 @@ use crate::ops::push;
 use crate::ops::push_each::{self, Push};
 use crate::pg::call::{Call, export};
 use crate::pg::clock;
+use crate::pg::grants::Part::Pushing;
 use crate::pg::released::QUEUE_PUSH;
 use crate::pg::varlena::Json;
 
@@ -16,36 +17,40 @@ const MAX_JOBS: usize = 100_000;
 export!(queue_push, queue_push_many, queue_push_jobs);
 
 fn queue_push(call: &Call) -> Result<i64> {
-    call.as_owner(|| {
+    call.as_owner(Pushing, |scope| {
         call.needs_to_write(c"queue_push()")?;
         let payload = call.required("payload", args::json)?;
         let mut job = leading_options(call)?;
         job.dedupe_key = call.optional("dedupe_key", args::key)?;
         let on_duplicate = call.required("on_duplicate", push_options::on_duplicate(&job))?;
         trailing_options(call, &mut job)?;
-        Ok(push::one(&job, payload, on_duplicate))
+        push_options::check_queues(&job, scope)?;
+        let id = push::one(&job, payload, on_duplicate);
+        push_options::check_dependencies(&job, scope).map(|()| id)
     })
 }
 
 fn queue_push_many(call: &Call) -> Result<()> {
-    call.as_owner(|| {
+    call.as_owner(Pushing, |scope| {
         call.needs_to_write(c"queue_push_many()")?;
         let (payloads, count) = call.required("payloads", payloads)?;
         let mut job = leading_options(call)?;
         trailing_options(call, &mut job)?;
+        push_options::check_queues(&job, scope)?;
         let mut rows = call.rows();
         push::many(&job, payloads, count).iter().for_each(|id| rows.add(&[id]));
-        Ok(())
+        push_options::check_dependencies(&job, scope)
     })
 }
 
 fn queue_push_jobs(call: &Call) -> Result<()> {
-    call.following(&QUEUE_PUSH, || {
+    call.following(&QUEUE_PUSH, |scope| {
         call.needs_to_write(c"queue_push_jobs()")?;
         let pushes = call.required("jobs", jobs)?;
+        pushes.iter().try_for_each(|push| push_options::check_queues(&push.job, scope))?;
         let mut rows = call.rows();
         push_each::push(&pushes).iter().for_each(|it| rows.add(&[&it.id(), &it.is_new()]));
-        Ok(())
+        pushes.iter().try_for_each(|push| push_options::check_dependencies(&push.job, scope))
     })
 }
 

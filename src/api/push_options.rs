@@ -3,10 +3,12 @@
 use super::args::{self, Arg};
 use crate::error::{Error, Result};
 use crate::flow::dedupe::OnDuplicate;
+use crate::flow::dependencies;
 use crate::job::insert::NewJob;
 use crate::job::sequence::Sequence;
 use crate::pg::clock;
 use crate::pg::varlena::LazyText;
+use crate::scope::Scope;
 use crate::time::{Interval, Time};
 
 /// A moment that is given as a time, or as a duration from `now`, under these two names.
@@ -37,5 +39,23 @@ pub fn dependencies(ids: Vec<i64>) -> Result<Vec<i64>> {
         Some(id) => Err(Error::invalid("depends_on must hold only ids that a push returned")
             .detail(format!("The id {id} was never issued."))),
         None => Ok(ids),
+    }
+}
+
+pub fn check_queues(job: &NewJob, scope: &Scope) -> Result<()> {
+    scope.check("queue", &job.queue.name).and_then(|()| check_reply_to(job, scope))
+}
+
+pub fn check_reply_to(job: &NewJob, scope: &Scope) -> Result<()> {
+    job.reply_to.iter().try_for_each(|queue| scope.check("reply_to", queue))
+}
+
+/// Call it after the push, which may have come to depend on a job that was not there before.
+pub fn check_dependencies(job: &NewJob, scope: &Scope) -> Result<()> {
+    match job.depends_on.as_ref().and_then(|ids| dependencies::first_outside(ids, scope)) {
+        Some(id) => Err(Error::denied(format!("permission denied for job {id}")).detail(
+            "The role has this right only on some queues, and depends_on names a job of another.",
+        )),
+        None => Ok(()),
     }
 }

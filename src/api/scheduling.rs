@@ -4,6 +4,7 @@ use super::args::{self, Arg};
 use crate::error::{Error, Result};
 use crate::ops::schedule::{self, Schedule};
 use crate::pg::call::{Call, export};
+use crate::pg::grants::Part::Admin;
 use crate::pg::varlena::LazyText;
 use crate::text::Text;
 use crate::time::Time;
@@ -11,15 +12,18 @@ use crate::time::Time;
 export!(queue_schedule, queue_unschedule);
 
 fn queue_schedule(call: &Call) -> Result<Time> {
-    call.needs_to_write(c"queue_schedule()")?;
-    schedule::save(&Schedule {
-        name: call.required("name", args::name)?,
-        cron: call.required("cron", short_text)?,
-        payload: call.required("payload", args::json)?,
-        queue: call.required("queue", args::name)?,
-        timezone: call.required("timezone", short_text)?,
-        priority: call.required("priority", args::priority)?,
-        overlap: call.required("overlap", args::any)?,
+    call.as_owner(Admin, |scope| {
+        call.needs_to_write(c"queue_schedule()")?;
+        let schedule = Schedule {
+            name: call.required("name", args::name)?,
+            cron: call.required("cron", short_text)?,
+            payload: call.required("payload", args::json)?,
+            queue: call.required("queue", args::queue_in(scope))?.name,
+            timezone: call.required("timezone", short_text)?,
+            priority: call.required("priority", args::priority)?,
+            overlap: call.required("overlap", args::any)?,
+        };
+        schedule::save(&schedule, scope)
     })
 }
 
@@ -29,6 +33,8 @@ fn short_text(arg: Arg<LazyText>) -> Result<Text> {
 }
 
 fn queue_unschedule(call: &Call) -> Result<bool> {
-    call.needs_to_write(c"queue_unschedule()")?;
-    Ok(schedule::remove(&call.required("name", args::name)?))
+    call.as_owner(Admin, |scope| {
+        call.needs_to_write(c"queue_unschedule()")?;
+        Ok(schedule::remove(&call.required("name", args::name)?, scope))
+    })
 }

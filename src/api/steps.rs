@@ -16,37 +16,39 @@ const MOST_LEVELS: usize = 256;
 export!(queue_checkpoint, queue_checkpoints, queue_signal, queue_await);
 
 fn queue_checkpoint(call: &Call) -> Result<bool> {
-    call.following(&QUEUE_EXTEND, || {
+    call.following(&QUEUE_EXTEND, |scope| {
         call.needs_to_write(c"queue_checkpoint()")?;
         steps::set(
             call.required("receipt", args::receipt)?,
             &call.required("name", args::name)?,
             call.required("value", value)?,
+            scope,
         )
     })
 }
 
 fn queue_checkpoints(call: &Call) -> Result<Option<Json<'_>>> {
-    call.following(&QUEUE_RESULT, || {
-        Ok(steps::all_of(call.required("id", args::any)?, call.context()))
+    call.following(&QUEUE_RESULT, |scope| {
+        Ok(steps::all_of(call.required("id", args::any)?, scope, call.context()))
     })
 }
 
 fn queue_signal(call: &Call) -> Result<bool> {
-    call.following(&QUEUE_PUSH, || {
+    call.following(&QUEUE_PUSH, |scope| {
         call.needs_to_write(c"queue_signal()")?;
         let (job, name) = (call.required("id", args::any)?, &call.required("name", args::name)?);
-        signals::send(Checkpoint { job, name }, call.optional("value", value)?)
+        signals::send(Checkpoint { job, name }, call.optional("value", value)?, scope)
     })
 }
 
 fn queue_await(call: &Call) -> Result<()> {
-    call.following(&QUEUE_RELEASE, || {
+    call.following(&QUEUE_RELEASE, |scope| {
         call.needs_to_write(c"queue_await()")?;
         let (status, found) = steps::wait_for(
             call.required("receipt", args::receipt)?,
             &call.required("name", args::name)?,
             call.optional("timeout", args::duration)?,
+            scope,
             call.context(),
         )?;
         call.rows().add(&[&status, &found]);

@@ -2,36 +2,49 @@
 
 use super::args::{self, Arg};
 use super::job_object::{self, Given};
-use crate::error::Result;
+use super::push_options;
+use crate::error::{Error, Result};
 use crate::ops::topics;
 use crate::pg::call::{Call, export};
 use crate::pg::clock;
-use crate::pg::released::{QUEUE_CONFIGURE, QUEUE_PUSH};
+use crate::pg::released::{QUEUE_CONFIGURE, QUEUE_PUSH, QUEUE_RESULT};
 use crate::pg::varlena::{Json, LazyText};
 use crate::text::{Text, quoted};
 
 export!(queue_subscribe, queue_unsubscribe, queue_publish);
 
 fn queue_subscribe(call: &Call) -> Result<bool> {
-    call.following(&QUEUE_CONFIGURE, || {
+    call.following(&QUEUE_CONFIGURE, |scope| {
         call.needs_to_write(c"queue_subscribe()")?;
-        let queue = call.required("queue", args::name)?;
-        Ok(topics::subscribe(&queue, &call.required("pattern", pattern)?))
+        let queue = call.required("queue", args::queue_in(scope))?.name;
+        let pattern = call.required("pattern", pattern)?;
+        let start = pattern.split(|byte| b"*#".contains(byte)).next().unwrap_or_default();
+        if !scope.is_all() && !call.watched(b"queue_jobs").covers(start) {
+            return Err(Error::denied(format!(
+                "permission denied for pattern {}",
+                quoted(&pattern)
+            ))
+            .detail(
+                "Before its first wildcard, it must have a name or prefix that the role may watch.",
+            ));
+        }
+        Ok(topics::subscribe(&queue, &pattern))
     })
 }
 
 fn queue_unsubscribe(call: &Call) -> Result<bool> {
-    call.following(&QUEUE_CONFIGURE, || {
+    call.following(&QUEUE_CONFIGURE, |scope| {
         call.needs_to_write(c"queue_unsubscribe()")?;
-        let queue = call.required("queue", args::name)?;
+        let queue = call.required("queue", args::queue_in(scope))?.name;
         Ok(topics::unsubscribe(&queue, &call.required("pattern", pattern)?))
     })
 }
 
 fn queue_publish(call: &Call) -> Result<()> {
-    call.following(&QUEUE_PUSH, || {
+    call.following(&QUEUE_PUSH, |scope| {
         call.needs_to_write(c"queue_publish()")?;
         let topic = call.required("topic", topic)?;
+        scope.check("topic", &topic)?;
         let payload = call.required("payload", args::json)?;
         let headers = call.optional("headers", |arg: Arg<Json>| {
             arg.limit(arg.value.size(), job_object::MAX_HEADERS_BYTES, " bytes")?;
@@ -47,12 +60,16 @@ fn queue_publish(call: &Call) -> Result<()> {
         let mut push = (options.flatten().unwrap_or_default().check(payload, clock::now()))
             .map_err(|error| error.within("options"))?;
         push.job.headers = headers.flatten();
+        push_options::check_reply_to(&push.job, scope)?;
 
         let mut rows = call.rows();
-        for (queue, id) in topics::publish(&topic, &push, call.context()) {
-            rows.add(&[&queue, &id]);
+        for (queue, id) in topics::publish(&topic, &push, scope, call.context()) {
+            // Every right includes the one to ask for a result.
+            if scope.covers(&queue) || call.scope_of(&QUEUE_RESULT)?.covers(&queue) {
+                rows.add(&[&queue, &id]);
+            }
         }
-        Ok(())
+        push_options::check_dependencies(&push.job, scope)
     })
 }
 

@@ -9,6 +9,7 @@ use crate::ops::claim::{self, Claimed, Request};
 use crate::ops::inspect::{self, Outcome};
 use crate::pg::latch::{self, WaitEvent};
 use crate::pg::xact;
+use crate::scope::Scope;
 use crate::time::Interval;
 use crate::txn::wait::{self, Wait};
 
@@ -60,13 +61,13 @@ pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnM
     }
 }
 
-pub fn for_result(id: i64, duration: Duration, mut report: impl FnMut(Outcome)) {
+pub fn for_result(id: i64, scope: &Scope, duration: Duration, mut report: impl FnMut(Outcome)) {
     let wait = Wait::new(duration, WaitEvent::Result);
     loop {
         wait.listen_for_result(id);
         let is_last_look = wait.is_over() || latch::client_has_gone();
         let look = |job: Outcome| (job.is_final || is_last_look).then(|| report(job)).ok_or(());
-        if xact::tentatively(|| inspect::outcome(id, look)).is_ok() {
+        if xact::tentatively(|| inspect::outcome(id, scope, look)).is_ok() {
             return;
         }
         wait.sleep(&[]);

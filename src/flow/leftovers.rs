@@ -115,10 +115,8 @@ pub fn leave(work: &Unsettled, when: When) {
             // A row cannot say that the floor leaves out delayed jobs.
             floor.add(if found.is_for_loose_order { &GroupFloor::UNKNOWN } else { &found });
         }
-        let bounds = |spans: Spans<i64, 2>| {
-            spans.iter().reduce(Span::union).map_or([1, 0], |span| [span.first, span.last])
-        };
-        rows.add("group", Some((queue, key)), [floor.holding, floor.waiting].map(bounds).concat());
+        let ids = [bounds(floor.holding), bounds(floor.waiting), bounds(floor.by_urgency)];
+        rows.add("group", Some((queue, key)), ids.concat());
     }
     work.keys.iter().for_each(|(queue, key)| rows.add("key", Some((queue, key)), []));
     work.regrouped.iter().for_each(|about| rows.add("regrouped", Some(about), []));
@@ -212,13 +210,19 @@ fn read_ids(row: &Row) -> Vec<i64> {
 
 /// A row of 0.1.0 does not say which jobs the group's floors lack.
 fn as_news(ids: &[i64]) -> GroupNews {
-    let [a, b, c, d] = *ids else { return GroupNews::vague(GroupFloor::UNKNOWN) };
-    let [holding, waiting] = [(a, b), (c, d)].map(|(first, last)| {
-        let mut spans = Spans::NONE;
-        (first <= last).then(|| spans.add(Span { first, last }));
-        spans
-    });
-    GroupNews::vague(GroupFloor { holding, waiting, ..GroupFloor::default() })
+    let [a, b, c, d, e, f] = *ids else { return GroupNews::vague(GroupFloor::UNKNOWN) };
+    let (holding, waiting, by_urgency) = (between(a, b), between(c, d), between(e, f));
+    GroupNews::vague(GroupFloor { holding, waiting, by_urgency, ..GroupFloor::default() })
+}
+
+fn bounds<const N: usize>(spans: Spans<i64, N>) -> [i64; 2] {
+    spans.iter().reduce(Span::union).map_or([1, 0], |span| [span.first, span.last])
+}
+
+fn between<const N: usize>(first: i64, last: i64) -> Spans<i64, N> {
+    let mut spans = Spans::NONE;
+    (first <= last).then(|| spans.add(Span { first, last }));
+    spans
 }
 
 /// Has this transaction's commit settle leftovers, and returns about how many.
@@ -287,6 +291,10 @@ pub fn signalled() -> IdSet {
 pub fn groups_of(queue: &QueueKey, most: usize) -> Vec<Text> {
     let Some(floor) = floor() else { return Vec::new() };
     GROUPS_OF_QUEUE.all(Latest, &[&queue.name, &floor, &(most as i64)], |row| row.get())
+}
+
+pub fn has_group(queue: &QueueKey, key: &Text) -> bool {
+    floor().is_some_and(|floor| OF_GROUP.run(Latest, &[&queue.name, key, &floor]) > 0)
 }
 
 /// Adds what the transactions which left the group over have not told shared memory.

@@ -13,6 +13,12 @@ pub fn claim(queue: &QueueKey, mode: Mode) -> Lock {
     Lock::new(Kind::Claim, queue.hash(), mode).of_queue(&queue.name)
 }
 
+/// Held by a claim while it takes one group's tokens. It holds one at a time.
+pub fn group_rate(queue: &QueueKey, group: &[u8]) -> Lock {
+    Lock::new(Kind::GroupRate, Subject::new(queue, group).number(), Mode::Exclusive)
+        .of_queue(&queue.name)
+}
+
 /// Held shared by a commit that settles a few of the queue's groups, and exclusively by one that
 /// settles many.
 pub fn turns(queue: &QueueKey, mode: Mode) -> Lock {

@@ -17,6 +17,7 @@ use crate::job::{Change, Job, LockedJob, aside, lock, write};
 use crate::pg::clock;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::varlena::Json;
+use crate::scope::Scope;
 use crate::text::Text;
 use crate::time::{Interval, Time};
 use crate::txn::commit_work::Unsettled;
@@ -35,8 +36,9 @@ pub enum Awaited {
 }
 
 /// False if the name is set or overdue, or the job is finished or gone.
-pub fn send(to: Checkpoint, value: Option<Json>) -> Result<bool> {
-    let unfinished = || Job::find(to.job).filter(|job| !job.shelf.is_finished());
+pub fn send(to: Checkpoint, value: Option<Json>, scope: &Scope) -> Result<bool> {
+    let unfinished =
+        || Job::find(to.job).filter(|job| job.is_in(scope) && !job.shelf.is_finished());
     let entry = to.entry(Latest);
     let is_open = entry.set_by.is_none() && !entry.is_overdue(clock::now());
     if !(is_open && unfinished().is_some() && to.set(SetBy::Signal, value)) {

@@ -88,8 +88,12 @@ pub enum Change<'a> {
     },
     /// It waits for a turn in its group, and gives up the one that it may have.
     Park,
-    /// The same for a job of a loose group that is not due yet.
-    Sleep,
+    /// The same for a job that has to ask again, when it is due or `until` a token is there.
+    Sleep {
+        until: Time,
+    },
+    /// A claim takes its turn away, since its group is paused or has no token.
+    HoldBack,
 
     // To an unfinished job.
     Done {
@@ -154,8 +158,10 @@ impl Change<'_> {
             |shelf, run_at| Job { shelf, run_at, lease_until: None, token: None, ..same() };
         // A sleeper that gets another time has to ask its group again whether it is due.
         let awake = if old.shelf == Shelf::Sleeping { Shelf::Parked } else { old.shelf };
-        let queued = |run_at| unclaimed(Shelf::Queued, run_at);
-        let without_turn = |shelf| Job { turn: Some(false), ..unclaimed(shelf, old.run_at) };
+        // A job that was put back keeps its receipt when it loses its turn, so a late report can come.
+        let in_line = if old.turn == Some(false) { Shelf::Parked } else { Shelf::Queued };
+        let queued = |run_at| unclaimed(in_line, run_at);
+        let without_turn = |shelf| Job { turn: Some(false), shelf, ..same() };
         let refunded = |run_at| Job { attempt: old.attempt - 1, ..queued(run_at) };
         let finished = |shelf| {
             let run_at = old.suspended_on(now).map_or(old.run_at, |_| now);
@@ -202,9 +208,14 @@ impl Change<'_> {
                 Job { run_at: old.run_at.max(now), ..without_turn(Shelf::Parked) }
             }
             Self::Unblock { now } => queued(old.run_at.max(now)),
-            Self::GiveTurn { now } => Job { turn: Some(true), ..queued(old.run_at.max(now)) },
-            Self::Park => without_turn(Shelf::Parked),
-            Self::Sleep => without_turn(Shelf::Sleeping),
+            Self::GiveTurn { now } => Job {
+                turn: Some(true),
+                shelf: Shelf::Queued,
+                run_at: old.run_at.max(now),
+                ..same()
+            },
+            Self::Park | Self::HoldBack => without_turn(Shelf::Parked),
+            Self::Sleep { until } => Job { due_at: until, ..without_turn(Shelf::Sleeping) },
 
             Self::Done { result } => {
                 let has_key = old.dedupe_key.is_some();
@@ -299,6 +310,7 @@ fn derive_columns(job: &mut Job, settings: &Settings, now: Time) {
     job.lease_until = job.lease_until.map(|until| job.cap_lease(until));
     job.due_at = match (job.shelf, job.lease_until) {
         (Shelf::Leased, Some(until)) => until,
+        (Shelf::Sleeping, _) => job.run_at.max(job.due_at),
         (shelf, _) if shelf.is_finished() => now,
         _ => job.run_at,
     };

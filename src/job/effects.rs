@@ -70,7 +70,7 @@ pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: 
     }
     let work = &mut txn.work().unsettled;
     for_dependencies(work, old, change, new);
-    for_group(work, old, unfinished);
+    for_group(work, old, change, unfinished);
     if let (Some(key), None) = (&old.dedupe_key, new) {
         work.keys.insert((old.queue.clone(), key.clone()));
     }
@@ -96,23 +96,41 @@ fn for_dependencies(work: &mut Unsettled, old: &Job, change: &Change, new: Optio
 }
 
 /// `new` is `None` if the job is finished or removed.
-fn for_group(work: &mut Unsettled, old: &Job, new: Option<&Job>) {
+fn for_group(work: &mut Unsettled, old: &Job, change: &Change, new: Option<&Job>) {
     let Some(key) = &old.group_key else { return };
-    let join = |work: &mut Unsettled| work.join_group(&old.queue, key, spans::Span::of(old.id));
+    let this = spans::Span::of(old.id);
+    let join = |work: &mut Unsettled, new: &Job| {
+        work.group(&old.queue, key).ids.add_waiting(new.priority, this)
+    };
+    let was_ready = u32::from(old.turn == Some(true) && !old.has_lease());
+    let leave = |work: &mut Unsettled| {
+        let news = work.group(&old.queue, key);
+        news.turns_ended += u32::from(old.turn == Some(true));
+        news.no_longer_ready += was_ready;
+    };
     match (old.turn, new) {
         (None, None) => {}
-        (None, Some(_)) => join(work),
-        (Some(holds), None) => work.group(&old.queue, key).turns_ended += u32::from(holds),
-        // Only settling the group gives and takes turns, so there is no need to settle it again.
+        (None, Some(new)) => join(work, new),
+        (Some(_), None) => leave(work),
+        (Some(_), Some(new)) if matches!(change, Change::HoldBack) => {
+            leave(work);
+            join(work, new);
+        }
+        // Otherwise only settling the group gives and takes turns, so there is no need to settle it again.
         (Some(_), Some(new)) if new.turn != old.turn => {}
-        (Some(_), Some(new)) if new.shelf == Shelf::Parked && old.shelf != Shelf::Parked => {
-            join(work)
+        (Some(_), Some(new))
+            if new.shelf == Shelf::Parked
+                && (old.shelf != Shelf::Parked || new.priority != old.priority) =>
+        {
+            join(work, new)
         }
         (Some(holds), Some(new))
-            if (old.has_lease() && !new.has_lease()) || new.run_at != old.run_at =>
+            if (old.has_lease() && !new.has_lease())
+                || (new.run_at, new.priority) != (old.run_at, old.priority) =>
         {
             let news = work.group(&old.queue, key);
-            holds.then(|| news.ids.holding.add(spans::Span::of(old.id)));
+            holds.then(|| news.ids.holding.add(this));
+            news.no_longer_ready += was_ready;
         }
         _ => {}
     }

@@ -163,7 +163,7 @@ impl<'a> Batch<'a> {
 
     fn new(job: &'a NewJob, ids: &'a [i64], payloads: Payloads<'a>, needs: &'a [i64]) -> Self {
         let settings = settings::of(&job.queue);
-        let is_asleep = job.run_at > job.pushed_at && settings.group_order == GroupOrder::Loose;
+        let is_asleep = job.run_at > job.pushed_at && settings.group_order != GroupOrder::Strict;
         let shelf = match Shelf::first(!needs.is_empty(), job.group_key.is_some()) {
             Shelf::Parked if is_asleep => Shelf::Sleeping,
             shelf => shelf,
@@ -229,7 +229,7 @@ impl<'a> Batch<'a> {
         txn.hints().queue(&job.queue).counts.pushed += ids.len() as i64;
         let all = spans::Span { first: ids[0], last: ids[ids.len() - 1] };
         if let Some(key) = &job.group_key {
-            txn.work().unsettled.join_group(&job.queue, key, all);
+            txn.work().unsettled.group(&job.queue, key).ids.add_waiting(job.priority, all);
         }
         if shelf == Shelf::Blocked {
             txn.work().add_dependents(all, needs);

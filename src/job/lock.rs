@@ -8,6 +8,7 @@ use super::row::{BY_ID, Job};
 use crate::pg::extension::Table;
 use crate::pg::spi::Snapshot::Latest;
 use crate::pg::table::{OpenTable, Version, among};
+use crate::scope::Scope;
 use crate::txn;
 
 /// The current version of a job, on which this transaction has the row lock.
@@ -87,8 +88,8 @@ pub fn one(id: i64, wanted: impl Fn(&Job) -> bool) -> Option<LockedJob> {
 }
 
 /// The job, if the receipt holds.
-pub fn by_receipt(receipt: Receipt) -> Option<LockedJob> {
-    one(receipt.id, |job| job.receipt() == Some(receipt))
+pub fn by_receipt(receipt: Receipt, scope: &Scope) -> Option<LockedJob> {
+    one(receipt.id, |job| job.is_in(scope) && job.receipt() == Some(receipt))
 }
 
 /// Jobs are locked in id order, so that batches cannot deadlock with each other. A caller that will wait

@@ -18,6 +18,7 @@ pub mod checkpoint;
 pub mod claimed;
 mod effects;
 pub mod floor;
+pub mod group_rules;
 pub mod insert;
 pub mod lane_sql;
 pub mod lock;

@@ -13,6 +13,7 @@ use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::spi::Snapshot::Latest;
 use crate::pg::table::{Direct, OpenTable, Tuple, among};
+use crate::scope::Scope;
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 use crate::txn;
@@ -24,7 +25,7 @@ const DONE: Change = Change::Done { result: None };
 ///
 /// It stops at the first job that is to be kept, concerns other rows or would make it wait. So all jobs are
 /// still locked in id order, which keeps two batches from deadlocking.
-pub fn try_ack(receipts: &[Receipt]) -> Option<(usize, &[Receipt])> {
+pub fn try_ack<'a>(receipts: &'a [Receipt], scope: &Scope) -> Option<(usize, &'a [Receipt])> {
     if receipts.is_empty() {
         return Some((0, receipts));
     }
@@ -34,7 +35,9 @@ pub fn try_ack(receipts: &[Receipt]) -> Option<(usize, &[Receipt])> {
         let guesses = receipts.iter().map_while(|receipt| places::guess(receipt.id));
         table.try_guesses(guesses, |tuple| {
             let job = tuple.read(&BY_ID.columns, Job::read);
-            job.receipt() == Some(receipts[acks.count]) && acks.try_one(&job, tuple)
+            job.receipt() == Some(receipts[acks.count])
+                && job.is_in(scope)
+                && acks.try_one(&job, tuple)
         });
 
         let rest = &receipts[acks.count..];
@@ -44,7 +47,8 @@ pub fn try_ack(receipts: &[Receipt]) -> Option<(usize, &[Receipt])> {
         let ids = among(rest.iter().map(|receipt| receipt.id).collect());
         let flow = table.look_up(&BY_ID, Latest, (&[], ids), |tuple| {
             let job = tuple.read(&BY_ID.columns, Job::read);
-            let holds = job.receipt().is_some_and(|it| rest.binary_search(&it).is_ok());
+            let holds =
+                job.is_in(scope) && job.receipt().is_some_and(|it| rest.binary_search(&it).is_ok());
             if !holds || acks.try_one(&job, tuple) { Continue(()) } else { Break(job.id) }
         });
         let dealt_with = match flow {

@@ -9,6 +9,7 @@ use crate::pg::clock;
 use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::table::{Lookup, RowId, among, lookups};
+use crate::scope::Scope;
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
@@ -84,6 +85,11 @@ impl Job {
     /// All that it was pushed to wait for, met or not.
     pub fn depends_on(&self) -> Vec<i64> {
         DEPENDS_ON.all(Latest, &[&self.id], |row| row.get())
+    }
+
+    /// To a caller for whom it is not, the job is not stored.
+    pub fn is_in(&self, scope: &Scope) -> bool {
+        scope.covers(&self.queue.name)
     }
 
     pub fn lane(&self) -> LaneId {

@@ -21,7 +21,7 @@ use crate::text::Text;
 use crate::time::Interval;
 use crate::txn;
 
-/// Which values `queue_configure` takes for a setting.
+/// Which values a setting takes.
 #[derive(Clone, Copy)]
 pub enum Accepts {
     AnyDuration,
@@ -29,6 +29,7 @@ pub enum Accepts {
     Positive,
     PositiveUpTo(usize),
     OneOf(&'static [&'static str]),
+    Boolean,
 }
 
 macro_rules! settings {
@@ -39,6 +40,8 @@ macro_rules! settings {
                 pub paused: bool,
                 /// Set while either concurrency is, to a new number each time that begins.
                 pub first_slot: Option<i64>,
+                /// Whether the table `group_setting` has ever had a row for the queue.
+                pub has_group_settings: bool,
                 /// The transaction that last changed any of them.
                 pub written_by: i64,
             }
@@ -62,20 +65,25 @@ settings! {
     concurrency: Option<usize> = Accepts::Positive,
     worker_concurrency: Option<usize> = Accepts::Positive,
     group_concurrency: usize = Accepts::Positive,
-    group_order: GroupOrder = Accepts::OneOf(&["strict", "loose"]),
+    group_order: GroupOrder = Accepts::OneOf(&["strict", "loose", "priority"]),
     rate_limit: Option<i32> = Accepts::Positive,
     rate_period: Duration = Accepts::PositiveDuration,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Hash, PartialEq)]
 pub enum GroupOrder {
     Strict,
     Loose,
+    Priority,
 }
 
 impl FromRow<'_> for GroupOrder {
     fn from_row(row: &Row) -> Self {
-        if &*row.get::<Text>() == b"strict" { Self::Strict } else { Self::Loose }
+        match &*row.get::<Text>() {
+            b"strict" => Self::Strict,
+            b"priority" => Self::Priority,
+            _ => Self::Loose,
+        }
     }
 }
 

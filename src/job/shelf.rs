@@ -14,7 +14,7 @@ pub enum Shelf {
     Queued,
     /// Running, and indexed by the end of its lease.
     Leased,
-    /// In a loose group, and not due yet to ask for a turn.
+    /// In a group, and to ask for a turn later: when it is due, or when its group has a token.
     Sleeping,
     /// Waiting for a turn in its group.
     Parked,

@@ -60,6 +60,7 @@ impl Job {
                 State::Ready
             }
             _ if self.has_lease() => State::Running,
+            Shelf::Sleeping if self.run_at <= now => State::Blocked,
             Shelf::Queued | Shelf::Leased | Shelf::Sleeping if self.due_at > now => {
                 if self.awaiting.is_some() { State::Blocked } else { State::Scheduled }
             }

@@ -9,6 +9,7 @@ use crate::job::{Change, Job, Shelf, State, lane_sql, lock, write};
 use crate::pg::clock;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::value::StoredAs;
+use crate::scope::Scope;
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
 
@@ -34,10 +35,12 @@ const BATCH: usize = 1000;
 
 /// Revives dead and cancelled jobs and makes scheduled ones due: now, or one after another over the
 /// length of `spread`. Returns how many they are.
-pub fn retry(ids: Vec<i64>, spread: Option<Duration>) -> usize {
+pub fn retry(ids: Vec<i64>, spread: Option<Duration>, scope: &Scope) -> usize {
     let now = clock::now();
-    let applies =
-        |job: &Job| matches!(job.state(now), State::Scheduled | State::Dead | State::Cancelled);
+    let applies = |job: &Job| {
+        job.is_in(scope)
+            && matches!(job.state(now), State::Scheduled | State::Dead | State::Cancelled)
+    };
     // All the jobs first and then all their keys, each in order, so that two calls cannot deadlock.
     let lock_batch = |batch: &[i64]| lock::all(batch.to_vec(), applies).into_iter().map(|it| it.id);
     let ids: Vec<i64> = in_lock_order(ids).chunks(BATCH).flat_map(lock_batch).collect();
@@ -77,12 +80,12 @@ pub fn retry(ids: Vec<i64>, spread: Option<Duration>) -> usize {
 }
 
 /// Their dependents follow when the transaction commits.
-pub fn cancel(ids: Vec<i64>) -> usize {
-    change(ids, |job| !job.shelf.is_finished(), &Change::Cancel(None))
+pub fn cancel(ids: Vec<i64>, scope: &Scope) -> usize {
+    change(ids, |job| job.is_in(scope) && !job.shelf.is_finished(), &Change::Cancel(None))
 }
 
-pub fn delete(ids: Vec<i64>) -> usize {
-    change(ids, |_| true, &Change::Delete)
+pub fn delete(ids: Vec<i64>, scope: &Scope) -> usize {
+    change(ids, |job| job.is_in(scope), &Change::Delete)
 }
 
 /// Removes the queue's jobs in one state, or all of them.

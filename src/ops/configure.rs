@@ -25,7 +25,7 @@ statements! {
         SET first_slot = CASE WHEN concurrency IS NOT NULL OR worker_concurrency IS NOT NULL
                               THEN coalesce(first_slot, $2) END
         WHERE queue = $1
-        RETURNING to_jsonb(setting.*) - 'first_slot'";
+        RETURNING to_jsonb(setting.*) - '{first_slot,has_group_settings}'::text[]";
     SET_PAUSED = "UPDATE queue_ext.setting SET paused = $2 WHERE queue = $1";
     RESIZE = "INSERT INTO queue_ext.resize (queue) VALUES ($1)";
 }
@@ -85,7 +85,7 @@ pub fn ask_for_resize(queue: &QueueKey) {
 }
 
 /// Returns the settings as they are, and has every waiter look again after the commit.
-fn lock(queue: &QueueKey) -> Rc<Settings> {
+pub(super) fn lock(queue: &QueueKey) -> Rc<Settings> {
     LOCK.run(Latest, &[&queue.name]);
     txn::with(|txn| txn.hints().queue(queue).wakes_all = true);
     settings::of(queue)

@@ -8,10 +8,12 @@ use crate::job::{Change, Job, LockedJob, Shelf, aside, lock, settings, write};
 use crate::pg::clock;
 use crate::pg::spi::Snapshot::{Dirty, Latest};
 use crate::pg::table::{Lookup, among, lookups};
+use crate::scope::Scope;
+use crate::shared::queue_key::QueueKey;
 use crate::time::{Interval, Time};
 
 lookups! {
-    TOKENS = Job("id") => "id, token";
+    TOKENS = Job("id") => "id, token, queue";
 }
 
 #[derive(Clone, Copy)]
@@ -36,16 +38,21 @@ impl Status {
     }
 }
 
-pub fn extend(receipt: Receipt, lease: Interval) -> bool {
-    let renewed = lock::by_receipt(receipt).map(|job| renew(vec![job], Some(lease)));
+pub fn extend(receipt: Receipt, lease: Interval, scope: &Scope) -> bool {
+    let renewed = lock::by_receipt(receipt, scope).map(|job| renew(vec![job], Some(lease)));
     renewed.is_some_and(|it| matches!(it[..], [(_, Status::Held { .. })]))
 }
 
 /// Without a `lease`, each gets its queue's.
-pub fn heartbeat(receipts: &[Receipt], lease: Option<Interval>) -> BTreeMap<Receipt, Status> {
+pub fn heartbeat(
+    receipts: &[Receipt],
+    lease: Option<Interval>,
+    scope: &Scope,
+) -> BTreeMap<Receipt, Status> {
     let mut statuses: BTreeMap<_, _> = receipts.iter().map(|&it| (it, Status::Stale)).collect();
     let mut locked = Vec::new();
-    for job in Job::find_all(receipts.iter().map(|receipt| receipt.id).collect()) {
+    let jobs = Job::find_all(receipts.iter().map(|receipt| receipt.id).collect());
+    for job in jobs.into_iter().filter(|job| job.is_in(scope)) {
         if let Some(status) = job.revoked_receipt().and_then(|it| statuses.get_mut(&it)) {
             let is_cancelled = job.shelf == Shelf::Cancelled;
             *status = if is_cancelled { Status::Cancelled } else { Status::TimedOut };
@@ -63,6 +70,7 @@ pub fn heartbeat(receipts: &[Receipt], lease: Option<Interval>) -> BTreeMap<Rece
         let stale = statuses.iter().filter(|(_, status)| matches!(status, Status::Stale));
         TOKENS.each(snapshot, (&[], among(stale.map(|(it, _)| it.id).collect())), |row| {
             if let (id, Some(token)) = (row.get(), row.get())
+                && scope.covers(&row.get::<QueueKey>().name)
                 && let Some(status @ Status::Stale) = statuses.get_mut(&Receipt { id, token })
             {
                 *status = Status::Busy;
@@ -88,6 +96,7 @@ fn renew(jobs: Vec<LockedJob>, lease: Option<Interval>) -> Vec<(Receipt, Status)
             }
             // Another job may have its dedupe key by now.
             false if job.has_expired(now) => Status::Cancelled,
+            false if job.turn == Some(false) => Status::Busy,
             false => run_again(job, receipt, until),
         };
         statuses.push((receipt, status));

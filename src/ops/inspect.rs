@@ -9,6 +9,7 @@ use crate::job::{Job, LEASE_EXPIRED, State, lane_sql, settings};
 use crate::pg::spi::{Snapshot::Transaction, statements};
 use crate::pg::varlena::{Json, LazyText};
 use crate::pg::{clock, xact};
+use crate::scope::Scope;
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
@@ -39,17 +40,22 @@ pub struct Outcome<'a> {
     pub error: Option<&'a [u8]>,
 }
 
-pub fn outcome<T>(id: i64, mut use_it: impl FnMut(Outcome) -> T) -> T {
+pub fn outcome<T>(id: i64, scope: &Scope, mut use_it: impl FnMut(Outcome) -> T) -> T {
     let found = OUTCOME.first(Transaction, &[&id], |row| {
-        let job = Job::read(row);
+        let job = Some(Job::read(row)).filter(|job| job.is_in(scope))?;
         let (state, result) = (job.state(clock::now()), row.get());
         let error = match state {
             State::Ready if job.has_lease() => Some(LEASE_EXPIRED.as_bytes()),
             _ => row.get::<Option<LazyText>>().map(LazyText::bytes),
         };
-        use_it(Outcome { state: state.name(), is_final: job.shelf.is_finished(), result, error })
+        Some(use_it(Outcome {
+            state: state.name(),
+            is_final: job.shelf.is_finished(),
+            result,
+            error,
+        }))
     });
-    found.unwrap_or_else(|| {
+    found.flatten().unwrap_or_else(|| {
         use_it(Outcome { state: "gone", is_final: true, result: None, error: None })
     })
 }

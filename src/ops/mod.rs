@@ -4,6 +4,7 @@ pub mod ack;
 pub mod admin;
 pub mod claim;
 pub mod configure;
+pub mod configure_group;
 pub mod cron;
 pub mod heartbeat;
 pub mod inspect;

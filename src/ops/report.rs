@@ -4,6 +4,7 @@
 use crate::job::receipt::Receipt;
 use crate::job::{Change, Failure, Job, aside, claimed, lock, write};
 use crate::pg::clock;
+use crate::scope::Scope;
 use crate::text::Text;
 use crate::time::Interval;
 
@@ -14,8 +15,8 @@ pub enum Retry {
 }
 
 /// Returns `'retry'`, `'dead'` or `'stale'`.
-pub fn fail(receipt: Receipt, error: Option<Text>, retry: Retry) -> &'static str {
-    let Some(job) = lock::by_receipt(receipt) else {
+pub fn fail(receipt: Receipt, error: Option<Text>, retry: Retry, scope: &Scope) -> &'static str {
+    let Some(job) = lock::by_receipt(receipt, scope) else {
         return "stale";
     };
     let now = clock::now();
@@ -33,8 +34,8 @@ pub fn fail(receipt: Receipt, error: Option<Text>, retry: Retry) -> &'static str
 }
 
 /// Without a delay, the job keeps its place in the queue.
-pub fn release(receipt: Receipt, delay: Option<Interval>) -> bool {
-    let Some(job) = lock::by_receipt(receipt) else {
+pub fn release(receipt: Receipt, delay: Option<Interval>, scope: &Scope) -> bool {
+    let Some(job) = lock::by_receipt(receipt, scope) else {
         return false;
     };
     let run_at = delay.map_or(job.run_at, |delay| clock::after(clock::now(), delay));
@@ -43,9 +44,11 @@ pub fn release(receipt: Receipt, delay: Option<Interval>) -> bool {
 }
 
 /// Ends a worker's leases and voids its receipts. Returns how many leases it had.
-pub fn expire_worker(worker: &Text) -> usize {
+pub fn expire_worker(worker: &Text, scope: &Scope) -> usize {
     let mut claims = Vec::new();
-    claimed::of_worker(worker, |job| claims.extend(job.last_receipt()));
+    claimed::of_worker(worker, |job| {
+        claims.extend(job.last_receipt().filter(|_| job.is_in(scope)))
+    });
     claims.sort_unstable();
     claims.dedup();
     // A job that was claimed again while we waited for its lock is not the crashed worker's.

@@ -3,16 +3,17 @@
 use super::cron::Expression;
 use super::cron::zone::{self, Zone};
 use crate::config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::varlena::Json;
+use crate::scope::{Scope, in_scope};
 use crate::text::{Text, quoted};
 use crate::time::Time;
 use crate::txn;
 
 statements! {
-    LOCK = "SELECT FROM queue_ext.schedule WHERE name = $1 FOR NO KEY UPDATE";
+    LOCK = "SELECT FROM queue_ext.schedule WHERE name = $1 AND", in_scope("queue", 2), "FOR NO KEY UPDATE";
     /// Saving the same times again, as an application does when it starts, loses no tick that is
     /// due. A tick that is still to come is replaced if the zone was read as in 0.1.0 until now.
     SAVE = "
@@ -25,8 +26,8 @@ statements! {
             next_run_at = CASE
                 WHEN (old.cron, old.timezone) = ($2, $3) AND (old.next_run_at <= $9 OR NOT old.legacy_timezone)
                 THEN old.next_run_at ELSE $8 END
-        RETURNING next_run_at";
-    DELETE = "DELETE FROM queue_ext.schedule WHERE name = $1";
+        WHERE", in_scope("old.queue", 10), "RETURNING next_run_at";
+    DELETE = "DELETE FROM queue_ext.schedule WHERE name = $1 AND", in_scope("queue", 2);
 }
 
 record! {
@@ -47,13 +48,14 @@ pub fn next_tick(expression: &Expression, zone: &Zone, after: Time) -> Time {
 }
 
 /// Returns the next run.
-pub fn save(it: &Schedule) -> Result<Time> {
+pub fn save(it: &Schedule, scope: &Scope) -> Result<Time> {
     let (zone, expression) = (Zone::parse(&it.timezone)?, Expression::parse(&it.cron)?);
+    let queues = scope.like_patterns();
     // The clock is read once no tick is under way, or that tick could be stored as the next again.
-    LOCK.run(Latest, &[&it.name]);
+    LOCK.run(Latest, &[&it.name, &queues]);
     let now = config::schedule_clock();
     let next = next_tick(&expression, &zone, now);
-    let next = SAVE.one(
+    let next = SAVE.first(
         Latest,
         &[
             &it.name,
@@ -65,9 +67,15 @@ pub fn save(it: &Schedule) -> Result<Time> {
             &it.overlap,
             &next,
             &now,
+            &queues,
         ],
         |row| row.get(),
     );
+    let next = next.ok_or_else(|| {
+        Error::denied(format!("permission denied for schedule {}", quoted(&it.name))).detail(
+            "That name is taken by a schedule of a queue on which the role lacks this right.",
+        )
+    })?;
     for doubt in expression.doubts.into_iter().chain(zone::doubt(&it.timezone, now.unix())) {
         doubt.warn(&format!("schedule {}", quoted(&it.name)));
     }
@@ -75,6 +83,6 @@ pub fn save(it: &Schedule) -> Result<Time> {
     Ok(next)
 }
 
-pub fn remove(name: &Text) -> bool {
-    DELETE.run(Latest, &[name]) > 0
+pub fn remove(name: &Text, scope: &Scope) -> bool {
+    DELETE.run(Latest, &[name, &scope.like_patterns()]) > 0
 }

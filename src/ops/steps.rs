@@ -10,17 +10,19 @@ use crate::pg::context::Context;
 use crate::pg::spi::Snapshot::{Latest, Transaction};
 use crate::pg::spi::statements;
 use crate::pg::varlena::Json;
+use crate::scope::{Scope, in_scope};
 use crate::text::{Text, quoted};
 use crate::time::Interval;
 
 statements! {
     OF_STORED_JOB = "
-        SELECT coalesce((", checkpoint::VALUES_OF_JOB, "), '{}') FROM queue_ext.job WHERE id = $1";
+        SELECT coalesce((", checkpoint::VALUES_OF_JOB, "), '{}') FROM queue_ext.job
+        WHERE id = $1 AND", in_scope("queue", 2);
 }
 
 /// False if the receipt is stale.
-pub fn set(receipt: Receipt, name: &Text, value: Json) -> Result<bool> {
-    let Some(job) = lock::by_receipt(receipt) else {
+pub fn set(receipt: Receipt, name: &Text, value: Json, scope: &Scope) -> Result<bool> {
+    let Some(job) = lock::by_receipt(receipt, scope) else {
         return Ok(false);
     };
     let checkpoint = Checkpoint { job: job.id, name };
@@ -43,9 +45,10 @@ pub fn wait_for<'a>(
     receipt: Receipt,
     name: &Text,
     timeout: Option<Interval>,
+    scope: &Scope,
     context: Context<'a>,
 ) -> Result<(&'static str, Option<Json<'a>>)> {
-    let Some(job) = lock::by_receipt(receipt) else {
+    let Some(job) = lock::by_receipt(receipt, scope) else {
         return Ok(("stale", None));
     };
     Ok(match signals::wait_for(job, name, timeout)? {
@@ -56,6 +59,8 @@ pub fn wait_for<'a>(
 }
 
 /// An object, or `None` if the job is not stored.
-pub fn all_of(id: i64, context: Context<'_>) -> Option<Json<'_>> {
-    OF_STORED_JOB.first(Transaction, &[&id], |row| row.get::<Json>().copy_to(context))
+pub fn all_of<'a>(id: i64, scope: &Scope, context: Context<'a>) -> Option<Json<'a>> {
+    OF_STORED_JOB.first(Transaction, &[&id, &scope.like_patterns()], |row| {
+        row.get::<Json>().copy_to(context)
+    })
 }

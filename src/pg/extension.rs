@@ -43,6 +43,8 @@ pub enum Table {
     Checkpoint,
     Spared,
     Subscription,
+    GroupSetting,
+    Pattern,
 }
 
 const TABLES: [(Table, &CStr); Table::COUNT] = [
@@ -61,10 +63,12 @@ const TABLES: [(Table, &CStr); Table::COUNT] = [
     (Table::Checkpoint, c"checkpoint"),
     (Table::Spared, c"spared"),
     (Table::Subscription, c"subscription"),
+    (Table::GroupSetting, c"group_setting"),
+    (Table::Pattern, c"pattern"),
 ];
 
 impl Table {
-    pub(super) const COUNT: usize = 15;
+    pub(super) const COUNT: usize = 17;
 
     /// `None` if the installed SQL is too old to have it.
     pub fn find(self) -> Option<Relation> {
@@ -160,19 +164,31 @@ fn dropped() -> ! {
 
 /// `pg_extension.extversion`, or `None` if the extension is not installed.
 pub fn sql_version() -> Option<Text> {
-    // SAFETY: in a transaction. The tuple is a copy, and its version is a text that is never NULL.
+    // SAFETY: that is the column's type.
+    unsafe { own_column(pg_sys::Anum_pg_extension_extversion) }
+}
+
+/// The schema of the API.
+pub(super) fn public_schema() -> Option<Oid> {
+    // SAFETY: that is the column's type.
+    unsafe { own_column(pg_sys::Anum_pg_extension_extnamespace) }
+}
+
+/// # Safety
+/// This column of `pg_extension` is a `T`, and never NULL.
+unsafe fn own_column<T: for<'a> Decode<'a>>(column: u32) -> Option<T> {
+    // SAFETY: in a transaction. The tuple is a copy.
     unsafe {
         let oid = pg_sys::get_extension_oid(NAME.as_ptr(), true);
         let catalog = pg_sys::table_open(pg_sys::ExtensionRelationId, pg_sys::AccessShareLock as _);
         let tuple =
             pg_sys::get_catalog_object_by_oid(catalog, pg_sys::Anum_pg_extension_oid as _, oid);
-        let version = (!tuple.is_null()).then(|| {
-            let column = pg_sys::Anum_pg_extension_extversion as _;
-            let datum = pg_sys::heap_getattr(tuple, column, (*catalog).rd_att, &mut false);
-            Text::decode(datum, Context::current())
+        let value = (!tuple.is_null()).then(|| {
+            let datum = pg_sys::heap_getattr(tuple, column as _, (*catalog).rd_att, &mut false);
+            T::decode(datum, Context::current())
         });
         pg_sys::table_close(catalog, pg_sys::AccessShareLock as _);
-        version
+        value
     }
 }
 

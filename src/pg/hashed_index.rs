@@ -8,7 +8,8 @@ use pgrx::pg_sys::{self, Datum, FuncExpr, Node, NodeTag as Tag, Oid, OpExpr};
 
 use super::context::Context;
 use super::plan_nodes::items;
-use super::value::{Decode, Encode, SqlType, sql_types};
+use super::support::Answer;
+use super::value::{Decode, SqlType, sql_types};
 
 const TEXT_EQUAL: u32 = 98;
 const BIGINT_EQUAL: u32 = 410;
@@ -16,23 +17,13 @@ const BIGINT_EQUAL: u32 = 410;
 /// What the planner asks of a support function.
 pub struct Request(*mut Node);
 
-/// A node, or NULL for no advice.
-pub struct Answer(*mut Node);
-
 sql_types! {
     Request => INTERNALOID,
-    Answer => INTERNALOID,
 }
 
 impl Decode<'_> for Request {
     unsafe fn decode(datum: Datum, _: Context) -> Self {
         Self(datum.cast_mut_ptr())
-    }
-}
-
-unsafe impl Encode for Answer {
-    fn encode(&self) -> Option<Datum> {
-        Some(self.0.into())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Locks on numbers, in PostgreSQL's own lock table.
 
+use std::cell::Cell;
 use std::panic::{catch_unwind, resume_unwind};
 
 use pgrx::pg_sys::{self, panic::CaughtError};
@@ -24,6 +25,7 @@ pub enum Kind {
     Arrival,
     Turns,
     Settings,
+    GroupRate,
 }
 
 /// The `objsubid` of the first kind. Users' advisory locks have 1 or 2.
@@ -38,11 +40,21 @@ const NAMES: &[(Kind, &str)] = &[
     (Kind::Arrival, "arrival lock"),
     (Kind::Turns, "turn lock"),
     (Kind::Settings, "settings lock"),
+    (Kind::GroupRate, "rate lock"),
 ];
 
 /// The name of the locks that have this `objsubid`, if they are ours.
 pub(super) fn name(objsubid: u16) -> Option<&'static str> {
     NAMES.iter().find(|&&(kind, _)| FIRST_KIND + kind as u16 == objsubid).map(|&(_, name)| name)
+}
+
+thread_local! {
+    static NAMES_QUEUES: Cell<bool> = const { Cell::new(true) };
+}
+
+/// For a connection that serves a role with rights on some queues. Its commits may wait for the others' locks.
+pub(super) fn stop_naming_queues() {
+    NAMES_QUEUES.set(false);
 }
 
 /// A lock on a number in the current database. It lasts until the transaction ends, unless it is
@@ -91,7 +103,11 @@ impl Lock {
     #[cold]
     fn was_awaited(&self) -> String {
         let name = name(self.tag.locktag_field4).unwrap_or("lock");
-        let owner = self.queue.as_ref().map(|queue| format!(" of queue {}", quoted(queue)));
+        let owner = self
+            .queue
+            .as_ref()
+            .filter(|_| NAMES_QUEUES.get())
+            .map(|queue| format!(" of queue {}", quoted(queue)));
         format!("queue_ext was waiting for the {name}{}.", owner.unwrap_or_default())
     }
 

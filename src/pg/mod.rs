@@ -11,6 +11,7 @@
 
 #![allow(unsafe_code)]
 
+mod acl;
 pub mod array;
 pub mod bgworker;
 pub mod call;
@@ -21,6 +22,7 @@ pub mod database;
 pub mod deadlock;
 mod defaults;
 pub mod extension;
+pub mod grants;
 pub mod guc;
 pub mod hashed_index;
 pub mod json_node;
@@ -43,12 +45,15 @@ pub mod shareable;
 pub mod shmem;
 pub mod spi;
 pub mod statistics;
+pub mod support;
 pub mod table;
 pub mod time_zone;
 pub mod trigger;
 mod unguarded;
+mod user;
 pub mod value;
 pub mod varlena;
+pub mod view_filter;
 pub mod xact;
 
 /// Not for secrets. Unlike `random()`, `setseed()` has no effect on it.

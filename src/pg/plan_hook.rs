@@ -17,7 +17,7 @@ use super::defaults;
 use super::plan::{Function, Plan};
 use super::plan_nodes::items;
 use super::plan_reader::Reader;
-use super::value::{Decode, Encode, SqlType, sql_types};
+use super::value::{Decode, SqlType, sql_types};
 use crate::error::Result;
 
 type Check = fn(&Plan) -> Result<()>;
@@ -34,12 +34,8 @@ thread_local! {
 /// What the planner asks of a support function: here, only the function that it is about.
 pub struct Request(Option<Oid>);
 
-/// A support function's way to say that the planner should do as it would without it.
-pub struct NoAdvice;
-
 sql_types! {
     Request => INTERNALOID,
-    NoAdvice => INTERNALOID,
 }
 
 impl Decode<'_> for Request {
@@ -50,12 +46,6 @@ impl Decode<'_> for Request {
             let is_about_a_call = (*request).type_ == Tag::T_SupportRequestSimplify;
             Self(is_about_a_call.then(|| (*(*request).fcall).funcid))
         }
-    }
-}
-
-unsafe impl Encode for NoAdvice {
-    fn encode(&self) -> Option<Datum> {
-        Some(Datum::null())
     }
 }
 

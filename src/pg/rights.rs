@@ -1,49 +1,78 @@
-//! Running a call as the extension's owner, for the functions that are not SECURITY DEFINER.
+//! Running a call as the extension's owner, on the queues that its caller has the right to.
 //!
-//! The plain push, claim and ack are not, since that and a `SET` clause would be a tenth of their cost.
+//! The functions are not SECURITY DEFINER, which would hide from them whose call it is.
 //!
-//! Nor are those added after 0.1.0. An upgrade script must not grant to users' roles, and an older
-//! dump does not name a newer function. So such a function is open to PUBLIC, and *follows* one that
-//! 0.1.0 had: whoever may execute that one may call it, and it then runs as that one would.
+//! An upgrade script must not grant to users' roles, and an older dump does not name a newer function.
+//! So a function added after 0.1.0 is open to PUBLIC, and *follows* one that 0.1.0 had: whoever may
+//! execute that one may call it, and it then runs as that one would.
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::{self, Datum, InvalidOid, Oid};
+use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::acl;
 use super::call::Call;
-use super::released::{Released, SETTLE};
-use super::{extension, setting, unguarded};
+use super::grants::{self, Part};
+use super::released::{Released, SETTLE, view_followed_by};
+use super::user::as_user;
+use super::{extension, view_filter};
 use crate::error::{Error, Result};
+use crate::scope::Scope;
 
 impl Call {
     /// For a released function, on which PostgreSQL has checked the caller's right.
-    pub fn as_owner<T>(&self, work: impl FnOnce() -> T) -> T {
-        as_user(self.owner, work)
+    pub fn as_owner<T>(&self, part: Part, work: impl FnOnce(&Scope) -> Result<T>) -> Result<T> {
+        let scope = grants::of_function(self.caller, self.function(), part)
+            .or_else(|| grants::are_all_unrestricted().then_some(Scope::ALL))
+            .ok_or_else(|| {
+                self.denial()
+                    .detail("The role that runs this statement now has no right on any queue.")
+            })?;
+        as_user(self.owner, || work(&scope))
     }
 
     /// Refuses a caller who may not execute `released`, and otherwise does `work` as its owner.
-    pub fn following<T>(&self, released: &Released, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        as_user(self.admit(released)?, work)
+    pub fn following<T>(
+        &self,
+        released: &Released,
+        work: impl FnOnce(&Scope) -> Result<T>,
+    ) -> Result<T> {
+        let (owner, scope) = self.admit(released)?;
+        as_user(owner, || work(&scope))
     }
 
     /// The same check alone. Within a SECURITY DEFINER function, the caller is that one's owner.
-    pub fn needs_right(&self, released: &Released) -> Result<()> {
-        self.admit(released).map(drop)
+    pub fn needs_right(&self, released: &Released) -> Result<Scope> {
+        self.admit(released).map(|(_, scope)| scope)
     }
 
-    fn admit(&self, released: &Released) -> Result<Oid> {
+    /// The queues on which the caller may execute `released`, which may be none.
+    pub fn scope_of(&self, released: &Released) -> Result<Scope> {
+        let (function, _) = released.find_in(self.schema)?;
+        Ok(grants::of_function(self.caller, function, released.part).unwrap_or_else(Scope::none))
+    }
+
+    /// The queues that the caller sees in the view of this name.
+    pub fn watched(&self, view: &[u8]) -> Scope {
+        let followed = view_filter::find(view_followed_by(view));
+        followed.map_or_else(Scope::none, |view| grants::of_view(self.caller, view))
+    }
+
+    fn admit(&self, released: &Released) -> Result<(Oid, Scope)> {
         let (function, owner) = released.find_in(self.schema)?;
-        if !may_execute(self.caller, function) {
-            // SAFETY: the running function exists, so it has a name.
-            let name = unsafe { CStr::from_ptr(pg_sys::get_func_name(self.function())) };
-            return Err(Error::denied(format!(
-                "permission denied for function {}",
-                name.to_string_lossy()
-            ))
-            .detail(format!("It takes the right to execute {}.", released.name.to_string_lossy()))
-            .hint("A superuser can give rights with queue_grant()."));
-        }
-        Ok(owner)
+        let is_allowed = acl::may_execute(self.caller, function);
+        let scope =
+            is_allowed.then(|| grants::of_function(self.caller, function, released.part)).flatten();
+        let detail =
+            || format!("It takes the right to execute {}.", released.name.to_string_lossy());
+        scope.map(|scope| (owner, scope)).ok_or_else(|| self.denial().detail(detail()))
+    }
+
+    fn denial(&self) -> Error {
+        // SAFETY: the running function exists, so it has a name.
+        let name = unsafe { CStr::from_ptr(pg_sys::get_func_name(self.function())) };
+        Error::denied(format!("permission denied for function {}", name.to_string_lossy()))
+            .hint("A superuser can give rights with queue_grant().")
     }
 }
 
@@ -72,37 +101,9 @@ impl Released {
     }
 }
 
-fn may_execute(user: Oid, function: Oid) -> bool {
-    // SAFETY: in a transaction. A function that is gone raises an error.
-    unsafe {
-        let mode = pg_sys::ACL_EXECUTE as _;
-        #[cfg(feature = "pg15")]
-        let result = pg_sys::pg_proc_aclcheck(function, user, mode);
-        #[cfg(not(feature = "pg15"))]
-        let result = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, user, mode);
-        result == pg_sys::AclResult::ACLCHECK_OK
-    }
-}
-
 /// For work at a commit, when the caller's own rights apply again: does it as a call of
 /// `queue_ext.settle()` would, at less cost.
 pub fn as_settler<T>(work: impl FnOnce() -> T) -> T {
     let (_, owner) = SETTLE.find_in(extension::private_schema()).unwrap_or_else(|it| it.raise());
     as_user(owner, work)
-}
-
-/// What PostgreSQL does around a SECURITY DEFINER function. Each statement pins the search path.
-fn as_user<T>(user: Oid, work: impl FnOnce() -> T) -> T {
-    let (mut caller, mut flags) = (InvalidOid, 0);
-    // SAFETY: in a transaction. After an error, the abort puts back the user.
-    unsafe {
-        unguarded::GetUserIdAndSecContext(&mut caller, &mut flags);
-        unguarded::SetUserIdAndSecContext(
-            user,
-            flags | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32,
-        );
-        let result = setting::restoring(work);
-        unguarded::SetUserIdAndSecContext(caller, flags);
-        result
-    }
 }

@@ -115,6 +115,12 @@ pub fn is_read_committed() -> bool {
     unsafe { pg_sys::XactIsoLevel < pg_sys::XACT_REPEATABLE_READ as i32 }
 }
 
+/// Whether the client has said BEGIN, so that the transaction may stay open for long.
+pub fn is_in_a_block() -> bool {
+    // SAFETY: reads a global.
+    unsafe { pg_sys::IsTransactionBlock() }
+}
+
 pub fn is_standby() -> bool {
     // SAFETY: reads shared state.
     unsafe { pg_sys::RecoveryInProgress() }
@@ -175,8 +181,7 @@ fn may_trip_an_assertion() -> bool {
     static HAS_ASSERTIONS: LazyLock<bool> = LazyLock::new(|| unsafe {
         CStr::from_ptr(pg_sys::GetConfigOption(c"debug_assertions".as_ptr(), false, false)) == c"on"
     });
-    // SAFETY: reads a global.
-    *HAS_ASSERTIONS && level() == 1 && unsafe { pg_sys::IsTransactionBlock() }
+    *HAS_ASSERTIONS && level() == 1 && is_in_a_block()
 }
 
 /// Runs `work` in a savepoint that is rolled back, for work that writes nothing that could be.

@@ -55,6 +55,8 @@ pub struct GroupNews {
     pub ids: GroupFloor,
     /// How many jobs that held a turn are finished or gone.
     pub turns_ended: u32,
+    /// How many that held one no longer wait for a worker: see `Holders::ready`.
+    pub no_longer_ready: u32,
     /// Whether there may be more to it, so that all the holders have to be read.
     pub is_vague: bool,
     /// If the transaction has settled the group already. The rest is then what it has done since.
@@ -67,8 +69,8 @@ pub struct Settled {
     pub floor: GroupFloor,
     /// With which shared memory's floor was read, if there is shared memory.
     pub stamp: Option<Stamp>,
-    /// The queue's `group_concurrency` then, and whether its order was strict.
-    pub rules: (usize, bool),
+    /// A hash of the group's settings then.
+    pub rules: u64,
     /// False if there was more to do.
     pub is_complete: bool,
 }
@@ -83,13 +85,14 @@ impl GroupNews {
         let is_quiet = self.ids.holding.is_empty() && self.ids.waiting.is_empty();
         self.settled.is_some_and(|it| it.is_complete)
             && is_quiet
-            && self.turns_ended == 0
+            && self.turns_ended + self.no_longer_ready == 0
             && !self.is_vague
     }
 
     pub fn add(&mut self, other: &Self) {
         self.ids.add(&other.ids);
         self.turns_ended += other.turns_ended;
+        self.no_longer_ready += other.no_longer_ready;
         self.is_vague |= other.is_vague;
         self.settled = self.settled.or(other.settled);
     }
@@ -174,11 +177,6 @@ impl Unsettled {
 
     pub fn group(&mut self, queue: &QueueKey, key: &Text) -> &mut GroupNews {
         self.groups.entry((queue.clone(), key.clone())).or_default()
-    }
-
-    /// These jobs ask for a turn.
-    pub fn join_group(&mut self, queue: &QueueKey, key: &Text, ids: Span<i64>) {
-        self.group(queue, key).ids.waiting.add(ids);
     }
 
     /// Anything may have happened to the group's jobs.

@@ -60,6 +60,15 @@ impl Transaction {
         self.noted().chain([&self.looks.to_do]).any(|it| !it.groups.is_empty())
     }
 
+    /// Whether anything may have happened to the group since it was last settled, such as a change of its rules.
+    pub fn has_touched(&self, queue: &QueueKey, key: &Text) -> bool {
+        let group = (queue.clone(), key.clone());
+        self.noted().chain([&self.looks.to_do]).any(|it| {
+            it.regrouped.contains_key(queue)
+                || it.groups.get(&group).is_some_and(|news| news.is_vague)
+        })
+    }
+
     /// See [`Unsettled::will_drop`].
     pub fn will_drop(&self, needs: i64, job: i64) -> bool {
         let seen = self.pending.iter().filter_map(|pending| pending.work.seen.as_deref());

@@ -115,6 +115,9 @@ pub fn maintain() -> Report {
     let run = |chore: Chore| chore.run(Budget::UNLIMITED).count;
     let (schedules_ticked, leases_expired) = (schedules::tick_all(), leases::expire_all());
     run(Chore::Expiry);
+    if !shared::exists() {
+        tidy::all_levels();
+    }
     Report {
         schedules_ticked,
         leases_expired,

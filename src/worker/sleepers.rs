@@ -1,4 +1,4 @@
-//! Letting the jobs of loose groups ask for their turn once they are due.
+//! Letting grouped jobs ask for their turn once they are due, or their group has a token again.
 
 use super::budget::{Budget, Progress};
 use super::timers::Route;

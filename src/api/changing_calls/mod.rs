@@ -13,14 +13,15 @@ use self::refusal::{CONDITION, JOIN, LIMIT, refusal, stops_early};
 use crate::error::Result;
 use crate::pg::call::{Call, export};
 use crate::pg::plan::{Expr, Function, Kind, Node, Plan};
-use crate::pg::plan_hook::{NoAdvice, Request};
+use crate::pg::plan_hook::Request;
+use crate::pg::support::Answer;
 
 export!(queue_ext_changing_call);
 
 /// The planner support function of every function that changes something.
-fn queue_ext_changing_call(call: &Call) -> Result<NoAdvice> {
+fn queue_ext_changing_call(call: &Call) -> Result<Answer> {
     call.next::<Request>()?.into_iter().for_each(Request::watch_function);
-    Ok(NoAdvice)
+    Ok(Answer::NONE)
 }
 
 pub fn check(plan: &Plan) -> Result<()> {

@@ -12,6 +12,7 @@ use crate::job::{Change, Job, Shelf, aside, lock};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::scope::Scope;
 use crate::shared::queue_key::QueueKey;
 use crate::txn;
 use crate::txn::commit_work::Step;
@@ -35,7 +36,8 @@ const MOST_EDGES: usize = 10_000;
 /// Jobs that may be free, each with one of its dependencies to begin the search at.
 type Candidates = BTreeMap<i64, i64>;
 
-pub fn release_early(queues: &[QueueKey], wanted: usize) {
+/// Jobs outside the `scope` are left to the commit, so that the caller holds no lock on them meanwhile.
+pub fn release_early(queues: &[QueueKey], wanted: usize, scope: &Scope) {
     if !txn::with(|txn| txn.may_release_jobs()) || Table::Edge.relation().has_no_pages() {
         return;
     }
@@ -52,15 +54,16 @@ pub fn release_early(queues: &[QueueKey], wanted: usize) {
             break;
         }
         edges += candidates.len();
-        released += release(candidates, &mut edges).iter().filter(|it| queues.contains(it)).count();
+        released +=
+            release(candidates, scope, &mut edges).iter().filter(|it| queues.contains(it)).count();
     }
 }
 
 /// Returns the queue of each job that was free.
-fn release(candidates: Candidates, edges_read: &mut usize) -> Vec<QueueKey> {
+fn release(candidates: Candidates, scope: &Scope, edges_read: &mut usize) -> Vec<QueueKey> {
     // Read before the edges. A job that is cancelled and revived meanwhile has another version.
     let (mut jobs, now) = (Job::find_all(candidates.keys().copied().collect()), clock::now());
-    jobs.retain(|job| job.shelf == Shelf::Blocked);
+    jobs.retain(|job| job.shelf == Shelf::Blocked && job.is_in(scope));
     let free =
         those_free(jobs.iter().map(|job| (job.id, candidates[&job.id])).collect(), edges_read);
     jobs.retain(|job| free.contains(&job.id) && !aside::list::is_resting(job.id, now));

@@ -1,15 +1,20 @@
 //! Reading and deleting edges.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow::{Break, Continue};
 
 use crate::job::Shelf;
-use crate::pg::spi::{Snapshot::Latest, statements};
-use crate::pg::table::{Lookup, lookups};
+use crate::pg::spi::Snapshot::{Dirty, Latest};
+use crate::pg::spi::statements;
+use crate::pg::table::{Lookup, among, lookups};
 use crate::pg::value::Tid;
+use crate::scope::Scope;
+use crate::shared::queue_key::QueueKey;
 use crate::txn::commit_work::{Step, Task};
 
 lookups! {
     pub(super) ANY_TO = Edge("needs") => "ctid";
+    QUEUES = Job("id") => "id, queue";
 }
 
 statements! {
@@ -67,6 +72,18 @@ pub fn unmet(ids: &[i64], is_tolerant: bool) -> Vec<i64> {
         .filter(|(_, shelf)| !shelf.meets(is_tolerant))
         .map(|(id, _)| id)
         .collect()
+}
+
+/// One of the jobs that is stored in a queue outside the scope, or will be when its push commits.
+pub fn first_outside(ids: &[i64], scope: &Scope) -> Option<i64> {
+    // The second scan finds what the first missed because it was being updated.
+    [Dirty, Latest].into_iter().filter(|_| !scope.is_all()).find_map(|snapshot| {
+        let flow = QUEUES.scan(snapshot, (&[], among(ids.to_vec())), |row| {
+            let (id, queue): (i64, QueueKey) = (row.get(), row.get());
+            if scope.covers(&queue.name) { Continue(()) } else { Break(id) }
+        });
+        flow.break_value()
+    })
 }
 
 pub fn has_dependents(id: i64) -> bool {

@@ -10,5 +10,5 @@ mod edges;
 mod graph;
 
 pub use early::release_early;
-pub use edges::{has_dependents, unmet};
+pub use edges::{first_outside, has_dependents, unmet};
 pub use graph::{lock_if_none, settle};

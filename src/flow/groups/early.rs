@@ -1,16 +1,20 @@
-//! Turns that a claim gives without waiting for a commit: in loose groups whose delayed job has
+//! Turns that a claim gives without waiting for a commit: in groups whose sleeping job has
 //! fallen due, in groups that were left over, and for `queue_next` in those that its own transaction
 //! has touched.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::turns::{self, Group};
+use super::recall::recall;
+use super::turns::Group;
 use crate::flow::{leftovers, locks};
+use crate::job::group_rules::GroupRules;
+use crate::job::settings;
 use crate::pg::clock;
 use crate::pg::lock::Mode;
+use crate::shared;
 use crate::shared::cache::Subject;
 use crate::shared::group_floors::GroupFloor;
-use crate::shared::queue_key::QueueKey;
+use crate::shared::queue_key::{QueueKey, hash};
 use crate::text::Text;
 use crate::time::Time;
 use crate::txn::commit_work::{GroupNews, Settled};
@@ -24,7 +28,7 @@ const MOST_GROUPS: usize = 256;
 pub fn give_turns_early(
     queue: &QueueKey,
     fallen_due: BTreeMap<Text, GroupFloor>,
-    room: usize,
+    (room, may_stay_open): (usize, bool),
     now: Time,
 ) -> bool {
     let mut keys = BTreeSet::new();
@@ -37,12 +41,19 @@ pub fn give_turns_early(
     }
     let mut turns = 0;
     for key in keys {
-        if turns < room {
+        if turns < room && !(may_stay_open && is_better_left_to_a_commit(queue, &key)) {
             txn::with(Transaction::begin_look);
             turns += settle((queue.clone(), key), room - turns, false, now);
         }
     }
     turns > 0
+}
+
+/// Nobody else could give a turn in the group while this transaction stays open. A throttled group would
+/// then run one job at a time, since each of its turns is given as a token comes.
+fn is_better_left_to_a_commit(queue: &QueueKey, key: &Text) -> bool {
+    let is_throttled = |rules: GroupRules| rules.rate_limit.is_some() && rules.concurrency > 1;
+    shared::exists() && is_throttled(GroupRules::of(queue, &settings::of(queue), key))
 }
 
 /// For a claim of up to `n` jobs that is to see its own transaction's work in the queue's groups.
@@ -71,10 +82,10 @@ fn settle(group: (QueueKey, Text), most_turns: usize, may_wait: bool, now: Time)
         return 0;
     }
     let mut news = txn::with(|txn| txn.take_group_news(&group));
-    let (stamp, floor) = turns::floor(queue, key, subject, &mut news);
-    let found = Group::settle(queue, key, (floor, news.ids.holding), most_turns, now);
+    let known = recall(queue, key, subject, &mut news);
+    let found = Group::settle(&known, news.ids.holding, most_turns, now);
     if is_held || found.has_changed {
-        let (floor, rules) = (found.floor, (found.concurrency, found.is_strict));
+        let (floor, stamp, rules) = (found.floor, known.stamp, hash(&known.rules));
         let is_complete = found.is_complete && !found.is_cut_short;
         txn::with(|txn| {
             txn.note_settled(&group, subject, Settled { floor, stamp, rules, is_complete })

@@ -5,25 +5,29 @@
 //! settles them before it takes any lock that other queues need. A commit that holds another lock
 //! never waits for a turn lock, so nobody in another queue is kept waiting through it.
 
+mod admission;
 mod early;
+mod members;
+mod recall;
+mod tokens;
 mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::mem::take;
 
+pub use self::admission::GroupAdmission;
 pub use self::early::{give_turns_early, settle_own};
+use self::members::Members;
 use self::turns::Group;
 use super::leftovers::{self, When};
 use super::locks;
-use crate::job::settings;
 use crate::pg::clock;
 use crate::pg::lock::Mode;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::shared::cache::Subject;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::queue_key::QueueKey;
-use crate::shared::spans::Span;
 use crate::text::Text;
 use crate::txn;
 use crate::txn::commit_work::{GroupNews, MOST_IN_MEMORY, Unsettled};
@@ -152,32 +156,23 @@ impl Groups {
             locks::early_turn(subject).release();
 
             self.settled.get(&subject).inspect(|&&settled| news.add(&GroupNews::vague(settled)));
-            let (stamp, floor) = turns::floor(&queue, &key, subject, &mut news);
-            if news.is_settled() {
-                stamp.inspect(|&stamp| txn::with(|txn| txn.hints().group_floor(stamp, floor)));
-                self.settled.insert(subject, floor);
-                continue;
+            let known = recall::recall(&queue, &key, subject, &mut news);
+            let mut floor = known.floor;
+            if !news.is_settled() {
+                let group = Group::settle(&known, news.ids.holding, usize::MAX, clock::now());
+                floor = group.floor;
+                if !group.is_complete {
+                    held_up.touch_group(&queue, &key);
+                }
             }
-            let group =
-                Group::settle(&queue, &key, (floor, news.ids.holding), usize::MAX, clock::now());
-            stamp.inspect(|&stamp| txn::with(|txn| txn.hints().group_floor(stamp, group.floor)));
-            self.settled.insert(subject, group.floor);
-            if !group.is_complete {
-                held_up.touch_group(&queue, &key);
-            }
+            known.stamp.inspect(|&stamp| txn::with(|txn| txn.hints().group_floor(stamp, floor)));
+            self.settled.insert(subject, floor);
         }
     }
 }
 
 fn is_large((queue, key): &(QueueKey, Text), news: &GroupNews) -> bool {
-    let is_wide = |span: Span<i64>| span.last.abs_diff(span.first) > MOST_MEMBERS as u64;
-    let may_read_many_holders = || {
-        news.turns_ended as usize > MOST_MEMBERS
-            || news.ids.holding.iter().any(is_wide)
-            || !turns::are_few_or_counted(Subject::new(queue, key), news)
-    };
-    news.ids.waiting.iter().filter(|&span| span != Span::ALL).any(is_wide)
-        || (settings::of(queue).group_concurrency > MOST_MEMBERS && may_read_many_holders())
+    recall::is_larger_than(MOST_MEMBERS, Members { queue, key }, news)
 }
 
 /// Moves out of `work` the groups and the regrouped queues beyond the first few.

@@ -1,258 +1,274 @@
 //! Turns in one group. Only a job that has its turn is queued in a lane; the others are parked.
 //!
-//! Settling a group needs no history: it reads who has a turn, and gives the free ones to the
-//! lowest ids. The caller holds a lock that keeps others from doing the same.
-//!
-//! Where many have a turn, it goes by their count in shared memory, less the turns that its own
-//! transaction has ended. Whatever else may change that count makes the news vague, or is left over.
+//! Settling a group needs no history: it reads who has a turn, takes back those that the group's
+//! rules no longer allow, and gives the free ones to the first in line. The caller holds a lock that
+//! keeps others from doing the same.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{Break, Continue};
+use std::time::Duration;
 
-use crate::flow::leftovers;
-use crate::job::settings::{self, GroupOrder};
+use super::members::Members;
+use super::recall::{FEW_HOLDERS, Known};
+use super::tokens::{self, Tokens};
+use crate::job::group_rules::GroupRules;
+use crate::job::settings::GroupOrder;
 use crate::job::{Change, Job, LockedJob, Shelf, aside, lock};
-use crate::pg::spi::Snapshot::Latest;
-use crate::pg::table::{Lookup, lookups};
-use crate::shared;
-use crate::shared::cache::{Stamp, Subject};
-use crate::shared::group_floors::{GroupFloor, Holders};
-use crate::shared::queue_key::QueueKey;
+use crate::shared::group_floors::{GroupFloor, Holders, urgency};
 use crate::shared::spans::{Span, Spans};
-use crate::text::Text;
 use crate::time::Time;
-use crate::txn::commit_work::GroupNews;
-
-lookups! {
-    MEMBERS = Job("queue, group_key, turn, id") => Job::columns();
-}
 
 /// A loose group that has to pass over more delayed or blocked jobs than this forgets them. Each
 /// asks for its turn again when it is woken or unblocked, which may be a moment after it is due.
 const MOST_PASSED: usize = 32;
 
-/// So few jobs with a turn are read at every commit.
-const FEW_HOLDERS: u32 = 8;
-
-/// What is known of the group, brought up to date with the `news`, to which it adds the leftovers.
-pub(super) fn floor(
-    queue: &QueueKey,
-    key: &Text,
-    subject: Subject,
-    news: &mut GroupNews,
-) -> (Option<Stamp>, GroupFloor) {
-    let (stamp, known) = shared::with_subject(subject, |it| it.group_floors.get(subject)).unzip();
-    news.settled
-        .take_if(|settled| settled.stamp != stamp)
-        .inspect(|_| news.add(&GroupNews::vague(GroupFloor::UNKNOWN)));
-    news.is_vague |= news.settled.is_some_and(|settled| settled.rules != rules(queue));
-    let Some(mut floor) = news.settled.map(|it| it.floor).or(known.flatten()) else {
-        return (stamp, GroupFloor::UNKNOWN);
-    };
-    leftovers::add_group(queue, key, news);
-    floor.add(&news.ids);
-    floor.holders = floor.holders.filter(|_| !news.is_vague).and_then(|known| {
-        let count = known.count.checked_sub(news.turns_ended).filter(|&it| it > FEW_HOLDERS)?;
-        Some(Holders { count, uses_left: known.uses_left.checked_sub(1)? })
-    });
-    (stamp, floor)
-}
-
-/// The settings that decide who has a turn.
-fn rules(queue: &QueueKey) -> (usize, bool) {
-    let settings = settings::of(queue);
-    (settings.group_concurrency, settings.group_order == GroupOrder::Strict)
-}
-
-/// A guess, made without the group's lock, at whether settling it will read few of its holders.
-pub(super) fn are_few_or_counted(subject: Subject, news: &GroupNews) -> bool {
-    let known = shared::with_subject(subject, |it| it.group_floors.get(subject).1).flatten();
-    known.is_some_and(|floor| floor.holders.is_none_or(|it| it.uses_left > 0 && !news.is_vague))
-}
+/// A job that sleeps until a token is there is not written again to wake so much earlier.
+const ROUNDING: Duration = Duration::from_millis(1);
 
 pub(super) struct Group<'a> {
-    queue: &'a QueueKey,
-    key: &'a Text,
+    members: Members<'a>,
+    rules: GroupRules,
+    tokens: Tokens,
     now: Time,
-    pub concurrency: usize,
-    pub is_strict: bool,
     /// Where the group's jobs are once it is settled.
     pub floor: GroupFloor,
+    /// How many jobs have a turn, how many of those wait for a worker, and the last priority among these.
+    taken: usize,
+    ready: usize,
+    last_priority: i16,
     /// Locked, and still to be written.
     changes: Vec<(LockedJob, Change<'static>)>,
     pub turns_given: usize,
     pub has_changed: bool,
     /// False if a job that had to move was locked, or could not be written.
     pub is_complete: bool,
-    /// Whether it gave as many turns as it was allowed to, and more may be free.
+    /// Whether it was for a claim, and has left something for the commit.
     pub is_cut_short: bool,
 }
 
 impl<'a> Group<'a> {
     /// `changed` covers the jobs with a turn that this transaction has changed.
-    pub fn settle(
-        queue: &'a QueueKey,
-        key: &'a Text,
-        (floor, changed): (GroupFloor, Spans<i64, 2>),
-        most_turns: usize,
-        now: Time,
-    ) -> Self {
-        let (concurrency, is_strict) = rules(queue);
+    pub fn settle(known: &Known<'a>, changed: Spans<i64, 2>, most_turns: usize, now: Time) -> Self {
+        let &Known { members, rules, floor, .. } = known;
+        let lacks_jobs = rules.order == GroupOrder::Strict && floor.is_for_loose_order;
         let mut group = Self {
-            queue,
-            key,
+            members,
+            rules,
+            tokens: Tokens::read(members, &rules, now),
             now,
-            concurrency,
-            is_strict,
-            floor: if is_strict && floor.is_for_loose_order { GroupFloor::UNKNOWN } else { floor },
+            floor: if lacks_jobs { GroupFloor::UNKNOWN } else { floor },
+            taken: 0,
+            ready: 0,
+            last_priority: i16::MIN,
             changes: Vec::new(),
             turns_given: 0,
             has_changed: false,
             is_complete: true,
             is_cut_short: false,
         };
-        let known = group
-            .floor
-            .holders
-            .filter(|known| known.count as usize <= concurrency && group.skip_to_a_holder());
-        let taken = match known {
-            Some(known) => (known.count as usize).saturating_sub(group.step_back_among(changed)),
-            None => group.take_back_turns(concurrency),
-        };
+        let counted = group.floor.holders.filter(|known| group.can_go_by(known));
+        match counted {
+            Some(known) => group.take_back_among(changed, known),
+            None => group.take_back_turns(),
+        }
         // A job that could not step back still has its turn.
-        let taken = taken + group.write();
-        if taken < concurrency {
-            group.give_turns(concurrency - taken, most_turns);
+        group.taken += group.write();
+        if rules.order == GroupOrder::Priority && group.last_priority > i16::MIN {
+            group.make_way_for_urgent_jobs();
+            group.taken += group.write();
+        }
+        if !rules.paused && (group.taken < rules.concurrency || rules.order == GroupOrder::Priority)
+        {
+            group.give_turns(most_turns);
             group.write();
         }
-        let count = (taken + group.turns_given) as u32;
-        let holders = Holders { count, uses_left: known.map_or(count, |known| known.uses_left) };
+        let (count, ready) = (group.taken as u32, group.ready as u32);
+        let uses_left = counted.map_or(count, |known| known.uses_left);
+        let holders = Holders { count, ready, last_priority: group.last_priority, uses_left };
         group.floor.holders = (group.is_complete && count > FEW_HOLDERS).then_some(holders);
         group
     }
 
-    /// False if there is none, whatever the count says: the tables may have been emptied.
-    fn skip_to_a_holder(&mut self) -> bool {
-        let first = self.members(true, self.floor.holding, |_| Break(()));
-        first.inspect(|&id| self.floor.holding.remove_below(id)).is_some()
+    /// Not if there is no holder at all, whatever the count says: the tables may have been emptied.
+    fn can_go_by(&mut self, known: &Holders) -> bool {
+        if known.count as usize > self.rules.concurrency
+            || !tokens::allow_a_rough_count(&self.rules)
+        {
+            return false;
+        }
+        let first = self.members.first_holder(self.floor.holding);
+        first.inspect(|job| self.floor.holding.remove_below(job.id)).is_some()
     }
 
-    /// Returns how many of these jobs give up their turn.
-    fn step_back_among(&mut self, ids: Spans<i64, 2>) -> usize {
-        self.holders(ids)
-            .iter()
-            .filter(|job| !self.may_keep_turn(job) && self.step_back(job))
-            .count()
+    /// Parks those of these jobs that should not have a turn, and goes by the count for the others.
+    fn take_back_among(&mut self, ids: Spans<i64, 2>, known: Holders) {
+        (self.taken, self.ready) = (known.count as usize, known.ready as usize);
+        self.last_priority = known.last_priority;
+        for job in self.members.holders(ids) {
+            if !self.may_keep_turn(&job) && self.step_back(&job) {
+                self.taken = self.taken.saturating_sub(1);
+            } else if !job.has_lease() {
+                self.last_priority = self.last_priority.max(job.priority);
+            }
+        }
     }
 
-    fn holders(&self, ids: Spans<i64, 2>) -> Vec<Job> {
-        let mut holders = Vec::new();
-        self.members(true, ids, |job| {
-            holders.push(job);
-            Continue(())
-        });
-        holders
+    /// Parks the jobs that have a turn and should not, and counts the others.
+    fn take_back_turns(&mut self) {
+        let mut holders = self.members.holders(self.floor.holding);
+        holders.retain(|job| self.may_keep_turn(job) || !self.step_back(job));
+        if self.rules.order == GroupOrder::Priority {
+            holders.sort_by_key(|job| job.priority);
+        }
+        let are_ready = Vec::from_iter(holders.iter().map(|job| self.tokens.are_needed_by(job)));
+        (self.taken, self.ready) = (holders.len(), are_ready.iter().filter(|&&it| it).count());
+        self.floor.holding = Spans::NONE;
+        // After a limit was lowered, the last in line go. One that is locked may be running: park another.
+        for (job, is_ready) in holders.iter().zip(are_ready).rev() {
+            let is_too_many = (self.taken > self.rules.concurrency && !job.has_lease())
+                || (is_ready && self.ready > self.tokens.available);
+            if is_too_many && self.step_back(job) {
+                (self.taken, self.ready) = (self.taken - 1, self.ready - usize::from(is_ready));
+            } else {
+                self.note_holder(job);
+            }
+        }
+    }
+
+    fn note_holder(&mut self, job: &Job) {
+        self.floor.holding.add(Span::of(job.id));
+        if !job.has_lease() {
+            self.last_priority = self.last_priority.max(job.priority);
+        }
     }
 
     fn may_keep_turn(&self, job: &Job) -> bool {
-        job.has_lease() || self.is_due_for_turn(job)
-    }
-
-    /// Returns how many jobs were passed over. After any refusal a turn may be free, so the group
-    /// has to be settled again.
-    fn write(&mut self) -> usize {
-        let refused = aside::write_all(self.changes.drain(..));
-        self.is_complete &= refused.count() == 0;
-        for &id in &refused.passed_over {
-            self.floor.holding.add(Span::of(id));
-            self.floor.waiting.add(Span::of(id));
-        }
-        refused.passed_over.len()
-    }
-
-    /// Returns the id at which `visit` broke.
-    fn members(
-        &self,
-        turn: bool,
-        ids: Spans<i64, 2>,
-        mut visit: impl FnMut(Job) -> ControlFlow<()>,
-    ) -> Option<i64> {
-        let ranges = ids.iter().map(|span| span.first..=span.last);
-        let flow = MEMBERS.scan(Latest, (&[&self.queue.name, self.key, &turn], ranges), |row| {
-            let job = Job::read(row);
-            let id = job.id;
-            visit(job).map_break(|()| id)
-        });
-        flow.break_value()
-    }
-
-    /// Parks the jobs that have a turn and should not, and returns how many still have one.
-    fn take_back_turns(&mut self, concurrency: usize) -> usize {
-        let mut holders = self.holders(self.floor.holding);
-        holders.retain(|job| self.may_keep_turn(job) || !self.step_back(job));
-        // After `group_concurrency` was lowered. One that is locked may be running: park another.
-        for place in (0..holders.len()).rev() {
-            if holders.len() > concurrency
-                && !holders[place].has_lease()
-                && self.step_back(&holders[place])
-            {
-                holders.remove(place);
-            }
-        }
-        self.floor.holding = Spans::NONE;
-        holders.iter().for_each(|job| self.floor.holding.add(Span::of(job.id)));
-        holders.len()
+        let lacks_token = || self.tokens.available == 0 && self.tokens.are_needed_by(job);
+        job.has_lease() || (self.is_due_for_turn(job) && !lacks_token())
     }
 
     fn is_due_for_turn(&self, job: &Job) -> bool {
-        self.is_strict || job.run_at <= self.now
+        self.rules.order == GroupOrder::Strict || job.run_at <= self.now
+    }
+
+    /// How many more turns there are, and how many more tokens.
+    fn room(&self) -> (usize, usize) {
+        let turns = self.rules.concurrency.saturating_sub(self.taken);
+        (turns, self.tokens.available.saturating_sub(self.ready))
+    }
+
+    /// Parks a job that waits for a worker for each more urgent one that finds no room.
+    fn make_way_for_urgent_jobs(&mut self) {
+        let ((turns, tokens), mut urgent) = (self.room(), Vec::new());
+        let room = turns.min(tokens);
+        self.members.in_line(self.rules.order, &self.floor, |job| {
+            if job.priority >= self.last_priority || urgent.len() == room + self.taken {
+                return Break(job);
+            }
+            urgent.extend(self.is_due_for_turn(&job).then_some(job.priority));
+            Continue(())
+        });
+        if urgent.len() <= room {
+            return;
+        }
+        let mut holders = self.members.holders(self.floor.holding);
+        // One that is locked is being claimed, or else its holder's commit settles the group again.
+        holders.retain(|job| !job.has_lease() && !lock::is_held(job));
+        holders.sort_by_key(|job| job.priority);
+        for &priority in &urgent[room..] {
+            let Some(last) = holders.pop_if(|job| job.priority > priority) else { break };
+            if self.step_back(&last) {
+                (self.taken, self.ready) = (self.taken - 1, self.ready.saturating_sub(1));
+            }
+        }
+        self.last_priority = holders.last().map_or(i16::MIN, |job| job.priority);
     }
 
     /// Leaves a job without a turn: asleep until it is due for one, or else parked.
     fn step_back(&mut self, job: &Job) -> bool {
-        self.floor.waiting.add(Span::of(job.id));
-        self.change(job, if self.is_due_for_turn(job) { Change::Park } else { Change::Sleep })
+        self.floor.add_waiting(job.priority, Span::of(job.id));
+        let sleep = Change::Sleep { until: job.run_at };
+        self.change(job, if self.is_due_for_turn(job) { Change::Park } else { sleep })
     }
 
-    fn give_turns(&mut self, mut free: usize, most: usize) {
+    fn give_turns(&mut self, most: usize) {
+        let (order, (mut turns, mut tokens)) = (self.rules.order, self.room());
         let (mut next_in_line, mut not_due) = (Vec::new(), Vec::new());
-        let (mut passed, mut passed_ids) = (0, Spans::<i64, 2>::NONE);
-        let stopped_at = self.members(false, self.floor.waiting, |job| {
-            if free == 0 || next_in_line.len() == most {
-                return Break(());
-            }
+        let (mut passed, mut passed_ids) = (0, GroupFloor::default());
+        let stopped_at = self.members.in_line(order, &self.floor, |job| {
             let (is_blocked, is_due) = (job.shelf == Shelf::Blocked, self.is_due_for_turn(&job));
+            let needs_token = is_due && !is_blocked && self.tokens.are_needed_by(&job);
+            // Each look for an urgent job would have to pass the delayed ones again.
+            let may_stop = is_due || order != GroupOrder::Priority;
+            if may_stop
+                && (turns == 0 || next_in_line.len() == most || (needs_token && tokens == 0))
+            {
+                return Break(job);
+            }
             if is_blocked || !is_due {
                 passed += 1;
-                passed_ids.add(Span::of(job.id));
+                passed_ids.add_waiting(job.priority, Span::of(job.id));
             }
             // In a strict group a blocked job holds its place in line, though not yet a turn.
-            free -= usize::from(is_due && (self.is_strict || !is_blocked));
+            turns -= usize::from(is_due && (order == GroupOrder::Strict || !is_blocked));
+            tokens -= usize::from(needs_token);
             match job.shelf {
                 Shelf::Blocked => {}
-                _ if is_due => next_in_line.push(job),
+                _ if is_due => next_in_line.push((job, needs_token)),
                 Shelf::Parked => not_due.push(job),
                 _ => {}
             }
             Continue(())
         });
+        self.raise_floor(stopped_at.as_ref(), (passed <= MOST_PASSED, &passed_ids));
 
-        self.is_cut_short = stopped_at.is_some() && free > 0;
-        self.floor.waiting.remove_below(stopped_at.unwrap_or(i64::MAX));
-        if self.is_strict || passed <= MOST_PASSED {
-            self.floor.waiting.add_all(&passed_ids);
-        } else {
-            self.floor.is_for_loose_order = true;
-        }
-        for job in next_in_line {
-            let given = self.change(&job, Change::GiveTurn { now: self.now });
-            let ids = if given { &mut self.floor.holding } else { &mut self.floor.waiting };
-            ids.add(Span::of(job.id));
-            self.turns_given += usize::from(given);
+        let has_most = next_in_line.len() == most;
+        for (job, needs_token) in next_in_line {
+            if self.change(&job, Change::GiveTurn { now: self.now }) {
+                self.note_holder(&job);
+                (self.taken, self.turns_given) = (self.taken + 1, self.turns_given + 1);
+                self.ready += usize::from(needs_token);
+            } else {
+                self.floor.add_waiting(job.priority, Span::of(job.id));
+            }
         }
         for job in not_due {
-            if !self.change(&job, Change::Sleep) {
-                self.floor.waiting.add(Span::of(job.id));
+            if !self.change(&job, Change::Sleep { until: job.run_at }) {
+                self.floor.add_waiting(job.priority, Span::of(job.id));
             }
+        }
+        // A claim that has nothing to hand out may be rolled back, so it leaves the sleeping to a commit.
+        let is_fruitless_claim = most < usize::MAX && self.turns_given == 0;
+        match stopped_at.filter(|_| turns > 0) {
+            Some(_) if has_most || is_fruitless_claim => self.is_cut_short = true,
+            // Otherwise the group is settled again soon.
+            Some(next) if self.is_complete => self.wait_for_token(&next),
+            _ => {}
+        }
+    }
+
+    /// To the `first` job that is still in line. The jobs that were `passed` stay below it if they `are_few`.
+    fn raise_floor(&mut self, first: Option<&Job>, (are_few, passed): (bool, &GroupFloor)) {
+        let (order, floor) = (self.rules.order, &mut self.floor);
+        if order == GroupOrder::Priority {
+            floor
+                .by_urgency
+                .remove_below(first.map_or(i64::MAX, |job| urgency(job.priority, job.id)));
+        } else {
+            floor.waiting.remove_below(first.map_or(i64::MAX, |job| job.id));
+        }
+        if are_few || order == GroupOrder::Strict {
+            floor.add(passed);
+        } else {
+            floor.is_for_loose_order |= order == GroupOrder::Loose;
+        }
+    }
+
+    /// Has the `next` job ask again when the group has a token for it.
+    fn wait_for_token(&mut self, next: &Job) {
+        let Some(until) = self.tokens.time_for(next, self.ready, self.now) else { return };
+        let wakes_in_time = next.due_at > self.now && next.due_at <= until + ROUNDING;
+        if !(next.shelf == Shelf::Sleeping && wakes_in_time) {
+            self.change(next, Change::Sleep { until });
         }
     }
 
@@ -263,5 +279,17 @@ impl<'a> Group<'a> {
         self.has_changed |= locked;
         self.is_complete &= locked;
         locked
+    }
+
+    /// Returns how many jobs were passed over. After any refusal a turn may be free, so the group
+    /// has to be settled again.
+    fn write(&mut self) -> usize {
+        let refused = aside::write_all(self.changes.drain(..));
+        self.is_complete &= refused.count() == 0;
+        for job in Job::find_all(refused.passed_over.clone()) {
+            self.floor.holding.add(Span::of(job.id));
+            self.floor.add_waiting(job.priority, Span::of(job.id));
+        }
+        refused.passed_over.len()
     }
 }

@@ -43,9 +43,12 @@ impl Admission {
         if admission.settings.paused {
             admission.limit_to(0, Time::NEVER);
         }
-        if let Some(rate) = RateLimit::read(queue, &admission.settings, admission.now) {
+        if let Some(rate) = RateLimit::of_queue(queue, &admission.settings, admission.now) {
             admission.limit_to(rate.available(), rate.next_token());
-            admission.must_commit |= rate.has_started_afresh;
+            if rate.is_from_the_future {
+                rate.spend(0);
+                admission.must_commit = true;
+            }
             admission.rate = Some(rate);
         }
         if let Some(mut slots) = admission.read_slots(queue, worker) {

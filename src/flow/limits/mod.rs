@@ -9,4 +9,5 @@ mod tally;
 mod token_bucket;
 
 pub use admission::Admission;
+pub(super) use rate::RateLimit;
 pub use recount::recount;

@@ -38,7 +38,12 @@ impl Rate {
 
     /// When there is a whole token again.
     pub fn next_token(self, level: Level) -> Time {
-        let missing = (level.spent + 1.0 - f64::from(self.limit)).max(0.0);
+        self.when_it_has(1, level)
+    }
+
+    /// When there are so many tokens, which must not be more than the limit.
+    pub fn when_it_has(self, tokens: usize, level: Level) -> Time {
+        let missing = (level.spent + tokens as f64 - f64::from(self.limit)).max(0.0);
         level.at + Duration::from_secs_f64(missing / self.per_second()) + Duration::from_micros(1)
     }
 }

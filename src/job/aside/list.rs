@@ -6,6 +6,7 @@
 use crate::pg::catalog::Relation;
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
+use crate::scope::{Scope, in_scope};
 use crate::text::{self, Text};
 use crate::time::Time;
 
@@ -29,7 +30,8 @@ statements! {
                shelf, due_at, attempt, bucket, lease_until
         FROM queue_ext.job WHERE id = $1";
     RETRY_AT = "SELECT retry_at, in_claim FROM queue_ext.set_aside a WHERE job = $1 AND", HOLDS;
-    FIRST = "SELECT job, retry_at, cause FROM queue_ext.set_aside a WHERE", HOLDS, "ORDER BY job LIMIT $1";
+    FIRST = "SELECT job, retry_at, cause FROM queue_ext.set_aside a WHERE", HOLDS, "
+        AND (SELECT", in_scope("queue", 2), "FROM queue_ext.job WHERE id = a.job) ORDER BY job LIMIT $1";
     AFTER = "SELECT job FROM queue_ext.set_aside WHERE job > $1 ORDER BY job LIMIT $2";
     DELETE_STALE = "
         DELETE FROM queue_ext.set_aside WHERE ctid = ANY (ARRAY(
@@ -91,12 +93,14 @@ pub fn tidy(after: i64, count: usize) -> Option<i64> {
 }
 
 /// For `queue_health`. `None` if no job is set aside.
-pub fn report() -> Option<String> {
+pub fn report(scope: &Scope) -> Option<String> {
     if is_empty() {
         return None;
     }
     let jobs: Vec<(i64, Time, Text)> =
-        FIRST.all(Latest, &[&(MOST_COUNTED as i64)], |row| (row.get(), row.get(), row.get()));
+        FIRST.all(Latest, &[&(MOST_COUNTED as i64), &scope.like_patterns()], |row| {
+            (row.get(), row.get(), row.get())
+        });
     let describe = |(id, retry_at, cause): &(i64, Time, Text)| {
         let fate = if *retry_at == Time::NEVER { "marked dead" } else { "passed over" };
         let cause = text::in_ascii(cause, usize::MAX);

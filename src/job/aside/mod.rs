@@ -130,7 +130,7 @@ fn set_aside(job: &mut LockedJob, change: &Change, error: &Error, refused: &mut 
         // When a running job's lease ends, it needs another change than the one that was refused.
         let now = clock::now();
         let lease_end = job.lease_until.filter(|&until| until > now);
-        let in_claim = matches!(change, Change::Claim { .. });
+        let in_claim = matches!(change, Change::Claim { .. } | Change::HoldBack);
         list::add(job.id, &cause, now, lease_end.unwrap_or(Time::NEVER), in_claim);
         refused.passed_over.push(job.id);
     }

@@ -12,7 +12,7 @@ use super::candidate::{CANDIDATE, Candidate};
 use super::lane_scan::{LaneScan, Reader};
 use super::lanes;
 use super::request::{Claimed, Request};
-use crate::flow::groups;
+use crate::flow::groups::{self, GroupAdmission};
 use crate::flow::limits::Admission;
 use crate::job::lane_sql::span_scan;
 use crate::job::receipt::Receipt;
@@ -20,6 +20,7 @@ use crate::job::{Change, Failure, Shelf, aside, lock, places};
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot, statements};
 use crate::pg::table::{Columns, OpenTable, RowId, Tuple};
+use crate::pg::varlena::LazyText;
 use crate::pg::{self, clock, setting};
 use crate::shared;
 use crate::shared::group_floors::GroupFloor;
@@ -34,6 +35,8 @@ static LEASE: Columns = Columns(|| "attempt, lease_until, worker, token, started
 
 /// Without a background worker, a claim cancels so many of the expired jobs that it comes across.
 const MOST_CANCELLED: usize = 1000;
+/// A claim ends early once it has taken back so many turns, as after a pause of very many groups.
+const MOST_HELD_BACK: usize = 1000;
 
 /// A scan is read until enough jobs are locked; `Tuple::try_lock` is its SKIP LOCKED. Each further
 /// column or condition would add to the cost of starting it, so the rest is read from the row itself.
@@ -67,6 +70,7 @@ pub fn take(
         queue,
         request,
         admission,
+        groups: GroupAdmission::new(queue, &admission.settings),
         hand_out,
         token: pg::random() as i64,
         taken: Taken {
@@ -77,6 +81,7 @@ pub fn take(
         },
         lease_until,
         may_cancel: if shared::exists() { 0 } else { MOST_CANCELLED },
+        held_back: 0,
         leased_in_lane: Default::default(),
         general: BTreeMap::new(),
         handed_out: 0,
@@ -84,7 +89,8 @@ pub fn take(
     };
     batch.take_from_lanes();
     let groups = std::mem::take(&mut batch.groups_fallen_due);
-    if groups::give_turns_early(queue, groups, batch.room(), admission.now) {
+    if groups::give_turns_early(queue, groups, (batch.room(), request.may_stay_open), admission.now)
+    {
         batch.take_from_lanes();
     }
     batch.taken
@@ -94,19 +100,21 @@ struct Batch<'a> {
     queue: &'a QueueKey,
     request: &'a Request,
     admission: &'a Admission,
+    groups: GroupAdmission<'a>,
     hand_out: &'a mut dyn FnMut(Claimed),
     token: i64,
     taken: Taken,
     /// When the leases end that no timeout cuts short.
     lease_until: Time,
     may_cancel: usize,
+    held_back: usize,
     /// How many waiting jobs have been leased in the lane that is being scanned, and where they are.
     leased_in_lane: (i64, Spans<Key, 3>),
     /// The locked jobs for the general path, by id, and whether each is claimed or else may not run.
     general: BTreeMap<i64, bool>,
     /// How many of the receipts taken have gone to the caller.
     handed_out: usize,
-    /// The loose groups in which a delayed job has fallen due, and needs a turn.
+    /// The groups in which a sleeping job has fallen due, and needs a turn.
     groups_fallen_due: BTreeMap<Text, GroupFloor>,
 }
 
@@ -173,6 +181,7 @@ impl Batch<'_> {
     fn scan_lane(&mut self, lane: LaneId, begun: Option<scan::Start>) {
         let (queue, now) = (self.queue, self.admission.now);
         let reached = LaneScan::begin(queue, lane, begun, now).run(self, self.request.will_wait);
+        self.groups.close();
         if reached.at > now {
             self.taken.due = self.taken.due.min(reached.at);
         }
@@ -226,7 +235,7 @@ impl Batch<'_> {
         if job.shelf == Shelf::Sleeping && may_run {
             if let Some(key) = job.group_key {
                 let group = self.groups_fallen_due.entry(key.bytes().into()).or_default();
-                group.waiting.add(spans::Span::of(id));
+                group.add_waiting(found.lane.priority, spans::Span::of(id));
             }
             return Continue(());
         }
@@ -235,11 +244,13 @@ impl Batch<'_> {
         }
         scan::note_locked(key);
 
-        if !may_run {
+        let group = job.group_key.map(LazyText::bytes);
+        if !may_run || !self.groups.admit(group, job.lease_until.is_some()) {
             self.general.insert(id, false);
             self.may_cancel -= usize::from(is_expired);
+            self.held_back += usize::from(may_run);
             self.taken.must_commit = true;
-            return Continue(());
+            return if self.held_back < MOST_HELD_BACK { Continue(()) } else { Break(key) };
         }
         let receipt = Receipt { id, token: self.token };
         let (attempt, until) = (job.attempt + 1, job.cap_lease(self.lease_until, now));
@@ -309,7 +320,8 @@ impl Batch<'_> {
                     until: self.lease_until,
                 },
                 false if job.has_lease() => Change::for_lapsed(&job),
-                false => Change::for_expired(now),
+                false if job.has_expired(now) => Change::for_expired(now),
+                false => Change::HoldBack,
             };
             is_any_due |= matches!(change, Change::Fail { run_at, .. } if run_at <= now);
             (job, change)

@@ -29,7 +29,7 @@ pub fn claim(request: &Request, hand_out: &mut dyn FnMut(Claimed)) -> Outcome {
     prepared::resolve();
     dedupe::refile();
     if request.sees_own_work && request.n > 0 {
-        dependencies::release_early(&request.queues, request.n);
+        dependencies::release_early(&request.queues, request.n, &request.scope);
     }
     let mut outcome = Outcome::default();
     for queue in &request.queues {

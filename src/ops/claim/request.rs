@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::job::receipt::Receipt;
 use crate::pg::varlena::{Json, LazyText};
+use crate::scope::Scope;
 use crate::shared;
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
@@ -13,9 +14,13 @@ pub struct Request {
     pub worker: Text,
     pub n: usize,
     pub queues: Vec<QueueKey>,
+    /// All the queues that the caller may work on.
+    pub scope: Scope,
     pub lease: Option<Interval>,
     /// Whether the caller will go on waiting if it gets nothing, and so wants to hold no lock.
     pub will_wait: bool,
+    /// Whether the client has said BEGIN, and so may keep its locks for long.
+    pub may_stay_open: bool,
     /// Whether to settle first what this transaction has done to groups and dependencies.
     pub sees_own_work: bool,
 }

@@ -7,6 +7,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 pub use self::patterns::words;
 use super::push_each::{self, Push};
+use crate::flow::dedupe::OnDuplicate;
 use crate::job::insert::NewJob;
 use crate::job::queue;
 use crate::pg::context::Context;
@@ -14,6 +15,7 @@ use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::table::{Columns, OpenTable};
 use crate::pg::varlena::{Json, LazyText};
+use crate::scope::Scope;
 use crate::text::Text;
 
 statements! {
@@ -36,7 +38,12 @@ pub fn unsubscribe(queue: &Text, pattern: &Text) -> bool {
 }
 
 /// Makes the push in each subscribed queue, and returns those with their jobs, by name.
-pub fn publish<'a>(topic: &Text, push: &Push<'a>, context: Context<'a>) -> Vec<(Text, i64)> {
+pub fn publish<'a>(
+    topic: &Text,
+    push: &Push<'a>,
+    scope: &Scope,
+    context: Context<'a>,
+) -> Vec<(Text, i64)> {
     let queues = subscribers(topic);
     if queues.is_empty() {
         return Vec::new();
@@ -45,17 +52,28 @@ pub fn publish<'a>(topic: &Text, push: &Push<'a>, context: Context<'a>) -> Vec<(
         .first(Latest, &[&push.job.headers, topic], |row| row.get::<Json>().copy_to(context));
     let to = |name: &Text| {
         let job = NewJob { queue: queue::named(name), headers, ..push.job.clone() };
-        Push { job, ..*push }
+        let push = Push { job, ..*push };
+        if scope.covers(name) { push } else { as_a_guest(topic, push) }
     };
     let outcomes = push_each::push(&queues.iter().map(to).collect::<Vec<_>>());
     queues.into_iter().zip(outcomes).map(|(queue, outcome)| (queue, outcome.id())).collect()
+}
+
+/// In a queue that the publisher may not push to, its keys must not meet that queue's own. It may
+/// replace no job there, and hears nothing back. No topic has two dots in a row.
+fn as_a_guest<'a>(topic: &[u8], mut push: Push<'a>) -> Push<'a> {
+    let key = push.job.dedupe_key.filter(|_| push.on_duplicate == OnDuplicate::Keep);
+    push.job.dedupe_key = key.map(|key| [topic, b"..", &key].concat().into());
+    push.job.group_key = push.job.group_key.map(|key| [b"..", &*key].concat().into());
+    push.job.reply_to = None;
+    Push { on_duplicate: OnDuplicate::Keep, ..push }
 }
 
 /// As of one moment, so that a queue which swaps one matching pattern for another is not missed.
 fn subscribers(topic: &[u8]) -> BTreeSet<Text> {
     let mut queues = BTreeSet::new();
     let has_index = OpenTable::with(Table::Subscription, |table| {
-        table.look_up_texts(&PATTERN, |read| {
+        table.look_up_texts(&PATTERN, &[], |read| {
             let matching = patterns::matching(topic, |bounds| {
                 let mut first = None;
                 read(bounds, &mut |tuple| {

@@ -39,18 +39,19 @@ impl KeyIndex {
         }
     }
 
-    /// Lets `work` read any ranges of the first column, all with one snapshot.
+    /// Lets `work` read any ranges of the column after those that are `equal`, all with one snapshot.
     pub fn scan_texts(
         &self,
         table: &OpenTable,
         snapshot: Snapshot,
+        equal: Params,
         work: &mut dyn FnMut(ReadTexts),
     ) {
         let of = (pg_sys::TEXTOID, [pg_sys::F_TEXT_GE, pg_sys::F_TEXT_LE]);
         // SAFETY: these are that type's functions, and the bounds are of it. The index allocates as it
         // goes, so each read is made in the scan's memory context, wherever `work` calls it from.
         unsafe {
-            self.with_scan(table, snapshot, (&[], of), &mut |scan| {
+            self.with_scan(table, snapshot, (equal, of), &mut |scan| {
                 let memory = Context::current();
                 work(&mut |bounds, visit| {
                     memory.allocating(|| {

@@ -136,11 +136,17 @@ impl OpenTable {
         Some(flow)
     }
 
-    /// Lets `work` read ranges of a text column, all as of one moment. False if it has no index.
-    pub fn look_up_texts(&self, column: &'static Columns, mut work: impl FnMut(ReadTexts)) -> bool {
-        let places = self.shape.places(column);
+    /// Lets `work` read ranges of a key's last column, a text, where the others are `equal` to these.
+    /// All is read as of one moment. False if there is no index for it.
+    pub fn look_up_texts(
+        &self,
+        key: &'static Columns,
+        equal: Params,
+        mut work: impl FnMut(ReadTexts),
+    ) -> bool {
+        let places = self.shape.places(key);
         let index = self.shape.key_indexes.iter().find(|index| index.serves(&places, TEXTOID));
-        index.map(|index| index.scan_texts(self, Snapshot::Latest, &mut work)).is_some()
+        index.map(|index| index.scan_texts(self, Snapshot::Latest, equal, &mut work)).is_some()
     }
 }
 

@@ -27,6 +27,7 @@ const JOB: Installed = Installed {
         "job_timer",
         "job_worker",
         "job_group",
+        "job_urgency",
         "job_parent",
         "job_expiry",
     ],

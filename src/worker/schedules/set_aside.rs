@@ -10,6 +10,7 @@ use super::due::Due;
 use crate::error::Error;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::{clock, xact};
+use crate::scope::{Scope, in_scope};
 use crate::text::{Text, in_ascii, quoted};
 use crate::time::Time;
 use crate::worker::budget::{Budget, Progress};
@@ -23,7 +24,8 @@ statements! {
         WHERE failed_at IS NOT NULL AND (failed_at BETWEEN $1 AND $2) IS FALSE AND next_run_at <= $3
         ORDER BY failed_at";
     FAILURES = "
-        SELECT name, failure FROM queue_ext.schedule WHERE failed_at IS NOT NULL ORDER BY failed_at LIMIT $1";
+        SELECT name, failure FROM queue_ext.schedule WHERE failed_at IS NOT NULL AND", in_scope("queue", 2), "
+        ORDER BY failed_at LIMIT $1";
 }
 
 /// The worker calls no visit for a retry: it makes one at each visit, but no sooner than this.
@@ -98,11 +100,13 @@ impl Failures {
 }
 
 /// For `queue_health`: which schedules are set aside and why, if any are.
-pub fn report() -> Option<String> {
+pub fn report(scope: &Scope) -> Option<String> {
     const NAMED: usize = 10;
     const COUNTED: usize = 1000;
     let failures: Vec<(Text, Option<Text>)> =
-        FAILURES.all(Latest, &[&(COUNTED as i64)], |row| (row.get(), row.get()));
+        FAILURES.all(Latest, &[&(COUNTED as i64), &scope.like_patterns()], |row| {
+            (row.get(), row.get())
+        });
     let named = failures.iter().take(NAMED).map(|(name, failure)| {
         let failure = String::from_utf8_lossy(failure.as_deref().unwrap_or_default());
         format!("\"{}\" ({failure})", name.escape_ascii())
