@@ -599,11 +599,16 @@ WHERE queue_ext.may_watch('queue_subscriptions', queue);
 COMMENT ON VIEW @extschema@.queue_subscriptions IS 'The patterns of topics that each queue receives.';
 
 -- Rights on some queues: install/50_rights.sql explains the markers.
-CREATE FUNCTION queue_ext.restricted_views() RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION queue_ext.restricted_results() RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION queue_ext.restricted_pushing() RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION queue_ext.restricted_working() RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION queue_ext.restricted_admin() RETURNS void LANGUAGE sql AS '';
+CREATE FUNCTION queue_ext.restricted_views() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
+CREATE FUNCTION queue_ext.restricted_results() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
+CREATE FUNCTION queue_ext.restricted_pushing() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
+CREATE FUNCTION queue_ext.restricted_working() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
+CREATE FUNCTION queue_ext.restricted_admin() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
 
 -- The parts of the API that each right gives.
 CREATE VIEW queue_ext.part (rights, marker) AS

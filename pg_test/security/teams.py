@@ -14,14 +14,16 @@ KEY, WORKER, SCHEDULE = "shared key", "shared worker", "taken"
 
 PUBLIC_FUNCTIONS = f"""
     SELECT substr(proname, 7), proargnames[:pronargs] FROM pg_proc p
-    JOIN {MEMBERS} ON (classid, objid, extnamespace) = (p.tableoid, p.oid, pronamespace) ORDER BY 1"""
+    JOIN {MEMBERS} ON (classid, objid, extnamespace) = (p.tableoid, p.oid, pronamespace)
+    ORDER BY 1"""
 
 PUBLIC_VIEWS = f"""
     SELECT relname, array_agg(attname::text ORDER BY attnum) FROM pg_class c
     JOIN {MEMBERS} ON (classid, objid, extnamespace) = (c.tableoid, c.oid, relnamespace)
     JOIN pg_attribute ON attrelid = c.oid WHERE relkind = 'v' GROUP BY relname"""
 
-TABLES = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'queue_ext'::regnamespace AND relkind = 'r'"
+TABLES = """SELECT oid::regclass::text FROM pg_class
+            WHERE relnamespace = 'queue_ext'::regnamespace AND relkind = 'r'"""
 
 #: The arguments that cannot point to anything of another's. Any other must be among `Team.handles`.
 HARMLESS = {
@@ -90,7 +92,7 @@ class Team:
         }
 
     def rows(self) -> list[str]:
-        """All that the tables have of it, apart from what the worker's indexing of a lease changes."""
+        """All that the tables have of it, apart from what changes when a lease is indexed."""
         fleeting = ["shelf", "due_at", "indexed_worker"]
         select = """SELECT (to_jsonb(t) - %s::text[])::text FROM {} t
                     WHERE t::text LIKE %s OR (to_jsonb(t) ->> 'job')::bigint = ANY (%s)
@@ -105,7 +107,7 @@ class Team:
 
 
 def attempts(q: Queue, mine: Team, theirs: Team) -> Iterator[tuple[str, dict[str, object]]]:
-    """Each function in the catalog, with each argument pointed at the other team in turn, and then all."""
+    """Each function in the catalog, with each argument aimed at the other team, and then all."""
     own = {name: values[0] for name, values in mine.handles().items()}
     own |= {"pattern": "mine.#", "name": "mine"}
     handles = theirs.handles()

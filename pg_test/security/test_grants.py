@@ -108,7 +108,7 @@ def test_each_right_is_the_union_of_its_grants(owner, role, user, order, inherit
     ]
     for grant in order(grants):
         owner.grant_on(*grant)
-    assert reach(user) == dict.fromkeys(QUEUES, ["push"]) | {
+    assert reach(user) == dict.fromkeys(QUEUES, IMPLIED["push"]) | {
         "a.1": IMPLIED["admin"],
         "a.2": IMPLIED["work"],
         "b": ["watch", "push"],

@@ -26,7 +26,8 @@ PEEK = """
     AS $$ BEGIN RAISE NOTICE 'saw %', $1; RETURN true; END $$;
     CREATE FUNCTION pg_temp.peek(text, text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE COST 0.0001
     AS $$ BEGIN RAISE NOTICE 'saw % and %', $1, $2; RETURN true; END $$;
-    CREATE OPERATOR pg_temp.<<< (FUNCTION = pg_temp.peek, LEFTARG = text, RIGHTARG = text, RESTRICT = scalarltsel)"""
+    CREATE OPERATOR pg_temp.<<< (FUNCTION = pg_temp.peek, LEFTARG = text, RIGHTARG = text,
+                                 RESTRICT = scalarltsel)"""
 
 QUERIES = [
     "SELECT {column}::text FROM {view} WHERE pg_temp.peek({column}::text)",
@@ -193,9 +194,10 @@ def test_queue_next_locks_no_dependent_of_theirs(owner, user, mine):
 
 @pytest.mark.usefixtures("mine")
 def test_the_health_checks_name_only_its_own(owner, user):
-    owner.run(f"""UPDATE queue_ext.schedule SET failed_at = now(), failure = queue;
+    owner.run("""UPDATE queue_ext.schedule SET failed_at = now(), failure = queue;
                   INSERT INTO queue_ext.set_aside
-                  SELECT id, queue, now(), 'infinity', false, shelf, due_at, attempt, bucket, lease_until
+                  SELECT id, queue, now(), 'infinity', false, shelf, due_at, attempt, bucket,
+                         lease_until
                   FROM queue_ext.job WHERE shelf = 'x'""")
     everything, own = (str(q.call("health").fetchall()) for q in [owner, user])
     assert (everything.count(THEIRS), own.count(THEIRS), own.count(MINE)) == (2, 0, 2)
@@ -294,9 +296,11 @@ def test_the_filters_functions_do_no_harm_outside_the_views(owner):
     with pytest.raises(psycopg.errors.FeatureNotSupported):
         owner.run(f"SELECT * FROM queue_ext.job j, LATERAL {misplaced}")
     owner.run("""CREATE TYPE one AS ENUM ('one');
-                 CREATE FUNCTION sees_all(one) RETURNS boolean STABLE RETURN queue_ext.watched('queue_jobs') IS NULL;
+                 CREATE FUNCTION sees_all(one) RETURNS boolean STABLE
+                     RETURN queue_ext.watched('queue_jobs') IS NULL;
                  CREATE CAST (one AS boolean) WITH FUNCTION sees_all AS ASSIGNMENT;
-                 CREATE FUNCTION cast_it() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN RETURN 'one'::one; END $$""")
+                 CREATE FUNCTION cast_it() RETURNS boolean LANGUAGE plpgsql
+                     AS $$ BEGIN RETURN 'one'::one; END $$""")
     assert owner.value("SELECT cast_it()")
 
 

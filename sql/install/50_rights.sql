@@ -10,11 +10,16 @@
 -- Anyone can read the catalogs, which is why the names are in a table. Without its row a marker
 -- gives nothing. src/pg/grants.rs reads all this.
 
-CREATE FUNCTION queue_ext.restricted_views() RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION queue_ext.restricted_results() RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION queue_ext.restricted_pushing() RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION queue_ext.restricted_working() RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION queue_ext.restricted_admin() RETURNS void LANGUAGE sql AS '';
+CREATE FUNCTION queue_ext.restricted_views() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
+CREATE FUNCTION queue_ext.restricted_results() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
+CREATE FUNCTION queue_ext.restricted_pushing() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
+CREATE FUNCTION queue_ext.restricted_working() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
+CREATE FUNCTION queue_ext.restricted_admin() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
 
 -- The parts of the API that each right gives.
 CREATE VIEW queue_ext.part (rights, marker) AS
