@@ -57,7 +57,7 @@ def signals_are_taken_while_the_name_is_open(replay: Replay) -> None:
                 job.complain("signals", f"had finished, yet took {signal}")
             for _, wait, it in _awaits(job, "suspended"):
                 is_known = it.name == signal.name and call.follows(wait)
-                if is_known and job.deadlines[it.name].end < call.called:
+                if is_known and job.deadlines.get(it.name, NEVER).end < call.called:
                     job.complain("signals", f"was past its deadline, yet took {signal}")
 
     for call, signal in replay.refused_signals:
@@ -80,7 +80,7 @@ def the_first_await_fixes_the_deadline(replay: Replay) -> None:
             if call.returned < job.deadlines.get(it.name, NEVER).start:
                 job.complain("signals", f"timed out on '{it.name}' before its deadline")
         for _, call, it in _awaits(job, "suspended"):
-            is_overdue = job.deadlines[it.name].end < call.called
+            is_overdue = job.deadlines.get(it.name, NEVER).end < call.called
             if is_overdue and not _may_race_a_signal(replay, it, call):
                 job.complain("signals", f"was suspended on '{it.name}' after its deadline")
 

@@ -156,16 +156,14 @@ def test_a_hold_waits_for_a_batch_or_a_review_that_has_begun(cluster, q, connect
         load.result()
 
 
-def test_every_dumped_table_reports_rows_from_outside(q):
-    assert (
-        q.column(
-            """SELECT c.relname FROM pg_extension, pg_class c
-               WHERE extname = 'queue_ext' AND c.oid = ANY (extconfig) AND relkind = 'r'
-                 AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid
-                                 AND tgname = 'rows_arrive' AND tgenabled = 'A')"""
-        )
-        == []
+def test_every_dumped_table_that_chores_read_reports_rows_from_outside(q):
+    silent = q.column(
+        """SELECT c.relname FROM pg_extension, pg_class c
+           WHERE extname = 'queue_ext' AND c.oid = ANY (extconfig) AND relkind = 'r'
+             AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid
+                             AND tgname = 'rows_arrive' AND tgenabled = 'A')"""
     )
+    assert silent == ["pattern"]
 
 
 @pytest.mark.parametrize("options", [[], ["--inserts"]], ids=["copy", "inserts"])

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from harness import wait_until
-from pg_test.life.specimen import assert_kept, fill
+from pg_test.life.specimen import TEAM, assert_kept, fill
 from pg_test.life.visits import await_visits
 from pg_test.security.scripts import DDL_LOG, assert_no_trap_is_sprung_or_bound, lay_traps
 from pg_test.upgrade import uses
@@ -57,6 +57,14 @@ def fill_every_shelf(server, q):
     shelves = "SELECT shelf FROM queue_ext.job"
     wait_until(lambda: set(q.column(shelves)) >= wanted, message="a job on every shelf")
     return specimen
+
+
+def fill_like_a_release(q):
+    """0.1.0 has no rights on some queues, and grants four functions that are now PUBLIC's."""
+    fill(q)
+    q.revoke(TEAM)
+    q.run("""GRANT EXECUTE ON FUNCTION queue_ext.add_error, queue_ext.clock, queue_ext.counters,
+                                       queue_ext.holds_key TO pg_signal_backend""")
 
 
 def add_users_views(q):
@@ -143,7 +151,7 @@ def test_everything_goes_on_after_a_restore(old_server):
     q, fresh = old_server.restore(dump), old_server.new_install()
     if not old_server.preload:
         assert_kept(rows, stored(q))
-    fill(fresh)
+    fill_like_a_release(fresh)
     assert_same_schema("the restore", q, fresh)
     assert_goes_on(old_server, q, specimen, views)
 
@@ -207,7 +215,7 @@ def test_an_update_and_its_restore_equal_a_fresh_install(old_server, surrounding
     q = old_server.restart_with_todays_files(q)
     update(q)
     fresh = old_server.new_install(before=before)
-    fill(fresh)
+    fill_like_a_release(fresh)
     assert_same_schema("the update", q, fresh)
     assert [line for line in schema(q) if "to pg_monitor" in line] == []
 
