@@ -51,7 +51,9 @@ ALTER TABLE queue_ext.rate
     DROP CONSTRAINT rate_pkey,
     ADD PRIMARY KEY (queue, group_key, seq),
     RESET (vacuum_truncate);
-ALTER TABLE queue_ext.setting ADD has_group_settings boolean NOT NULL DEFAULT false;
+ALTER TABLE queue_ext.setting
+    ADD has_group_settings boolean NOT NULL DEFAULT false,
+    ADD has_group_defaults boolean NOT NULL DEFAULT false;
 ALTER TABLE queue_ext.leftover ADD due_at timestamptz NOT NULL DEFAULT '-infinity';
 
 DROP INDEX queue_ext.job_lane, queue_ext.job_timer, queue_ext.edge_needs, queue_ext.leftover_key;
@@ -90,7 +92,7 @@ CREATE VIEW queue_ext.setting_or_default AS
 SELECT queue, xmin::text::bigint AS written_by, first_slot, paused, lease, max_attempts, backoff,
        max_backoff, buckets, keep_done, keep_results, keep_dead, dedupe_for, concurrency,
        worker_concurrency, group_concurrency, group_order, rate_limit, rate_period,
-       has_group_settings
+       has_group_settings, has_group_defaults
 FROM queue_ext.setting
 WHERE queue <> ''
 UNION ALL
@@ -99,7 +101,7 @@ SELECT ''::text COLLATE "C", 0::bigint, NULL, false, '5 minutes' AS lease, 20 AS
        '1 second' AS backoff, '1 hour' AS max_backoff, 1 AS buckets, '0' AS keep_done,
        '24 hours' AS keep_results, NULL AS keep_dead, '0' AS dedupe_for, NULL AS concurrency,
        NULL AS worker_concurrency, 1 AS group_concurrency, 'strict' AS group_order,
-       NULL AS rate_limit, '1 second' AS rate_period, false;
+       NULL AS rate_limit, '1 second' AS rate_period, false, false;
 
 CREATE TRIGGER settings_changed AFTER UPDATE OR TRUNCATE ON queue_ext.setting
     FOR EACH STATEMENT EXECUTE FUNCTION queue_ext.setting_changed();

@@ -171,6 +171,7 @@ SCENARIOS = [
         "A million jobs held back by their groups, 50 clients",
         held_back,
         [ratio(name, GROUPS, "≥ 0.9") for name in HELD],
+        repeats=9,
     ),
     Scenario(
         "own_limits",

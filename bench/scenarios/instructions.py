@@ -44,7 +44,7 @@ def baseline_server() -> Iterator[Path]:
 
 def measure(name: str, fixture: Fixture, batch: int, rounds: int, bin_dir: Path | None) -> Run:
     """A long run less a short one, which leaves out connecting and planning."""
-    user = "team" if "granted" in fixture.variants else "postgres"
+    user = "team" if {"granted", "superuser"} & {*fixture.variants} else "postgres"
     clients = Clients(1, batch, script="lean", prepare="pooled" not in fixture.variants, user=user)
     warm_up = min(BACKLOG // batch, 100 * rounds)
     with Cluster(settings={"autovacuum": "off"}, bin_dir=bin_dir) as cluster:
@@ -120,7 +120,11 @@ GRANTS = {"a role with all queues": ("*", "≤ 1.02"), "a role with some": ("ben
 
 
 def under_roles(plan: Plan) -> list[Case]:
-    fixtures = {"a superuser": Fixture(QUEUE_EXT)} | {
+    """Every caller but the owner pays for a change of user, with any rights and in any version."""
+    fixtures = {
+        "the extension's owner": Fixture(QUEUE_EXT),
+        "another superuser": Fixture(QUEUE_EXT, variants=("superuser",)),
+    } | {
         who: Fixture(QUEUE_EXT, variants=("granted",), values={"granted": queues})
         for who, (queues, _) in GRANTS.items()
     }
@@ -148,7 +152,7 @@ SCENARIOS = [
         "Instructions for each job, by who makes the calls",
         under_roles,
         [
-            ratio(f"{who}, {what}", f"a superuser, {what}", wanted, "instructions")
+            ratio(f"{who}, {what}", f"another superuser, {what}", wanted, "instructions")
             for what in BATCHES
             for who, (_, wanted) in GRANTS.items()
         ],

@@ -109,6 +109,9 @@ SELECT payload FROM bench.latest
 -- name: setup/limited
 SELECT queue_configure('{limited_queue}', concurrency => {limit})
 
+-- name: setup/superuser
+CREATE ROLE team LOGIN SUPERUSER
+
 -- name: setup/granted
 CREATE ROLE team LOGIN;
 SELECT queue_grant_on('team', 'work', queues)

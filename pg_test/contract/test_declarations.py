@@ -117,7 +117,8 @@ def configurable(q):
 def test_the_table_the_view_and_queue_configure_have_the_same_settings(q):
     shown = [("queue", "text"), *configurable(q), ("paused", "boolean")]
     assert columns_of(q, "queue_settings") == shown
-    private = [("first_slot", "bigint"), ("has_group_settings", "boolean")]
+    marks = [("has_group_settings", "boolean"), ("has_group_defaults", "boolean")]
+    private = [("first_slot", "bigint"), *marks]
     assert columns_of(q, "queue_ext.setting") == [*shown, *private]
 
 

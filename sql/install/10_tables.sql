@@ -132,7 +132,8 @@ CREATE TABLE queue_ext.setting (
     rate_period        interval NOT NULL DEFAULT '1 second',
     paused             boolean  NOT NULL DEFAULT false,
     first_slot         bigint,  -- while a concurrency limit is set: where its slots begin
-    has_group_settings boolean  NOT NULL DEFAULT false
+    has_group_settings boolean  NOT NULL DEFAULT false,
+    has_group_defaults boolean  NOT NULL DEFAULT false
 );
 
 -- The same, and the defaults under the empty name, which no queue can have. They are no row of the
@@ -141,7 +142,7 @@ CREATE VIEW queue_ext.setting_or_default AS
 SELECT queue, xmin::text::bigint AS written_by, first_slot, paused, lease, max_attempts, backoff,
        max_backoff, buckets, keep_done, keep_results, keep_dead, dedupe_for, concurrency,
        worker_concurrency, group_concurrency, group_order, rate_limit, rate_period,
-       has_group_settings
+       has_group_settings, has_group_defaults
 FROM queue_ext.setting
 WHERE queue <> ''
 UNION ALL
@@ -150,7 +151,7 @@ SELECT ''::text COLLATE "C", 0::bigint, NULL, false, '5 minutes' AS lease, 20 AS
        '1 second' AS backoff, '1 hour' AS max_backoff, 1 AS buckets, '0' AS keep_done,
        '24 hours' AS keep_results, NULL AS keep_dead, '0' AS dedupe_for, NULL AS concurrency,
        NULL AS worker_concurrency, 1 AS group_concurrency, 'strict' AS group_order,
-       NULL AS rate_limit, '1 second' AS rate_period, false;
+       NULL AS rate_limit, '1 second' AS rate_period, false, false;
 
 -- What is set for one group, or under the empty key for all of a queue's. NULL is "not set". The
 -- concurrency of them all is the queue's group_concurrency.

@@ -57,17 +57,18 @@ impl GroupRules {
             rate_period: Interval::SECOND,
             paused: false,
         };
-        if settings.has_group_settings && !rules.look_up(queue, key) {
+        let keys: &[&[u8]] = if settings.has_group_defaults { &[b"", key] } else { &[key] };
+        if settings.has_group_settings && !rules.look_up(queue, keys) {
             DEFAULTS_FIRST.each(Latest, &[&queue.name, &key], |row| rules.apply(Own::read(row)));
         }
         rules
     }
 
     /// False if the table has no index for it.
-    fn look_up(&mut self, queue: &QueueKey, key: &[u8]) -> bool {
+    fn look_up(&mut self, queue: &QueueKey, keys: &[&[u8]]) -> bool {
         OpenTable::with(Table::GroupSetting, |table| {
             table.look_up_texts(&KEY, &[&queue.name], |read| {
-                for key in [&[], key] {
+                for &key in keys {
                     read([key, key], &mut |tuple| {
                         self.apply(tuple.read(&OWN, Own::read));
                         Break(())

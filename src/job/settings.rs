@@ -40,8 +40,9 @@ macro_rules! settings {
                 pub paused: bool,
                 /// Set while either concurrency is, to a new number each time that begins.
                 pub first_slot: Option<i64>,
-                /// Whether the table `group_setting` has ever had a row for the queue.
+                /// Whether the table `group_setting` has ever had a row for the queue, and for its key `''`.
                 pub has_group_settings: bool,
+                pub has_group_defaults: bool,
                 /// The transaction that last changed any of them.
                 pub written_by: i64,
             }

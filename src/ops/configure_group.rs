@@ -12,7 +12,9 @@ use crate::text::Text;
 use crate::txn;
 
 statements! {
-    MARK_QUEUE = "UPDATE queue_ext.setting SET has_group_settings = true WHERE queue = $1";
+    MARK_QUEUE = "
+        UPDATE queue_ext.setting
+        SET has_group_settings = true, has_group_defaults = has_group_defaults OR $2 = '' WHERE queue = $1";
     SET_GROUP_CONCURRENCY = "
         UPDATE queue_ext.setting old
         SET group_concurrency = CASE WHEN 'concurrency' = ANY ($2) THEN defaults.group_concurrency
@@ -77,9 +79,12 @@ fn save_defaults(queue: &QueueKey, values: Params, reset: &dyn Value) {
 /// Only a queue's first such change locks its own settings, or has connections read them again.
 fn save(queue: &QueueKey, key: &Text, values: Params, reset: &dyn Value) {
     let gives_any = values.iter().any(|value| value.datum().is_some());
-    if gives_any && !settings::of(queue).has_group_settings {
+    let marks = settings::of(queue);
+    let is_marked =
+        if key.is_empty() { marks.has_group_defaults } else { marks.has_group_settings };
+    if gives_any && !is_marked {
         configure::lock(queue);
-        MARK_QUEUE.run(Latest, &[&queue.name]);
+        MARK_QUEUE.run(Latest, &[&queue.name, key]);
     }
     SAVE.run(Latest, &[&[&queue.name as &dyn Value, key, reset], values].concat());
     DELETE_IF_EMPTY.run(Latest, &[&queue.name, key]);
