@@ -25,7 +25,7 @@ statements! {
         SET first_slot = CASE WHEN concurrency IS NOT NULL OR worker_concurrency IS NOT NULL
                               THEN coalesce(first_slot, $2) END
         WHERE queue = $1
-        RETURNING to_jsonb(setting.*) - '{first_slot,has_group_settings}'::text[]";
+        RETURNING to_jsonb(setting.*) - '{first_slot,has_group_settings,has_group_defaults}'::text[]";
     SET_PAUSED = "UPDATE queue_ext.setting SET paused = $2 WHERE queue = $1";
     RESIZE = "INSERT INTO queue_ext.resize (queue) VALUES ($1)";
 }
