@@ -160,6 +160,9 @@ def test_changes_reach_an_open_connection_and_its_prepared_statements(owner, rol
     owner.revoke(role)
     owner.grant_on(role, "watch", "a")
     assert seen() == only_a
+    marker = owner.value("SELECT marker FROM queue_ext.pattern WHERE queues = 'a'")
+    ddl(owner, "REVOKE ALL ON FUNCTION queue_ext.{} FROM {}", marker, role)
+    assert seen() == ([], False)
 
 
 def test_a_prepared_statement_follows_set_role(owner, role):

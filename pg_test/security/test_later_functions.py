@@ -53,7 +53,7 @@ def test_a_prepared_read_of_a_later_view_ends_with_the_right(owner, role, user, 
     allow(owner, role, "SELECT ON queue_jobs")
     user.run(f"PREPARE read AS TABLE queue_{view}")
     user.run("EXECUTE read")
-    owner.revoke(role)
+    owner.run(sql.SQL("REVOKE SELECT ON queue_jobs FROM {}").format(sql.Identifier(role)))
     with pytest.raises(InsufficientPrivilege, match=f"queue_{view}"):
         user.run("EXECUTE read")
 
