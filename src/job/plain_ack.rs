@@ -47,8 +47,7 @@ pub fn try_ack<'a>(receipts: &'a [Receipt], scope: &Scope) -> Option<(usize, &'a
         let ids = among(rest.iter().map(|receipt| receipt.id).collect());
         let flow = table.look_up(&BY_ID, Latest, (&[], ids), |tuple| {
             let job = tuple.read(&BY_ID.columns, Job::read);
-            let holds =
-                job.is_in(scope) && job.receipt().is_some_and(|it| rest.binary_search(&it).is_ok());
+            let holds = job.is_held_by_any(rest, scope);
             if !holds || acks.try_one(&job, tuple) { Continue(()) } else { Break(job.id) }
         });
         let dealt_with = match flow {

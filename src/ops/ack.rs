@@ -39,9 +39,7 @@ fn by_general_path(receipts: &[Receipt], result: Option<Json>, scope: &Scope) ->
     if receipts.is_empty() {
         return 0;
     }
-    let holds = |job: &Job| {
-        job.is_in(scope) && job.receipt().is_some_and(|it| receipts.binary_search(&it).is_ok())
-    };
+    let holds = |job: &Job| job.is_held_by_any(receipts, scope);
     let jobs = lock::all(receipts.iter().map(|receipt| receipt.id).collect(), holds);
     let held = jobs.len();
     write::each(jobs, &Change::Done { result });
