@@ -107,6 +107,7 @@ class Queue:
     purge = Function[int]()
     schedule = Function[datetime]()
     unschedule = Function[bool]()
+    run_schedule = Function[int | None]()
     maintain = Function[dict[str, Any]]()
     grant = Function[object]()
     grant_on = Function[object]()
@@ -173,6 +174,9 @@ class Queue:
         """The state, result and error that `queue_result` gives."""
         (row,) = self.call("result", job_id, **options)
         return tuple(row)
+
+    def find(self, before_id: int | None = None, n: int = 50, **keys: object) -> list[int]:
+        return [job_id for (job_id,) in self.call("find", as_json(keys), before_id, n)]
 
     def health(self) -> dict[str, bool]:
         return {check.name: check.ok for check in self.call("health")}

@@ -5,8 +5,7 @@
 # Connect it to the database that has the extension, as a role with the 'watch' right.
 # If the extension's schema is not on that role's search_path, add it there.
 #
-# queue_stats and queue_health() read every stored job. With millions of jobs, add
-# `cache_seconds: 60` to their entries.
+# Each query is cheap at any size. Above 100,000 jobs, the large numbers of the first are estimates.
 
 queue_ext_queue:
   query: |
@@ -14,7 +13,7 @@ queue_ext_queue:
            scheduled, blocked, ready, running, done, dead, cancelled,
            coalesce(extract(epoch FROM oldest_ready_age), 0)::float8 AS oldest_ready_age_seconds,
            paused::int AS paused
-    FROM queue_stats
+    FROM queue_summary
   metrics:
     - datname: {usage: LABEL, description: Database}
     - queue: {usage: LABEL, description: Queue}

@@ -600,6 +600,74 @@ SELECT queue, pattern FROM (SELECT queue, pattern FROM queue_ext.subscription) s
 WHERE queue_ext.may_watch('queue_subscriptions', queue);
 COMMENT ON VIEW @extschema@.queue_subscriptions IS 'The patterns of topics that each queue receives.';
 
+-- What each queue did in each minute in which it did anything: src/worker/history.rs.
+CREATE TABLE queue_ext.history (
+    minute   timestamptz NOT NULL,
+    pushed   bigint      NOT NULL,
+    claimed  bigint      NOT NULL,
+    done     bigint      NOT NULL,
+    retried  bigint      NOT NULL,
+    dead     bigint      NOT NULL,
+    ready    bigint      NOT NULL,
+    wait_p50 interval,
+    wait_p99 interval,
+    run_p50  interval,
+    run_p99  interval,
+    queue    text        NOT NULL COLLATE "C",
+    PRIMARY KEY (queue, minute)
+);
+CREATE INDEX history_minute ON queue_ext.history (minute);
+
+-- The worker's estimate for queue_summary, and its work on the next: src/ops/summary/stored.rs.
+CREATE UNLOGGED TABLE queue_ext.survey (
+    began_at   timestamptz NOT NULL,
+    batch      bigint      NOT NULL,
+    stride     bigint      NOT NULL,
+    number     bigint      NOT NULL,
+    stage      "char"      NOT NULL,
+    last_queue text        NOT NULL,
+    queues     text[]      NOT NULL,
+    numbers    bigint[]    NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.history', '');
+
+-- The rows of queue_summary for these queues, or with NULL for all. In place of a NULL, the planner passes
+-- the names that the view's reader asks for: see src/pg/asked_for.rs.
+CREATE FUNCTION queue_ext.summary_support(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_summary_support';
+CREATE FUNCTION queue_ext.summary(queues text[]) RETURNS TABLE (
+    queue text, scheduled bigint, blocked bigint, ready bigint, running bigint, done bigint, dead bigint,
+    cancelled bigint, oldest_ready_age interval, paused boolean, exact boolean
+) LANGUAGE c STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SUPPORT queue_ext.summary_support
+    AS 'MODULE_PATHNAME', 'queue_ext_summary';
+
+CREATE FUNCTION @extschema@.queue_run_schedule(name text) RETURNS bigint
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_run_schedule(text) IS
+    'Pushes a schedule''s job now. NULL if there is no such schedule, or it may not overlap.';
+
+CREATE FUNCTION @extschema@.queue_find(filter jsonb, before_id bigint = NULL, n integer = 50)
+RETURNS SETOF bigint
+    LANGUAGE c ROWS 50 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_find(jsonb, bigint, integer) IS
+    'The ids of the newest jobs that match a filter.';
+
+CREATE VIEW @extschema@.queue_summary WITH (security_barrier) AS
+SELECT queue COLLATE "C" AS queue, scheduled, blocked, ready, running, done, dead, cancelled,
+       oldest_ready_age, paused, exact
+FROM queue_ext.summary(NULL)
+WHERE queue_ext.may_watch('queue_summary', queue);
+COMMENT ON VIEW @extschema@.queue_summary IS
+    'As queue_stats, but cheap at any size: among many jobs it estimates.';
+
+-- The subquery keeps the view from being updatable.
+CREATE VIEW @extschema@.queue_history WITH (security_barrier) AS
+SELECT queue, minute, pushed, claimed, done, retried, dead, ready, wait_p50, wait_p99, run_p50, run_p99
+FROM (SELECT * FROM queue_ext.history) h
+WHERE queue_ext.may_watch('queue_history', queue);
+COMMENT ON VIEW @extschema@.queue_history IS
+    'What each queue did in each minute in which it did anything. Empty without preload.';
+
 -- Rights on some queues: install/50_rights.sql explains the markers.
 CREATE FUNCTION queue_ext.restricted_views() RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT';
@@ -913,7 +981,8 @@ BEGIN
             pattern, watched, watched_support, may_watch, before_all, before_all_support, restricted_views,
             restricted_results, restricted_pushing, restricted_working, restricted_admin, part, marked,
             restricted_grant, open_part, check_rights, check_pattern, grant_part, marker_for,
-            queue_grant_on, queue_grants, queue_rights
+            queue_grant_on, queue_grants, queue_rights,
+            history, survey, summary, summary_support, queue_summary, queue_history, queue_find, queue_run_schedule
         }'::name[])
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
@@ -937,9 +1006,12 @@ GRANT EXECUTE ON FUNCTION
     @extschema@.queue_subscribe(text, text),
     @extschema@.queue_unsubscribe(text, text),
     @extschema@.queue_configure_group(text, text, integer, integer, interval, boolean, text[]),
+    @extschema@.queue_run_schedule(text),
+    @extschema@.queue_find(jsonb, bigint, integer),
     @extschema@.queue_rights(text)
 TO PUBLIC;
-GRANT SELECT ON @extschema@.queue_subscriptions, @extschema@.queue_groups, @extschema@.queue_grants TO PUBLIC;
+GRANT SELECT ON @extschema@.queue_subscriptions, @extschema@.queue_groups, @extschema@.queue_grants,
+    @extschema@.queue_summary, @extschema@.queue_history TO PUBLIC;
 
 -- Schedules keep the reading of their zone until they are saved again, and can be set aside.
 ALTER TABLE queue_ext.schedule
@@ -966,7 +1038,7 @@ GRANT SELECT ON ALL SEQUENCES IN SCHEMA queue_ext TO pg_database_owner;
 GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_key,
     queue_ext.counters, queue_ext.leased_jobs, queue_ext.by_queue, queue_ext.held_queues,
     queue_ext.held_group, queue_ext.watched, queue_ext.may_watch,
-    queue_ext.before_all TO PUBLIC;
+    queue_ext.before_all, queue_ext.summary TO PUBLIC;
 
 -- PostgreSQL takes all the privileges on an object that a script grants on for the extension's own,
 -- and leaves those out of dumps. So set its record to what a fresh install has, without the grants
@@ -985,7 +1057,7 @@ WITH granted (classid, objid, owner, acl) AS (
     SELECT tableoid, oid, proowner, pg_catalog.acldefault('f', proowner)
     FROM pg_proc WHERE pronamespace = 'queue_ext'::regnamespace::oid
                    AND proname = ANY ('{clock,add_error,holds_key,counters,leased_jobs,by_queue,
-                                        held_queues,held_group,watched,may_watch,before_all}'::name[])
+                                        held_queues,held_group,watched,may_watch,before_all,summary}'::name[])
 ), dependencies AS (
     -- From PostgreSQL 17 on, that record has these on the roles that it names.
     DELETE FROM pg_shdepend d USING granted g, pg_database b

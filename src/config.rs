@@ -11,6 +11,7 @@ use crate::time::Time;
 static MAX_QUEUES: GucSetting<i32> = GucSetting::<i32>::new(4096);
 static MAX_LANES: GucSetting<i32> = GucSetting::<i32>::new(32_768);
 static TRACK_COUNTERS: GucSetting<bool> = GucSetting::<bool>::new(true);
+static KEEP_HISTORY: GucSetting<i32> = GucSetting::<i32>::new(7 * 24 * 3600);
 static OLD_TRANSACTION_AGE: GucSetting<i32> = GucSetting::<i32>::new(60_000);
 static SCHEDULE_CLOCK: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
@@ -42,11 +43,21 @@ pub fn define() {
     );
     GucRegistry::define_bool_guc(
         c"queue_ext.track_counters",
-        c"Whether commits add to queue_counters.",
+        c"Whether commits add to queue_counters and queue_history.",
         c"",
         &TRACK_COUNTERS,
         GucContext::Suset,
         GucFlags::default(),
+    );
+    GucRegistry::define_int_guc(
+        c"queue_ext.keep_history",
+        c"For how long the rows of queue_history are kept.",
+        c"With 0 there is no history.",
+        &KEEP_HISTORY,
+        0,
+        i32::MAX,
+        GucContext::Suset,
+        GucFlags::UNIT_S,
     );
     GucRegistry::define_int_guc(
         c"queue_ext.old_transaction_age",
@@ -79,6 +90,14 @@ pub fn max_lanes() -> usize {
 
 pub fn track_counters() -> bool {
     TRACK_COUNTERS.get()
+}
+
+pub fn keep_history() -> Duration {
+    Duration::from_secs(KEEP_HISTORY.get().unsigned_abs().into())
+}
+
+pub fn keeps_history() -> bool {
+    KEEP_HISTORY.get() > 0
 }
 
 pub fn old_transaction_age() -> Duration {

@@ -5,7 +5,7 @@ from typing import Any
 from harness import Queue
 
 VIEWS = ["jobs", "stats", "counters", "workers", "settings", "schedules", "subscriptions"]
-VIEWS += ["groups", "grants"]
+VIEWS += ["groups", "grants", "summary", "history"]
 
 # Valid values for exactly those arguments whose default is not NULL.
 # None stands for a value that only exists at run time: see `Arguments`.
@@ -50,10 +50,12 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "overlap": False,
     },
     "unschedule": {"name": "yearly"},
+    "run_schedule": {"name": "yearly"},
     "subscribe": {"queue": "other", "pattern": "a.*"},
     "unsubscribe": {"queue": "other", "pattern": "a.*"},
     "maintain": {},
     "health": {},
+    "find": {"filter": "{}", "n": 50},
     "grant": {"role": "pg_monitor", "rights": "work"},
     "grant_on": {"role": "pg_monitor", "rights": "work", "queues": "other*"},
     "rights": {},
@@ -137,6 +139,10 @@ def use_every_feature(q: Queue, text: str = "tour") -> None:
     assert {row.queue for row in views["jobs"]} == {text, replies}
     assert [row.queue for row in views["subscriptions"]] == [text]
     assert [(row.group_key, row.rate_limit) for row in views["groups"]] == [(text, 999)]
+    assert {row.queue for row in views["summary"]} == {text, replies}
+    ran = q.run_schedule(text)
+    assert q.find(queue=text, state="ready", text="1") == [ran]
+    assert q.delete(ran)
     assert q.unschedule(text)
     assert q.unsubscribe(text, f"{topic}.#")
     assert (q.purge(text, "all"), q.purge(replies, "cancelled")) == (2, 1)

@@ -1,14 +1,12 @@
 """The server's wall clock is set back or forward. Only jobs' own times may notice."""
 
-import subprocess
 from datetime import timedelta
-from pathlib import Path
 from time import monotonic
 
 import pytest
 
-from harness import Cluster, wait_until
-from harness.daemon import SUPERUSER
+from harness import wait_until
+from pg_test.life.stepping import Stepping
 
 HOUR = 3600
 PATIENCE = 20
@@ -17,38 +15,6 @@ both_ways = pytest.mark.parametrize("step", [-HOUR, HOUR], ids=["back", "forward
 with_and_without_preload = pytest.mark.parametrize(
     "preload", [True, False], ids=["preload", "plain"]
 )
-
-
-class Stepping(Cluster):
-    """A server under libfaketime, whose monotonic clock is the real one."""
-
-    offset = 0
-
-    def env(self, dbname="postgres", user=SUPERUSER):
-        libraries = [*Path("/usr").glob("lib*/*/faketime/libfaketime.so.1")]
-        libraries += Path("/usr").glob("lib*/faketime/libfaketime.so.1")
-        assert libraries, "libfaketime is missing: run scripts/setup test"
-        return super().env(dbname, user) | {
-            "LD_PRELOAD": f"{self.dir / 'real_sleeps.so'} {libraries[0]}",
-            "FAKETIME_TIMESTAMP_FILE": str(self.dir / "offset"),
-            "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "NO_FAKE_STAT": "1",
-        }
-
-    def start(self):
-        source, library = Path(__file__).with_name("real_sleeps.c"), self.dir / "real_sleeps.so"
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
-        library.chmod(0o755)
-        self.step(0)
-        super().start()
-
-    def step(self, seconds):
-        self.offset += seconds
-        draft = self.dir / "offset.new"
-        draft.write_text(f"{self.offset:+}\n")
-        draft.chmod(0o644)
-        draft.rename(self.dir / "offset")
 
 
 @pytest.fixture

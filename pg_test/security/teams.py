@@ -23,7 +23,8 @@ PUBLIC_VIEWS = f"""
     JOIN pg_attribute ON attrelid = c.oid WHERE relkind = 'v' GROUP BY relname"""
 
 TABLES = """SELECT oid::regclass::text FROM pg_class
-            WHERE relnamespace = 'queue_ext'::regnamespace AND relkind = 'r'"""
+            WHERE relnamespace = 'queue_ext'::regnamespace AND relkind = 'r'
+              AND relname <> 'history'  -- It gains a row whenever a minute ends."""
 
 #: The arguments that cannot point to anything of another's. Any other must be among `Team.handles`.
 HARMLESS = {
@@ -32,7 +33,7 @@ HARMLESS = {
     *["at_most", "backoff", "max_backoff", "buckets", "keep_done", "keep_results", "keep_dead"],
     *["dedupe_for", "concurrency", "worker_concurrency", "group_concurrency", "group_order"],
     *["rate_limit", "rate_period", "reset", "spread", "state", "cron", "timezone", "overlap"],
-    *["role", "rights"],
+    *["role", "rights", "before_id"],
 }
 
 
@@ -46,6 +47,11 @@ class Team:
         q.subscribe(queue, f"{word}.#")
         q.grant_on("pg_monitor", "watch", f"{word}.*")
         q.schedule(SCHEDULE if queue == THEIRS else word, "0 0 29 2 *", f'"{word}"', queue)
+
+        q.run(
+            "INSERT INTO queue_ext.history VALUES (now() - interval '1 h', 1, 1, 1, 0, 0, 0, NULL, NULL, NULL, NULL, %s)",
+            queue,
+        )
 
         def start(**options: Any) -> Job:
             q.push_job(word, queue=queue, headers={word: word}, **options)
@@ -73,6 +79,7 @@ class Team:
         options = [f'"reply_to": "{queue}"', f'"depends_on": {self.ids}']
         keyed = [f'"dedupe_key": "{KEY}", "on_duplicate": "{it}"' for it in ["keep", "replace"]]
         in_mine = [f'"queue": "{MINE}", {option}' for option in options + keyed]
+        sought = {"queue": queue, "worker": WORKER, "group_key": SECRET, "text": SECRET}
         return {
             **{name: [queue] for name in ["queue", "reply_to", "queues", "topic"]},
             **{name: list(self.ids) for name in ["id", "parent_id"]},
@@ -87,6 +94,7 @@ class Team:
             "on_duplicate": ["replace"],
             "group_key": [SECRET],
             "paused": [True],
+            "filter": [f'{{"{key}": "{it}"}}' for key, it in sought.items()] + ["{}"],
             "options": [f"{{{option}}}" for option in options],
             "jobs": [f'{{"payload": 1, {it}}}' for it in [f'"queue": "{queue}"', *in_mine]],
         }

@@ -13,7 +13,8 @@ FOLLOWS = {"retry_many": "retry", "cancel_many": "cancel", "delete_many": "delet
 FOLLOWS |= {"next": "claim", "push_jobs": "push", "publish": "push", "signal": "push"}
 FOLLOWS |= {"heartbeat": "extend", "checkpoint": "extend", "await": "release"}
 FOLLOWS |= {"checkpoints": "result", "subscribe": "configure", "unsubscribe": "configure"}
-FOLLOWS |= {"configure_group": "configure"}
+FOLLOWS |= {"configure_group": "configure", "run_schedule": "schedule"}
+LATER_VIEWS = ["subscriptions", "groups", "grants", "summary", "history"]
 
 
 def test_they_are_all_that_public_may_execute_and_none_is_security_definer(owner):
@@ -22,7 +23,8 @@ def test_they_are_all_that_public_may_execute_and_none_is_security_definer(owner
            WHERE pronamespace = 'public'::regnamespace
              AND has_function_privilege('public', oid, 'EXECUTE')"""
     )
-    assert dict(functions) == {f"queue_{function}": False for function in [*FOLLOWS, "rights"]}
+    later = [*FOLLOWS, "rights", "find"]
+    assert dict(functions) == {f"queue_{function}": False for function in later}
 
 
 @pytest.mark.parametrize(("function", "released"), FOLLOWS.items())
@@ -45,10 +47,10 @@ def test_the_view_of_subscriptions_follows_the_view_of_jobs(owner, role, user):
     with pytest.raises(InsufficientPrivilege, match="queue_subscriptions"):
         user.run("SELECT FROM queue_subscriptions WHERE pg_temp.peek(pattern)")
     allow(owner, role, "SELECT ON queue_jobs")
-    assert usable(owner, user) == {"jobs", "subscriptions", "groups", "grants"}
+    assert usable(owner, user) == {"jobs", "find", *LATER_VIEWS}
 
 
-@pytest.mark.parametrize("view", ["subscriptions", "groups", "grants"])
+@pytest.mark.parametrize("view", LATER_VIEWS)
 def test_a_prepared_read_of_a_later_view_ends_with_the_right(owner, role, user, view):
     allow(owner, role, "SELECT ON queue_jobs")
     user.run(f"PREPARE read AS TABLE queue_{view}")
@@ -58,7 +60,7 @@ def test_a_prepared_read_of_a_later_view_ends_with_the_right(owner, role, user, 
         user.run("EXECUTE read")
 
 
-@pytest.mark.parametrize("view", ["subscriptions", "groups", "grants"])
+@pytest.mark.parametrize("view", LATER_VIEWS)
 def test_a_view_of_ones_own_does_not_open_a_later_view(user, view):
     user.run(f"CREATE TEMP VIEW mine AS TABLE queue_{view}")
     with pytest.raises(InsufficientPrivilege, match=f"queue_{view}"):

@@ -7,7 +7,7 @@ from psycopg.errors import InsufficientPrivilege, UndefinedObject
 
 from pg_test.contract.surface import FUNCTIONS, VIEWS, Arguments, use_every_feature
 
-WATCH = {*VIEWS, "depth", "result", "checkpoints", "health"}
+WATCH = {*VIEWS, "depth", "result", "checkpoints", "health", "find"}
 PUSH = {"push", "push_many", "push_jobs", "publish", "signal", "depth", "result", "checkpoints"}
 WORKING = {"claim", "next", "ack", "ack_many", "fail", "extend", "release", "expire_worker"}
 WORKING |= {"heartbeat", "checkpoint", "await"}

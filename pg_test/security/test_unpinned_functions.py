@@ -11,7 +11,7 @@ from pg_test.security.scripts import TRAPS
 from pg_test.security.test_hijacking import allow
 from pg_test.security.test_later_functions import FOLLOWS
 
-UNPINNED = {"push", "push_many", "claim", "ack", "ack_many", "rights", *FOLLOWS}
+UNPINNED = {"push", "push_many", "claim", "ack", "ack_many", "rights", "find", *FOLLOWS}
 IDENTITY = "SELECT current_user, pg_catalog.current_setting('search_path')"
 PATH = "public, pg_catalog"
 
@@ -68,6 +68,9 @@ def work(q, before_each):
     assert call(q.checkpoints, event) == job.checkpoints
     assert call(q.ack, job.receipt)
     assert call(q.unsubscribe, q.queue, "#")
+    call(q.schedule, "s", "0 0 29 2 *", "1", "scheduled", overlap=True)
+    ran = call(q.run_schedule, "s")
+    assert call(q.find, queue="scheduled", text="1")[0] == ran
 
 
 def test_these_are_all_the_functions_that_have_no_set_clause(owner):

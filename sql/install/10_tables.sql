@@ -291,6 +291,36 @@ CREATE TABLE queue_ext.pattern (
     queues text NOT NULL COLLATE "C"  -- a name, or a prefix and '*'
 );
 
+-- What each queue did in each minute in which it did anything: src/worker/history.rs.
+CREATE TABLE queue_ext.history (
+    minute   timestamptz NOT NULL,
+    pushed   bigint      NOT NULL,
+    claimed  bigint      NOT NULL,
+    done     bigint      NOT NULL,
+    retried  bigint      NOT NULL,
+    dead     bigint      NOT NULL,
+    ready    bigint      NOT NULL,
+    wait_p50 interval,
+    wait_p99 interval,
+    run_p50  interval,
+    run_p99  interval,
+    queue    text        NOT NULL COLLATE "C",
+    PRIMARY KEY (queue, minute)
+);
+CREATE INDEX history_minute ON queue_ext.history (minute);
+
+-- The worker's estimate for queue_summary, and its work on the next: src/ops/summary/stored.rs.
+CREATE UNLOGGED TABLE queue_ext.survey (
+    began_at   timestamptz NOT NULL,
+    batch      bigint      NOT NULL,
+    stride     bigint      NOT NULL,
+    number     bigint      NOT NULL,
+    stage      "char"      NOT NULL,
+    last_queue text        NOT NULL,
+    queues     text[]      NOT NULL,
+    numbers    bigint[]    NOT NULL
+);
+
 -- While it has rows, jobs are arriving from outside and the chores are on hold: src/flow/outside.rs.
 CREATE TABLE queue_ext.arrival (source text NOT NULL);
 ALTER TABLE queue_ext.arrival REPLICA IDENTITY FULL;
@@ -321,3 +351,4 @@ SELECT pg_catalog.pg_extension_config_dump('queue_ext.spared', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.subscription', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.group_setting', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.pattern', '');
+SELECT pg_catalog.pg_extension_config_dump('queue_ext.history', '');

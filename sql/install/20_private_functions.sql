@@ -98,6 +98,16 @@ CREATE FUNCTION queue_ext.counters() RETURNS TABLE (
     since timestamptz
 ) LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_counters';
 
+-- The rows of queue_summary for these queues, or with NULL for all. In place of a NULL, the planner passes
+-- the names that the view's reader asks for: see src/pg/asked_for.rs.
+CREATE FUNCTION queue_ext.summary_support(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'queue_ext_summary_support';
+CREATE FUNCTION queue_ext.summary(queues text[]) RETURNS TABLE (
+    queue text, scheduled bigint, blocked bigint, ready bigint, running bigint, done bigint, dead bigint,
+    cancelled bigint, oldest_ready_age interval, paused boolean, exact boolean
+) LANGUAGE c STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SUPPORT queue_ext.summary_support
+    AS 'MODULE_PATHNAME', 'queue_ext_summary';
+
 -- The ids of the jobs that have a lease, and perhaps some more.
 CREATE FUNCTION queue_ext.leased_jobs() RETURNS bigint[]
     LANGUAGE c STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp

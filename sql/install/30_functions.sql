@@ -238,6 +238,11 @@ CREATE FUNCTION @extschema@.queue_unschedule(name text) RETURNS boolean
 COMMENT ON FUNCTION @extschema@.queue_unschedule IS
     'Removes a schedule. False if there is none of that name.';
 
+CREATE FUNCTION @extschema@.queue_run_schedule(name text) RETURNS bigint
+    LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_run_schedule(text) IS
+    'Pushes a schedule''s job now. NULL if there is no such schedule, or it may not overlap.';
+
 CREATE FUNCTION @extschema@.queue_subscribe(queue text, pattern text) RETURNS boolean
     LANGUAGE c COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_subscribe(text, text) IS
@@ -253,6 +258,12 @@ CREATE FUNCTION @extschema@.queue_maintain() RETURNS jsonb
     COST 10000 SUPPORT queue_ext.changing_call AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.queue_maintain IS
     'Does the background worker''s chores once and reports what it did.';
+
+CREATE FUNCTION @extschema@.queue_find(filter jsonb, before_id bigint = NULL, n integer = 50)
+RETURNS SETOF bigint
+    LANGUAGE c ROWS 50 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.queue_find(jsonb, bigint, integer) IS
+    'The ids of the newest jobs that match a filter.';
 
 CREATE FUNCTION @extschema@.queue_health() RETURNS TABLE (name text, ok boolean, detail text)
     LANGUAGE c SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';

@@ -130,6 +130,22 @@ GROUP BY queue;
 COMMENT ON VIEW @extschema@.queue_stats IS
     'For each queue that has jobs or settings, how many jobs are in each state.';
 
+CREATE VIEW @extschema@.queue_summary WITH (security_barrier) AS
+SELECT queue COLLATE "C" AS queue, scheduled, blocked, ready, running, done, dead, cancelled,
+       oldest_ready_age, paused, exact
+FROM queue_ext.summary(NULL)
+WHERE queue_ext.may_watch('queue_summary', queue);
+COMMENT ON VIEW @extschema@.queue_summary IS
+    'As queue_stats, but cheap at any size: among many jobs it estimates.';
+
+-- The subquery keeps the view from being updatable.
+CREATE VIEW @extschema@.queue_history WITH (security_barrier) AS
+SELECT queue, minute, pushed, claimed, done, retried, dead, ready, wait_p50, wait_p99, run_p50, run_p99
+FROM (SELECT * FROM queue_ext.history) h
+WHERE queue_ext.may_watch('queue_history', queue);
+COMMENT ON VIEW @extschema@.queue_history IS
+    'What each queue did in each minute in which it did anything. Empty without preload.';
+
 CREATE VIEW @extschema@.queue_counters WITH (security_barrier) AS
 SELECT queue, pushed, claimed, done, retried, dead, since FROM queue_ext.counters()
 WHERE queue_ext.may_watch('queue_counters', queue);

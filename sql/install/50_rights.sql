@@ -304,9 +304,12 @@ GRANT EXECUTE ON FUNCTION
     @extschema@.queue_subscribe(text, text),
     @extschema@.queue_unsubscribe(text, text),
     @extschema@.queue_configure_group(text, text, integer, integer, interval, boolean, text[]),
+    @extschema@.queue_run_schedule(text),
+    @extschema@.queue_find(jsonb, bigint, integer),
     @extschema@.queue_rights(text)
 TO PUBLIC;
-GRANT SELECT ON @extschema@.queue_subscriptions, @extschema@.queue_groups, @extschema@.queue_grants TO PUBLIC;
+GRANT SELECT ON @extschema@.queue_subscriptions, @extschema@.queue_groups, @extschema@.queue_grants,
+    @extschema@.queue_summary, @extschema@.queue_history TO PUBLIC;
 
 -- So that the database's owner can dump it.
 GRANT USAGE ON SCHEMA queue_ext TO pg_database_owner;
@@ -318,4 +321,4 @@ GRANT SELECT ON ALL SEQUENCES IN SCHEMA queue_ext TO pg_database_owner;
 GRANT EXECUTE ON FUNCTION queue_ext.clock, queue_ext.add_error, queue_ext.holds_key,
     queue_ext.counters, queue_ext.leased_jobs, queue_ext.by_queue, queue_ext.held_queues,
     queue_ext.held_group, queue_ext.watched, queue_ext.may_watch,
-    queue_ext.before_all TO PUBLIC;
+    queue_ext.before_all, queue_ext.summary TO PUBLIC;

@@ -19,7 +19,7 @@ use crate::time::{Interval, Time};
 pub const MAX_JSON_BYTES: usize = 16 << 20;
 const MAX_KEY_BYTES: usize = 1024;
 pub const MAX_ARRAY_LEN: usize = 10_000;
-const MAX_IDS: usize = 1_000_000;
+pub const MAX_IDS: usize = 1_000_000;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// An argument that is not NULL, and is still to be checked.

@@ -114,7 +114,7 @@ impl<'a> Given<'a> {
 }
 
 /// Reads a key as the type that an argument would have, and checks it as one.
-fn key<'a, T, U>(
+pub fn key<'a, T, U>(
     given: Option<Arg<Node<'a>>>,
     read: fn(&Arg<Node<'a>>) -> Result<T>,
     check: impl FnOnce(Arg<T>) -> Result<U>,
@@ -130,11 +130,11 @@ pub fn headers(arg: Arg<Node>) -> Result<Json> {
     arg.limit(headers.size(), MAX_HEADERS_BYTES, " bytes").map(|()| headers)
 }
 
-fn text<'a>(arg: &Arg<Node<'a>>) -> Result<LazyText<'a>> {
+pub fn text<'a>(arg: &Arg<Node<'a>>) -> Result<LazyText<'a>> {
     arg.value.text().ok_or_else(|| arg.invalid("be a string"))
 }
 
-fn integer<T: TryFrom<i64>>(arg: &Arg<Node>) -> Result<T> {
+pub fn integer<T: TryFrom<i64>>(arg: &Arg<Node>) -> Result<T> {
     let rule = || format!("be a whole number that fits in {} bits", 8 * size_of::<T>());
     arg.value.integer().ok_or_else(|| arg.invalid(&rule()))
 }

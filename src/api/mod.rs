@@ -16,4 +16,5 @@ mod scheduling;
 mod steps;
 mod topics;
 mod waiting;
+mod watching;
 mod working;

@@ -1,15 +1,16 @@
-//! Saving and removing schedules.
+//! Saving, removing and running schedules.
 
 use super::args::{self, Arg};
 use crate::error::{Error, Result};
 use crate::ops::schedule::{self, Schedule};
 use crate::pg::call::{Call, export};
 use crate::pg::grants::Part::Admin;
+use crate::pg::released::QUEUE_SCHEDULE;
 use crate::pg::varlena::LazyText;
 use crate::text::Text;
 use crate::time::Time;
 
-export!(queue_schedule, queue_unschedule);
+export!(queue_schedule, queue_unschedule, queue_run_schedule);
 
 fn queue_schedule(call: &Call) -> Result<Time> {
     call.as_owner(Admin, |scope| {
@@ -36,5 +37,12 @@ fn queue_unschedule(call: &Call) -> Result<bool> {
     call.as_owner(Admin, |scope| {
         call.needs_to_write(c"queue_unschedule()")?;
         Ok(schedule::remove(&call.required("name", args::name)?, scope))
+    })
+}
+
+fn queue_run_schedule(call: &Call) -> Result<Option<i64>> {
+    call.following(&QUEUE_SCHEDULE, |scope| {
+        call.needs_to_write(c"queue_run_schedule()")?;
+        Ok(schedule::run_now(&call.required("name", args::name)?, scope))
     })
 }

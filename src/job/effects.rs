@@ -8,7 +8,9 @@ use std::time::Duration;
 use super::change::Change;
 use super::row::Job;
 use super::shelf::Shelf;
+use crate::shared::history::Timing;
 use crate::shared::spans;
+use crate::time::Time;
 use crate::txn::Transaction;
 use crate::txn::commit_work::{Task, Unsettled};
 
@@ -36,7 +38,13 @@ pub(super) fn of_stored(txn: &mut Transaction, job: &Job, retention: Option<Dura
 }
 
 /// For the step from `old` to `new`, which is `None` if the row is removed.
-pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: Option<&Job>) {
+pub(super) fn of_change(
+    txn: &mut Transaction,
+    old: &Job,
+    change: &Change,
+    new: Option<&Job>,
+    now: Time,
+) {
     let unfinished = new.filter(|new| !new.shelf.is_finished());
     let ends_lease =
         old.has_lease() && !new.is_some_and(|new| new.has_lease() && new.token == old.token);
@@ -51,7 +59,17 @@ pub(super) fn of_change(txn: &mut Transaction, old: &Job, change: &Change, new: 
                 i64::from(ends_lease && unfinished.and(change.failure()).is_some())
         }
     }
-    hints.counts.claimed += i64::from(new.is_some_and(|new| new.attempt > old.attempt));
+    if let (true, Some(started_at), Some(until)) = (ends_lease, old.started_at, old.lease_until) {
+        match (change, change.failure()) {
+            (Change::Done { .. }, _) => hints.timings.add(Timing::Run, started_at, now),
+            (Change::Cancel(_), _) | (_, None) => {}
+            _ => hints.timings.add(Timing::Run, started_at, now.min(until)),
+        }
+    }
+    if new.is_some_and(|new| new.attempt > old.attempt) {
+        hints.counts.claimed += 1;
+        hints.timings.add(Timing::Wait, old.waits_since(), now);
+    }
     if let Change::Extend { until } = *change
         && Some(until) < old.lease_until
     {

@@ -82,7 +82,7 @@ impl Acks<'_> {
         if !self.direct.try_delete(tuple) {
             return false;
         }
-        txn::with(|txn| effects::of_change(txn, job, &DONE, None));
+        txn::with(|txn| effects::of_change(txn, job, &DONE, None, self.now));
         self.count += 1;
         true
     }

@@ -27,6 +27,7 @@ record! {
         pub run_at: Time => writable,
         /// What `run_at` was before the job waited for its turn, which moved that on.
         pub due_since: Option<Time> => writable,
+        pub pushed_at: Time,
         pub priority: i16 => writable,
         pub bucket: i16 => writable,
         pub attempt: i32 => writable,
@@ -133,6 +134,16 @@ impl Job {
     /// Whether the end of its lease is its timeout.
     pub fn lease_is_capped(&self) -> bool {
         self.times_out_at().is_some_and(|end| self.lease_until >= Some(end))
+    }
+
+    /// When it fell due, though it may have waited for its turn since.
+    pub fn due_since(&self) -> Time {
+        self.due_since.unwrap_or(self.run_at)
+    }
+
+    /// The same for the history, where a `run_at` in the past does not count as waiting.
+    pub fn waits_since(&self) -> Time {
+        self.due_since().max(self.pushed_at)
     }
 
     pub fn has_expired(&self, now: Time) -> bool {

@@ -148,7 +148,7 @@ pub(super) fn batch<'a>(changes: &'a [(LockedJob, Change<'a>)]) {
     }
     txn::with(|txn| {
         for Step { old, change, new, retention } in &steps {
-            effects::of_change(txn, old, change, new.as_ref());
+            effects::of_change(txn, old, change, new.as_ref(), now);
             new.iter().for_each(|new| effects::of_stored(txn, new, *retention));
         }
     });

@@ -1,9 +1,14 @@
-//! Creating and removing schedules. `worker/schedules/` runs them.
+//! Creating, removing and running schedules. `worker/schedules/` does that on time.
 
 use super::cron::Expression;
 use super::cron::zone::{self, Zone};
+use super::push;
 use crate::config;
 use crate::error::{Error, Result};
+use crate::flow::dedupe::OnDuplicate;
+use crate::job::insert::NewJob;
+use crate::job::{Job, queue};
+use crate::pg::clock;
 use crate::pg::record::record;
 use crate::pg::spi::{Snapshot::Latest, statements};
 use crate::pg::varlena::Json;
@@ -27,6 +32,8 @@ statements! {
                 WHEN (old.cron, old.timezone) = ($2, $3) AND (old.next_run_at <= $9 OR NOT old.legacy_timezone)
                 THEN old.next_run_at ELSE $8 END
         WHERE", in_scope("old.queue", 10), "RETURNING next_run_at";
+    LAST_JOB = "SELECT last_job_id,", Schedule::columns(), "FROM queue_ext.schedule WHERE name = $1";
+    RAN = "UPDATE queue_ext.schedule SET last_run_at = $2, last_job_id = $3 WHERE name = $1";
     DELETE = "DELETE FROM queue_ext.schedule WHERE name = $1 AND", in_scope("queue", 2);
 }
 
@@ -39,6 +46,18 @@ record! {
         pub timezone: Text,
         pub priority: i16,
         pub overlap: bool,
+    }
+}
+
+impl Schedule<'_> {
+    /// Pushes its job, unless it may not overlap with the last. Its row must be locked.
+    pub fn push(&self, last_job_id: Option<i64>) -> Option<i64> {
+        let is_busy = !self.overlap
+            && last_job_id.and_then(Job::find).is_some_and(|job| !job.shelf.is_finished());
+        (!is_busy).then(|| {
+            let job = NewJob::plain(queue::named(&self.queue), self.priority, clock::now());
+            push::one(&job, self.payload, OnDuplicate::Keep)
+        })
     }
 }
 
@@ -81,6 +100,18 @@ pub fn save(it: &Schedule, scope: &Scope) -> Result<Time> {
     }
     txn::with(|txn| txn.hints().call_worker(next));
     Ok(next)
+}
+
+/// One tick more, which leaves the next as it is.
+pub fn run_now(name: &Text, scope: &Scope) -> Option<i64> {
+    if LOCK.run(Latest, &[name, &scope.like_patterns()]) == 0 {
+        return None;
+    }
+    let pushed = LAST_JOB.one(Latest, &[name], |row| {
+        let last_job_id = row.get();
+        Schedule::read(row).push(last_job_id)
+    });
+    pushed.inspect(|id| _ = RAN.run(Latest, &[name, &config::schedule_clock(), id]))
 }
 
 pub fn remove(name: &Text, scope: &Scope) -> bool {

@@ -11,7 +11,7 @@ use super::plan_nodes::items;
 use super::support::Answer;
 use super::value::{Decode, SqlType, sql_types};
 
-const TEXT_EQUAL: u32 = 98;
+pub(super) const TEXT_EQUAL: u32 = 98;
 const BIGINT_EQUAL: u32 = 410;
 
 /// What the planner asks of a support function.
@@ -47,7 +47,7 @@ impl Request {
 
 /// # Safety
 /// `node` is NULL or a node, and `T` is the struct of the nodes with this tag.
-unsafe fn cast<'a, T>(node: *mut Node, tag: Tag) -> Option<&'a T> {
+pub(super) unsafe fn cast<'a, T>(node: *mut Node, tag: Tag) -> Option<&'a T> {
     // SAFETY: the caller's promise.
     unsafe { node.as_ref().filter(|node| node.type_ == tag).map(|_| &*node.cast()) }
 }

@@ -13,6 +13,7 @@
 
 mod acl;
 pub mod array;
+pub mod asked_for;
 pub mod bgworker;
 pub mod call;
 pub mod catalog;

@@ -3,8 +3,9 @@
 use std::ffi::CStr;
 
 use pgrx::pg_sys::{
-    INT4OID as INT, INT8ARRAYOID as BIGINTS, INT8OID as BIGINT, INTERVALOID as INTERVAL,
-    JSONBOID as JSONB, Oid, TEXTARRAYOID as TEXTS, TEXTOID as TEXT, TIMESTAMPTZOID as TIME,
+    BOOLOID as BOOLEAN, INT4OID as INT, INT8ARRAYOID as BIGINTS, INT8OID as BIGINT,
+    INTERVALOID as INTERVAL, JSONBOID as JSONB, Oid, TEXTARRAYOID as TEXTS, TEXTOID as TEXT,
+    TIMESTAMPTZOID as TIME,
 };
 
 use super::grants::Part::{self, Admin, Pushing, Results, Working};
@@ -39,6 +40,8 @@ pub const QUEUE_CONFIGURE: Released = function(Admin, c"queue_configure", &[
     TEXT, INTERVAL, INT, INTERVAL, INTERVAL, INT, INTERVAL, INTERVAL, INTERVAL, INTERVAL, INT, INT,
     INT, TEXT, INT, INTERVAL, TEXTS,
 ]);
+pub const QUEUE_SCHEDULE: Released =
+    function(Admin, c"queue_schedule", &[TEXT, TEXT, JSONB, TEXT, TEXT, INT, BOOLEAN]);
 pub(super) const SETTLE: Released = function(Admin, c"settle", &[]);
 
 /// The view whose privileges decide who sees what in `view`.

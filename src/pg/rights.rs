@@ -41,7 +41,17 @@ impl Call {
         as_user(owner, || work(&scope))
     }
 
-    /// The same check alone. Within a SECURITY DEFINER function, the caller is that one's owner.
+    /// The same for a caller who must be allowed to read `queue_jobs`.
+    pub fn watching<T>(&self, work: impl FnOnce(&Scope) -> Result<T>) -> Result<T> {
+        let view =
+            view_filter::find(b"queue_jobs").filter(|&view| acl::may_read(self.caller, view));
+        let view =
+            view.ok_or_else(|| self.denial().detail("It takes the right to read queue_jobs."))?;
+        let scope = grants::of_view(self.caller, view);
+        as_user(self.owner, || work(&scope))
+    }
+
+    /// The check of [`Self::following`] alone. Within a SECURITY DEFINER function, the caller is that one's owner.
     pub fn needs_right(&self, released: &Released) -> Result<Scope> {
         self.admit(released).map(|(_, scope)| scope)
     }

@@ -43,6 +43,11 @@ impl<'a> Row<'a> {
     pub fn get<T: FromRow<'a>>(&self) -> T {
         T::from_row(self)
     }
+
+    pub fn skip(&self, columns: usize) -> &Self {
+        self.next.set(self.next.get() + columns);
+        self
+    }
 }
 
 impl<'a, T: Decode<'a>> FromRow<'a> for T {

@@ -19,7 +19,7 @@ pub fn forget_floors(installation: Installation) {
     with_timer_floors(|floors| floors.forget(installation));
     with_server(|server| {
         let database = server.databases.get(installation.database);
-        database.map(|it| it.leftovers = LeftoverFloor::UNKNOWN)
+        database.map(|it| (it.leftovers, it.throttle.history_from) = (LeftoverFloor::UNKNOWN, None))
     });
     each_partition(|partition| {
         partition.group_floors.forget(installation);

@@ -1,10 +1,10 @@
-//! The totals behind `queue_counters`.
+//! The totals behind `queue_counters` and `queue_history`.
 
 use std::ops::AddAssign;
 
 use crate::pg::shareable::shareable;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     pub pushed: i64,
     pub claimed: i64,

@@ -68,6 +68,11 @@ pub struct Throttle {
     pub tidy_at: Option<Instant>,
     /// How many pages have been tidied in this pass.
     pub tidied: i64,
+    /// The minutes of the history before this one have been removed.
+    pub history_from: Option<Time>,
+    pub survey_at: Option<Instant>,
+    /// When `queue_summary` last had to estimate.
+    pub survey_wanted_at: Option<Instant>,
 }
 
 /// The last entry of the index `job_lane` that the sweep has been through.
@@ -99,7 +104,17 @@ shareable!(Database {
     leftovers
 });
 shareable!(LeftoverFloor { time, cap });
-shareable!(Throttle { retention_at, sweep_at, swept, census_at, tidy_at, tidied });
+shareable!(Throttle {
+    retention_at,
+    sweep_at,
+    swept,
+    census_at,
+    tidy_at,
+    tidied,
+    history_from,
+    survey_at,
+    survey_wanted_at
+});
 shareable!(SweptTo { hash, lane, key });
 shareable!(Databases { list, launcher, launcher_ran_at, no_worker_slot_at, must_wake_launcher });
 

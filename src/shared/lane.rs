@@ -148,6 +148,12 @@ impl Lane {
         self.jobs.covers(key)
     }
 
+    /// The first span from `key` on in which a job may wait, or run with an unindexed lease.
+    pub fn span_from(&self, key: Key) -> Option<Span> {
+        let spans = self.jobs.iter().chain(self.leases.spans.iter());
+        spans.filter(|span| span.last >= key).min_by_key(|span| span.first)
+    }
+
     /// The earliest times at which there may be something to claim: a waiting job, and a lapsed one.
     pub fn due_times(&self) -> [Time; 2] {
         [self.jobs.floor().at, self.leases.until]

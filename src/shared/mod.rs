@@ -10,6 +10,7 @@ pub mod counts;
 pub mod databases;
 pub mod group_floors;
 mod hash_table;
+pub mod history;
 pub mod in_doubt;
 pub mod inline_text;
 pub mod lane;

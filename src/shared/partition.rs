@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::cache::Cache;
+use super::counts::Counts;
 use super::group_floors::GroupFloor;
+use super::history::{Minute, Timings};
 use super::lane::{Key, LaneId, Span, UnindexedLeases};
 use super::queue_key::QueueKey;
 use super::registry::Registry;
@@ -82,9 +84,34 @@ impl Partition {
     ) {
         if !leases.is_empty() {
             self.registry.tell(queue, lane, now, |lane| lane.add_leases(leases));
-            let due = (leases.until + HEAD_START).min(now + INDEX_LEASES_AFTER);
-            let known = self.worker_due.map_or(due, |(_, known)| known.min(due));
-            self.worker_due = Some((queue.installation.database, known));
+            self.call_worker(queue, (leases.until + HEAD_START).min(now + INDEX_LEASES_AFTER));
         }
+    }
+
+    /// Adds to the counters and, given `timings`, to the history, for which the worker has to come.
+    pub fn count(
+        &mut self,
+        queue: &QueueKey,
+        counts: Counts,
+        timings: Option<&Timings>,
+        now: Time,
+    ) {
+        let slot = self.registry.slot_of(queue, now);
+        slot.counts += counts;
+        match (&mut slot.minute, timings) {
+            (Some(minute), Some(timings)) => minute.add(counts, timings),
+            (none @ None, Some(timings)) if counts != Counts::default() => {
+                let minute = none.insert(Minute::around(now));
+                minute.add(counts, timings);
+                let end = minute.end();
+                self.call_worker(queue, end);
+            }
+            _ => {}
+        }
+    }
+
+    fn call_worker(&mut self, queue: &QueueKey, due: Time) {
+        let known = self.worker_due.map_or(due, |(_, known)| known.min(due));
+        self.worker_due = Some((queue.installation.database, known));
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::census::Censuses;
 use super::counts::Counts;
+use super::history::Minute;
 use super::inline_text::InlineText;
 use super::lane::{Key, Lane, LaneId, Span};
 use super::lane_pool::LanePool;
@@ -36,6 +37,8 @@ pub struct QueueSlot {
     used_at: Instant,
     pub counts: Counts,
     pub since: Time,
+    /// What is not yet in the history.
+    pub minute: Option<Minute>,
     pub name: InlineText,
 }
 
@@ -44,7 +47,7 @@ impl QueueSlot {
         self.listed_through == LaneId::AFTER_ALL
     }
 
-    fn key(&self) -> QueueKey {
+    pub fn key(&self) -> QueueKey {
         QueueKey::new(self.installation, self.name.as_bytes().into())
     }
 }
@@ -89,6 +92,7 @@ shareable!(QueueSlot {
     used_at,
     counts,
     since,
+    minute,
     name
 });
 shareable!(LanePlace { partition, slot, lane });
@@ -128,9 +132,19 @@ impl Registry {
         result
     }
 
-    pub fn count(&mut self, queue: &QueueKey, counts: Counts, now: Time) {
+    pub(super) fn slot_of(&mut self, queue: &QueueKey, now: Time) -> &mut QueueSlot {
         let index = self.find_or_add(queue, now);
-        self.slot(index).counts += counts;
+        self.slot(index)
+    }
+
+    pub fn take_minute(&mut self, queue: &QueueKey) -> Option<Minute> {
+        self.find(queue).and_then(|index| self.slot(index).minute.take())
+    }
+
+    /// `None` if the queue is not listed.
+    pub fn lane(&self, queue: &QueueKey, id: LaneId) -> Option<Lane> {
+        let lanes = &self.queues[self.find_listed(queue)?].as_ref()?.lanes;
+        Some(lanes.get(id).copied().unwrap_or(Lane::EMPTY))
     }
 
     pub fn is_listed(&self, queue: &QueueKey) -> bool {
@@ -316,6 +330,7 @@ impl Registry {
             used_at: self.clock,
             counts: Counts::default(),
             since: now,
+            minute: None,
             name: InlineText::new(&queue.name),
         });
         index

@@ -13,6 +13,7 @@ use crate::shared::Partition;
 use crate::shared::cache::Stamp;
 use crate::shared::counts::Counts;
 use crate::shared::group_floors::GroupFloor;
+use crate::shared::history::Timings;
 use crate::shared::in_doubt::Item;
 use crate::shared::lane::{Key, Lane, LaneId, Span, UnindexedLeases};
 use crate::shared::queue_key::{Installation, QueueKey};
@@ -42,6 +43,7 @@ pub struct Hints {
 pub struct QueueHints {
     lanes: SmallMap<LaneId, LaneHints>,
     pub counts: Counts,
+    pub timings: Timings,
     /// How many waiting claims may find a job after the commit, and how many after an abort.
     pub(super) to_wake: usize,
     pub(super) to_wake_on_abort: usize,
@@ -201,7 +203,12 @@ impl QueueHints {
             }
         }
         if config::track_counters() {
-            partition.registry.count(queue, self.counts, now);
+            partition.count(
+                queue,
+                self.counts,
+                config::keeps_history().then_some(&self.timings),
+                now,
+            );
         }
         partition.wake_for_jobs(queue, self.to_wake, now);
         self.lease_cut_to.inspect(|&until| partition.wake_from(queue, 1, until, now));
@@ -213,6 +220,7 @@ impl Merge for Hints {
         for (queue, inner) in inner.queues.into_entries() {
             let hints = self.queue(&queue);
             hints.counts += inner.counts;
+            hints.timings.add_all(&inner.timings);
             hints.to_wake += inner.to_wake;
             hints.to_wake_on_abort += inner.to_wake_on_abort;
             hints.wakes_all |= inner.wakes_all;

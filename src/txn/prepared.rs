@@ -3,9 +3,10 @@
 
 use crate::pg::clock::now;
 use crate::pg::xact::Xid;
-use crate::shared;
+use crate::shared::history::Timings;
 use crate::shared::in_doubt::{InDoubt, Item};
 use crate::shared::lane::UnindexedLeases;
+use crate::{config, shared};
 
 /// Passes on the hints of the prepared transactions that have ended. Returns whether others are
 /// still in doubt.
@@ -40,9 +41,11 @@ fn pass_on(xid: Xid, committed: bool) {
         shared::call_worker(queue.installation.database, now);
     }
     if shared::with_server(|server| server.in_doubt.remove(xid)) == Some(true) && committed {
+        // Its timings were not kept, since they could take the room of keys.
+        let timings = config::keeps_history().then(Timings::default);
         for (queue, item) in &items {
             if let Item::Counts(counts) = *item {
-                shared::with_queue(queue, |partition| partition.registry.count(queue, counts, now));
+                shared::with_queue(queue, |it| it.count(queue, counts, timings.as_ref(), now));
             }
         }
     }

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::budget::{Budget, Progress};
 use super::{
-    buckets, census, expiry, leases, retention, schedules, sleepers, sweep, tallies, tidy,
+    buckets, census, expiry, history, leases, retention, schedules, sleepers, survey, sweep,
+    tallies, tidy,
 };
 use crate::flow::{leftovers, outside};
 use crate::job::aside;
@@ -22,26 +23,30 @@ pub enum Chore {
     Sleepers,
     Leftovers,
     Tallies,
+    History,
     Buckets,
     Census,
     Sweep,
     Retention,
+    Survey,
     Tidy,
 }
 
 impl Chore {
     /// The most urgent first.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::Schedules,
         Self::Leases,
         Self::Expiry,
         Self::Sleepers,
         Self::Leftovers,
         Self::Tallies,
+        Self::History,
         Self::Buckets,
         Self::Census,
         Self::Sweep,
         Self::Retention,
+        Self::Survey,
         Self::Tidy,
     ];
 
@@ -53,10 +58,12 @@ impl Chore {
             Self::Sleepers => c"sleepers",
             Self::Leftovers => c"leftovers",
             Self::Tallies => c"tallies",
+            Self::History => c"history",
             Self::Buckets => c"buckets",
             Self::Census => c"census",
             Self::Sweep => c"sweep",
             Self::Retention => c"retention",
+            Self::Survey => c"survey",
             Self::Tidy => c"tidy",
         }
     }
@@ -70,10 +77,12 @@ impl Chore {
             Self::Sleepers => sleepers::wake(budget),
             Self::Leftovers => adopt_leftovers(),
             Self::Tallies => tallies::recount_due(budget),
+            Self::History => history::write_and_trim(budget),
             Self::Buckets => buckets::move_jobs(budget),
             Self::Census => census::go_on(budget),
             Self::Sweep => sweep::next_lanes(budget),
             Self::Retention => retention::remove_old(budget),
+            Self::Survey => survey::go_on(budget),
             Self::Tidy => tidy::next_pages(),
         }
     }

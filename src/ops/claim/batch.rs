@@ -24,6 +24,7 @@ use crate::pg::varlena::LazyText;
 use crate::pg::{self, clock, setting};
 use crate::shared;
 use crate::shared::group_floors::GroupFloor;
+use crate::shared::history::{Timing, Timings};
 use crate::shared::lane::{Key, LaneId, Span};
 use crate::shared::queue_key::QueueKey;
 use crate::shared::spans::{self, Spans};
@@ -108,8 +109,9 @@ struct Batch<'a> {
     lease_until: Time,
     may_cancel: usize,
     held_back: usize,
-    /// How many waiting jobs have been leased in the lane that is being scanned, and where they are.
-    leased_in_lane: (i64, Spans<Key, 3>),
+    /// How many waiting jobs have been leased in the lane that is being scanned, where they are, and
+    /// how long they have waited.
+    leased_in_lane: (i64, Spans<Key, 3>, Timings),
     /// The locked jobs for the general path, by id, and whether each is claimed or else may not run.
     general: BTreeMap<i64, bool>,
     /// How many of the receipts taken have gone to the caller.
@@ -185,13 +187,15 @@ impl Batch<'_> {
         if reached.at > now {
             self.taken.due = self.taken.due.min(reached.at);
         }
-        let (count, leased) = std::mem::take(&mut self.leased_in_lane);
+        let (count, leased, waits) = std::mem::take(&mut self.leased_in_lane);
         if count > 0 {
             txn::with(|txn| {
                 leased
                     .iter()
                     .for_each(|it| txn.running(queue, lane, it, self.taken.first_lease_end));
-                txn.hints().queue(queue).counts.claimed += count;
+                let hints = txn.hints().queue(queue);
+                hints.counts.claimed += count;
+                hints.timings.add_all(&waits);
             });
         }
     }
@@ -262,6 +266,7 @@ impl Batch<'_> {
             places::remember(id, place.expect("the job is locked"));
             self.leased_in_lane.0 += 1;
             self.leased_in_lane.1.add(Span::of(key));
+            self.leased_in_lane.2.add(Timing::Wait, job.waits_since(key.at), now);
         } else {
             self.general.insert(id, true);
         }

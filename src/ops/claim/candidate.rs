@@ -18,6 +18,7 @@ record! {
         pub group_key: Option<LazyText<'a>>,
         pub pushed_at: Time,
         pub payload: Json<'a>,
+        due_since: Option<Time>,
         started_at: Option<Time>,
         timeout: Option<Duration>,
         expires_at: Option<Time>,
@@ -39,6 +40,11 @@ impl Candidate<'_> {
                     .is_none_or(|(at, timeout)| until < at + timeout)
         };
         self.expires_at.is_none_or(|at| at > now) && self.lease_until.is_none_or(may_run_again)
+    }
+
+    /// As [`crate::job::Job::waits_since`], for a job that has no lease and lies at `due_at`.
+    pub fn waits_since(&self, due_at: Time) -> Time {
+        self.due_since.unwrap_or(due_at).max(self.pushed_at)
     }
 
     /// When a lease ends that is taken `now` and asked for `until` then.

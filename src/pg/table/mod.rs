@@ -5,6 +5,7 @@
 //! and checks no constraint, and a table that has gained one offers no `Direct`.
 
 mod direct;
+mod index_keys;
 mod index_scan;
 mod indexes;
 mod key_index;
@@ -16,6 +17,7 @@ mod shape;
 mod tuple;
 
 pub use direct::Direct;
+pub use index_keys::scan_keys;
 pub(crate) use lookup::lookups;
 pub use lookup::{Lookup, among};
 pub use open::OpenTable;

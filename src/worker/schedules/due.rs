@@ -3,14 +3,9 @@
 //! A tick pushes its job and moves `next_run_at` in one transaction, under the row's lock, so it
 //! happens once whoever else is at it and whatever crashes.
 
-use crate::flow::dedupe::OnDuplicate;
-use crate::job::insert::NewJob;
-use crate::job::{Job, queue};
 use crate::ops::cron::Expression;
 use crate::ops::cron::zone::Zone;
-use crate::ops::push;
 use crate::ops::schedule::{self, Schedule};
-use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::record::record;
 use crate::pg::row::Row;
@@ -56,13 +51,8 @@ impl Due {
         let expression = Expression::parse(&it.cron).unwrap_or_else(|error| error.raise());
         // Counted from now, so the ticks that were missed become this one.
         let next = schedule::next_tick(&expression, &zone, now);
-        let is_busy = !it.overlap
-            && self.last_job_id.and_then(Job::find).is_some_and(|job| !job.shelf.is_finished());
-        let pushed = (!is_busy).then(|| {
-            let job = NewJob::plain(queue::named(&it.queue), it.priority, clock::now());
-            push::one(&job, it.payload, OnDuplicate::Keep)
-        });
+        let pushed = it.push(self.last_job_id);
         ADVANCE.run(Latest, &[&self.row_id.tid, &next, &pushed.map(|_| now), &pushed]);
-        Progress { count: usize::from(!is_busy), next }
+        Progress { count: usize::from(pushed.is_some()), next }
     }
 }

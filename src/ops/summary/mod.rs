@@ -1,0 +1,95 @@
+//! The rows of `queue_summary`: counted where the jobs are few, and estimated where they are many.
+//!
+//! An estimate comes from a *survey*, which reads a sample of the table's pages and then counts each
+//! queue's jobs in the indexes, up to a limit. So a small number is counted, and a large one comes
+//! from the sample. A reader makes a quick survey itself, and the worker stores a thorough one.
+
+mod cells;
+mod exact;
+mod lanes;
+mod sample;
+mod shelves;
+pub mod stored;
+mod survey;
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use self::cells::{ByState, Cells};
+use self::exact::Size;
+use self::survey::Effort;
+use crate::job::State;
+use crate::pg::clock;
+use crate::pg::spi::{Snapshot::Transaction, statements};
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+
+statements! {
+    CONFIGURED: whole_table = "SELECT queue, paused FROM queue_ext.setting WHERE queue <> ''";
+}
+
+/// With more cells than this in the stored survey, a reader does not count again.
+const MOST_CELLS_RECOUNTED: usize = 400;
+
+#[derive(Clone, Default)]
+pub struct Summary {
+    pub jobs: ByState,
+    pub oldest_ready_age: Option<Duration>,
+    pub is_paused: bool,
+    pub is_exact: bool,
+}
+
+/// For each queue that has jobs or settings, or for those of them that are `named`.
+pub fn of(named: Option<BTreeSet<Text>>) -> BTreeMap<Text, Summary> {
+    let size = Size::find();
+    let mut queues = match &named {
+        None if size == Size::Small => exact::of_all(),
+        None => estimate(),
+        Some(names) => {
+            let estimate = LazyCell::new(estimate);
+            let of = |name: &Text| {
+                let counted = exact::of_queue(name, size);
+                let summary = counted.unwrap_or_else(|| estimate.get(name).cloned());
+                summary.map(|summary| (name.clone(), summary))
+            };
+            names.iter().filter_map(of).collect()
+        }
+    };
+    let is_exact = size == Size::Small || (named.is_some() && size == Size::Large);
+    CONFIGURED.each(Transaction, &[], |row| {
+        let queue: Text = row.get();
+        if named.as_ref().is_none_or(|names| names.contains(&queue)) {
+            let without_jobs = Summary { is_exact, ..Summary::default() };
+            queues.entry(queue).or_insert(without_jobs).is_paused = row.get();
+        }
+    });
+    queues
+}
+
+fn estimate() -> BTreeMap<Text, Summary> {
+    let stored = stored::latest();
+    stored::ask_for_more(stored.is_none());
+    let cells = match stored {
+        Some(cells) if cells.len() > MOST_CELLS_RECOUNTED => cells,
+        stored => {
+            let mut cells = survey::quick();
+            cells.fall_back_on(&stored.unwrap_or_default());
+            cells.settled()
+        }
+    };
+    cells.into_summaries(false)
+}
+
+/// The ready jobs of each queue, counted up to about `most` and estimated beyond.
+pub fn ready_in(queues: &[QueueKey], most: usize) -> Vec<i64> {
+    let (mut cells, now) = (Cells::default(), clock::now());
+    queues.iter().for_each(|queue| lanes::count_due(&mut cells, &queue.name, most, now));
+    if cells.is_any_cut_short() {
+        cells.add_all(sample::all(Effort::QUICK.pages, now));
+        cells.fall_back_on(&stored::latest().unwrap_or_default());
+    }
+    let summaries = cells.settled().into_summaries(false);
+    let ready = |queue: &QueueKey| Some(summaries.get(&queue.name)?.jobs[State::Ready as usize]);
+    queues.iter().map(|queue| ready(queue).unwrap_or(0)).collect()
+}

@@ -1,0 +1,115 @@
+//! Counting the cells that are not in the lanes.
+//!
+//! These walks see dead rows, so that they can stop among them. That of `job_timer` goes backwards,
+//! since the dead rows there are the oldest.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use super::cells::{Cells, MOST_RUNNING, Part};
+use crate::job::{Job, Shelf, State};
+use crate::pg::extension::Table;
+use crate::pg::row::Row;
+use crate::pg::spi::{Snapshot::WithDead, statements};
+use crate::pg::table::{OpenTable, Version};
+use crate::pg::value::StoredAs;
+use crate::shared::queue_key::QueueKey;
+use crate::text::Text;
+use crate::time::Time;
+
+statements! {
+    TIMERS = "SELECT shelf, queue, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
+        WHERE shelf NOT IN ('q', 'p') AND (shelf, queue) < ($1, $2)
+        ORDER BY shelf DESC, queue DESC, due_at DESC, id DESC";
+    PARKED = "SELECT shelf, queue, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
+        WHERE shelf IN ('p', 's') AND queue > $1 ORDER BY queue, group_key, priority, id";
+}
+
+/// Where [`count_timers`] begins.
+pub const AFTER_ALL_SHELVES: u8 = b'z';
+
+/// Reads a row of `tableoid, ctid` and a job's columns. `None` unless it is the job's current version.
+pub fn live_job(table: &OpenTable, row: &Row) -> Option<Job> {
+    matches!(table.version(row.get()), Version::Free | Version::Held).then(|| Job::read(row))
+}
+
+/// Counts the cells of `job_timer` that come before this one, until it has looked at about `most` rows
+/// or cuts one short. Returns the last, or `None` at the index's start.
+pub fn count_timers(
+    cells: &mut Cells,
+    (letter, queue): (u8, &Text),
+    most: usize,
+    now: Time,
+) -> Option<(u8, Text)> {
+    let mut walk = Walk::new(cells, most, now);
+    OpenTable::with(Table::Job, |table| {
+        TIMERS.scan(WithDead, &[&letter, queue], |row| {
+            let (shelf, queue): (Shelf, QueueKey) = (row.get(), row.get());
+            walk.look((shelf, queue.name), || live_job(table, row))
+        })
+    });
+    walk.stopped_at().map(|(shelf, queue)| (shelf.stored(), queue))
+}
+
+/// The same for the parked jobs of the queues after this one. Their index has the sleeping jobs too.
+pub fn count_parked(cells: &mut Cells, queue: &Text, most: usize, now: Time) -> Option<Text> {
+    let mut walk = Walk::new(cells, most, now);
+    OpenTable::with(Table::Job, |table| {
+        PARKED.scan(WithDead, &[queue], |row| {
+            let (shelf, queue): (Shelf, QueueKey) = (row.get(), row.get());
+            let job = || live_job(table, row).filter(|_| shelf == Shelf::Parked);
+            walk.look((Shelf::Parked, queue.name), job)
+        })
+    });
+    walk.stopped_at().map(|(_, queue)| queue)
+}
+
+struct Walk<'a> {
+    cells: &'a mut Cells,
+    most: usize,
+    now: Time,
+    cell: Option<(Shelf, Text)>,
+    /// The rows of this cell, the running jobs among those, and the rows of all.
+    looks: usize,
+    running: usize,
+    all_looks: usize,
+    has_stopped: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn new(cells: &'a mut Cells, most: usize, now: Time) -> Self {
+        Self {
+            cells,
+            most,
+            now,
+            cell: None,
+            looks: 0,
+            running: 0,
+            all_looks: 0,
+            has_stopped: false,
+        }
+    }
+
+    fn look(&mut self, cell: (Shelf, Text), job: impl FnOnce() -> Option<Job>) -> ControlFlow<()> {
+        if self.cell.as_ref() != Some(&cell) {
+            if self.all_looks >= self.most {
+                self.has_stopped = true;
+                return Break(());
+            }
+            (self.cell, self.looks, self.running) = (Some(cell.clone()), 0, 0);
+        }
+        let (job, cell) = (job(), self.cells.get(&cell.1, Part::on(cell.0)));
+        if self.looks >= self.most + self.running.min(MOST_RUNNING) {
+            cell.cut_short(job.is_none());
+            self.has_stopped = true;
+            return Break(());
+        }
+        job.iter().for_each(|job| cell.count(job, self.now));
+        self.running += usize::from(job.is_some_and(|job| job.state(self.now) == State::Running));
+        (self.looks, self.all_looks) = (self.looks + 1, self.all_looks + 1);
+        Continue(())
+    }
+
+    fn stopped_at(self) -> Option<(Shelf, Text)> {
+        self.cell.filter(|_| self.has_stopped)
+    }
+}
