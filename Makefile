@@ -43,6 +43,7 @@ lint: build ## Run the linters
 
 test: lint ## Run the linters and the tests (SLOW=1 adds the slow ones, ARGS go to pytest)
 	scripts/cargo test --quiet
+	scripts/cargo-cli test --quiet
 	scripts/run pytest --numprocesses 2 --dist loadfile -m 'not slow' $(ARGS)
 	$(if $(SLOW),scripts/run pytest -m slow $(ARGS))
 

@@ -53,6 +53,11 @@ target_for() { echo "${CARGO_TARGET_DIR:-$root/target}/pg$1"; }
 # Usage: stage_for MAJOR dev|release   Where scripts/stage gathers the files to install.
 stage_for() { echo "$(target_for "$1")/${2/#dev/debug}/stage"; }
 
+program_target() { echo "${CARGO_TARGET_DIR:-$root/target}/cli"; }
+
+# Usage: program_for dev|release   Where cargo leaves the program queue-ext.
+program_for() { echo "$(program_target)/${1/#dev/debug}/queue-ext"; }
+
 # The library calls InitMaterializedSRF, which 15.0 has under another name.
 oldest_version_of() { if [ "$1" = 15 ]; then echo 15.1; else echo "$1.0"; fi; }
 

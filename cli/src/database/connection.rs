@@ -1,0 +1,141 @@
+//! An open connection.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::oneshot;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{CancelToken, Client, Config, NoTls};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::socket::{Address, Socket, TcpOptions};
+
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How to reach one server, which a request to cancel must do again.
+#[derive(Clone)]
+pub struct Route {
+    pub address: Address,
+    pub tcp: TcpOptions,
+    /// With the name to tell the server.
+    pub tls: Option<(MakeRustlsConnect, String)>,
+}
+
+/// Dropping it closes the socket at once, even if a query has not been answered.
+pub struct Connection {
+    client: Client,
+    route: Route,
+    _open: oneshot::Sender<()>,
+}
+
+impl Connection {
+    pub(super) async fn open(config: &Config, route: Route) -> Result<Self> {
+        let socket = route.address.open(route.tcp).await?;
+        Ok(match route.tls.clone() {
+            Some((mut tls, name)) => {
+                let tls = MakeTlsConnect::<Box<dyn Socket>>::make_tls_connect(&mut tls, &name)?;
+                Self::drive(config.connect_raw(socket, tls).await?, route)
+            }
+            None => Self::drive(config.connect_raw(socket, NoTls).await?, route),
+        })
+    }
+
+    fn drive((client, driver): (Client, impl Future + Send + 'static), route: Route) -> Self {
+        let (_open, closed) = oneshot::channel();
+        tokio::spawn(async move {
+            // The driver goes first, so that an idle connection says goodbye to the server.
+            tokio::select! {
+                biased;
+                _ = driver => {}
+                _ = closed => {}
+            }
+        });
+        Self { client, route, _open }
+    }
+
+    /// A handle that cancels whichever query is running when it is used. It borrows nothing.
+    pub fn canceller(&self) -> Canceller {
+        Canceller { token: self.client.cancel_token(), route: self.route.clone() }
+    }
+}
+
+impl Deref for Connection {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl DerefMut for Connection {
+    fn deref_mut(&mut self) -> &mut Client {
+        &mut self.client
+    }
+}
+
+#[derive(Clone)]
+pub struct Canceller {
+    token: CancelToken,
+    route: Route,
+}
+
+impl Canceller {
+    /// Returns when the server has taken the request, which does nothing if no query is running.
+    pub async fn cancel(self) -> Result<()> {
+        let request = async {
+            let socket = Lingering(self.route.address.open(self.route.tcp).await?);
+            match self.route.tls {
+                Some((mut tls, name)) => {
+                    let tls = MakeTlsConnect::<Lingering>::make_tls_connect(&mut tls, &name)?;
+                    Ok(self.token.cancel_query_raw(socket, tls).await?)
+                }
+                None => Ok(self.token.cancel_query_raw(socket, NoTls).await?),
+            }
+        };
+        tokio::time::timeout(CANCEL_TIMEOUT, request).await.context("the server did not answer")?
+    }
+}
+
+/// A socket that leaves closing to the other side. The driver hangs up as soon as it has sent a
+/// request to cancel, and PgBouncer drops the request of a client that has hung up.
+struct Lingering(Box<dyn Socket>);
+
+impl AsyncRead for Lingering {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Lingering {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        loop {
+            let mut space = [0; 256];
+            let mut buffer = ReadBuf::new(&mut space);
+            let read = ready!(self.as_mut().poll_read(context, &mut buffer));
+            if read.is_err() || buffer.filled().is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+        }
+    }
+}
