@@ -1,13 +1,9 @@
 //! An open connection.
 
-use std::io;
 use std::ops::{Deref, DerefMut};
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{CancelToken, Client, Config, NoTls};
@@ -35,10 +31,10 @@ pub struct Connection {
 
 impl Connection {
     pub(super) async fn open(config: &Config, route: Route) -> Result<Self> {
-        let socket = route.address.open(route.tcp).await?;
+        let socket = Socket::open(&route.address, route.tcp).await?;
         Ok(match route.tls.clone() {
             Some((mut tls, name)) => {
-                let tls = MakeTlsConnect::<Box<dyn Socket>>::make_tls_connect(&mut tls, &name)?;
+                let tls = MakeTlsConnect::<Socket>::make_tls_connect(&mut tls, &name)?;
                 Self::drive(config.connect_raw(socket, tls).await?, route)
             }
             None => Self::drive(config.connect_raw(socket, NoTls).await?, route),
@@ -88,54 +84,17 @@ impl Canceller {
     /// Returns when the server has taken the request, which does nothing if no query is running.
     pub async fn cancel(self) -> Result<()> {
         let request = async {
-            let socket = Lingering(self.route.address.open(self.route.tcp).await?);
+            let mut socket = Socket::open(&self.route.address, self.route.tcp).await?;
+            // The driver hangs up once it has sent the request, which PgBouncer would then drop.
+            socket.lingers = true;
             match self.route.tls {
                 Some((mut tls, name)) => {
-                    let tls = MakeTlsConnect::<Lingering>::make_tls_connect(&mut tls, &name)?;
+                    let tls = MakeTlsConnect::<Socket>::make_tls_connect(&mut tls, &name)?;
                     Ok(self.token.cancel_query_raw(socket, tls).await?)
                 }
                 None => Ok(self.token.cancel_query_raw(socket, NoTls).await?),
             }
         };
         tokio::time::timeout(CANCEL_TIMEOUT, request).await.context("the server did not answer")?
-    }
-}
-
-/// A socket that leaves closing to the other side. The driver hangs up as soon as it has sent a
-/// request to cancel, and PgBouncer drops the request of a client that has hung up.
-struct Lingering(Box<dyn Socket>);
-
-impl AsyncRead for Lingering {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        buffer: &mut ReadBuf,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Lingering {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        loop {
-            let mut space = [0; 256];
-            let mut buffer = ReadBuf::new(&mut space);
-            let read = ready!(self.as_mut().poll_read(context, &mut buffer));
-            if read.is_err() || buffer.filled().is_empty() {
-                return Poll::Ready(Ok(()));
-            }
-        }
     }
 }

@@ -9,6 +9,8 @@ mod conninfo;
 mod errors;
 mod extension;
 mod passfile;
+mod role;
+mod server;
 mod service;
 mod settings;
 mod socket;

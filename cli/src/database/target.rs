@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use rand::seq::SliceRandom;
 use rustls::pki_types::ServerName;
 use tokio_postgres::Config;
@@ -13,35 +13,15 @@ use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::connection::{Connection, Route};
+use super::role::{ROLES, Role, check_role};
+use super::server::Server;
 use super::settings::Settings;
-use super::socket::{Address, Server, TcpOptions};
+use super::socket::{Address, TcpOptions};
 use super::tls::Tls;
 use super::{describe, passfile};
 
 /// libpq's default is to wait for ever, which would keep us from ever trying the next host.
 const CONNECT_TIMEOUT_SECONDS: i64 = 10;
-
-const ROLE: &str = "SELECT pg_catalog.pg_is_in_recovery(),
-                           pg_catalog.current_setting('transaction_read_only')::pg_catalog.bool";
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Any,
-    ReadWrite,
-    ReadOnly,
-    Primary,
-    Standby,
-}
-
-/// For each value of `target_session_attrs`, what to look for in each round of the servers.
-const ROLES: [(&str, &[Role]); 6] = [
-    ("any", &[Role::Any]),
-    ("read-write", &[Role::ReadWrite]),
-    ("read-only", &[Role::ReadOnly]),
-    ("primary", &[Role::Primary]),
-    ("standby", &[Role::Standby]),
-    ("prefer-standby", &[Role::Standby, Role::Any]),
-];
 
 const BINDINGS: [(&str, ChannelBinding); 3] = [
     ("disable", ChannelBinding::Disable),
@@ -233,20 +213,4 @@ impl fmt::Display for Target {
 fn is_wrong_password(error: &anyhow::Error) -> bool {
     let code = error.downcast_ref().and_then(tokio_postgres::Error::code);
     code == Some(&tokio_postgres::error::SqlState::INVALID_PASSWORD)
-}
-
-async fn check_role(connection: &Connection, role: Role) -> Result<()> {
-    if role == Role::Any {
-        return Ok(());
-    }
-    let row = connection.query_typed_one(ROLE, &[]).await?;
-    let (standby, read_only): (bool, bool) = (row.try_get(0)?, row.try_get(1)?);
-    match role {
-        Role::Any => {}
-        Role::ReadWrite => ensure!(!read_only, "the server is read-only"),
-        Role::ReadOnly => ensure!(read_only, "the server is not read-only"),
-        Role::Primary => ensure!(!standby, "the server is a standby"),
-        Role::Standby => ensure!(standby, "the server is not a standby"),
-    }
-    Ok(())
 }

@@ -1,0 +1,181 @@
+//! The URL, and the request that carries a job to it.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::{Method, Request, Uri};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use super::facts::{ascii_json, plain_headers};
+use crate::work::job::Job;
+
+const ID: HeaderName = HeaderName::from_static("queue-job-id");
+const QUEUE: HeaderName = HeaderName::from_static("queue-job-queue");
+const ATTEMPT: HeaderName = HeaderName::from_static("queue-job-attempt");
+const MAX_ATTEMPTS: HeaderName = HeaderName::from_static("queue-job-max-attempts");
+const RECEIPT: HeaderName = HeaderName::from_static("queue-job-receipt");
+const HEADERS: HeaderName = HeaderName::from_static("queue-job-headers");
+
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'+');
+/// Web servers refuse a request with more than about 100 headers.
+const MOST_PLAIN_HEADERS: usize = 50;
+
+pub struct Url {
+    pub is_secure: bool,
+    pub host: String,
+    pub port: u16,
+    /// The host and the port as they were written.
+    authority: String,
+    credentials: Option<String>,
+    path: Uri,
+}
+
+impl Url {
+    /// No error quotes the text, which may hold a secret.
+    pub fn parse(text: &str) -> Result<Self> {
+        let uri: Uri = text.parse().context("invalid --url")?;
+        let (is_secure, authority) = match (uri.scheme_str(), uri.authority()) {
+            (Some(scheme @ ("http" | "https")), Some(it)) => (scheme == "https", it),
+            _ => bail!("--url must begin with http:// or https://"),
+        };
+        let host = authority.host();
+        ensure!(!host.is_empty(), "--url has no host");
+        let (credentials, server) = match authority.as_str().rsplit_once('@') {
+            Some((credentials, server)) => (Some(credentials.into()), server),
+            None => (None, authority.as_str()),
+        };
+        let port = match server.strip_prefix(host).unwrap_or(server).trim_start_matches(':') {
+            "" => Some(if is_secure { 443 } else { 80 }),
+            port => port.parse().ok().filter(|&port| port != 0),
+        };
+        let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        Ok(Self {
+            is_secure,
+            host: host.trim_matches(['[', ']']).into(),
+            port: port.context("the port in --url must be a number from 1 to 65535")?,
+            authority: server.into(),
+            credentials,
+            path: format!("{}{query}", uri.path()).parse().context("invalid --url")?,
+        })
+    }
+}
+
+/// What all requests have in common.
+pub struct Template {
+    path: Uri,
+    headers: HeaderMap,
+}
+
+impl Template {
+    pub fn new(url: &Url, given: &[String]) -> Result<Self> {
+        let mut headers = HeaderMap::new();
+        headers.insert(header::HOST, url.authority.parse()?);
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers
+            .insert(header::USER_AGENT, concat!("queue-ext/", env!("CARGO_PKG_VERSION")).parse()?);
+        if let Some(credentials) = &url.credentials {
+            let colon = if credentials.contains(':') { "" } else { ":" };
+            let pair: Vec<u8> = percent_decode_str(credentials).chain(colon.bytes()).collect();
+            let value = format!("Basic {}", BASE64_STANDARD.encode(pair));
+            headers.insert(header::AUTHORIZATION, value.parse()?);
+        }
+        headers.extend(parse_headers(given)?);
+        // Room for the job's, which a clone keeps.
+        headers.reserve(8);
+        Ok(Self { path: url.path.clone(), headers })
+    }
+
+    pub fn request(&self, job: &Job) -> Request<Full<Bytes>> {
+        let mut headers = self.headers.clone();
+        headers.insert(ID, job.id.into());
+        headers.insert(ATTEMPT, job.attempt.into());
+        headers.insert(MAX_ATTEMPTS, job.max_attempts.into());
+        add(&mut headers, RECEIPT, &job.receipt);
+        add(&mut headers, QUEUE, &Cow::from(utf8_percent_encode(&job.queue, ESCAPED)));
+        match &job.headers {
+            Some(json) => add_job_headers(&mut headers, &String::from_utf8_lossy(json)),
+            None => drop(headers.insert(HEADERS, const { HeaderValue::from_static("{}") })),
+        }
+        let mut request = Request::new(Full::new(job.payload.clone()));
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.path.clone();
+        *request.headers_mut() = headers;
+        request
+    }
+}
+
+/// The prefix keeps a producer from setting a header that means something, such as Authorization.
+fn add_job_headers(headers: &mut HeaderMap, json: &str) {
+    add(headers, HEADERS, &ascii_json(json));
+    for (name, value) in plain_headers(json).take(MOST_PLAIN_HEADERS) {
+        // Web servers drop a header that has "_" in its name.
+        if let Ok(name) = format!("queue-header-{}", name.replace('_', "-")).parse() {
+            add(headers, name, &value);
+        }
+    }
+}
+
+/// Leaves out a value that would not arrive as it is.
+fn add(headers: &mut HeaderMap, name: HeaderName, value: &str) {
+    if value.is_ascii()
+        && value.trim_ascii().len() == value.len()
+        && let Ok(value) = value.parse()
+    {
+        headers.insert(name, value);
+    }
+}
+
+fn parse_headers(given: &[String]) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for argument in given {
+        let lines = match argument.strip_prefix('@') {
+            Some(file) => {
+                let text = std::fs::read_to_string(file);
+                let text = text.with_context(|| format!("cannot read headers from {file}"))?;
+                text.lines().filter(|line| !line.trim().is_empty()).map(String::from).collect()
+            }
+            None => vec![argument.clone()],
+        };
+        for line in lines {
+            let (name, value) =
+                line.split_once(':').context("write a --header as \"Name: value\"")?;
+            let name: HeaderName = name.parse().context("invalid --header")?;
+            let frames = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING].contains(&name);
+            ensure!(
+                !frames && !name.as_str().starts_with("queue-job-"),
+                "--header cannot set {name}"
+            );
+            let value = value.trim().parse().with_context(|| format!("invalid --header {name}"))?;
+            headers.try_append(name, value)?;
+        }
+    }
+    Ok(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn takes_a_url_apart() {
+        let url = Url::parse("https://ann:a%40b@[::1]?x=1#part").unwrap();
+        assert_eq!((url.is_secure, url.host.as_str(), url.port), (true, "::1", 443));
+        let template = Template::new(&url, &["Content-Type: text/plain".into()]).unwrap();
+        assert_eq!(template.path, "/?x=1");
+        assert_eq!(template.headers["host"], "[::1]");
+        assert_eq!(template.headers["authorization"], "Basic YW5uOmFAYg==");
+        assert_eq!(template.headers["content-type"], "text/plain");
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_web_address() {
+        for text in ["localhost:80", "ftp://a/", "http://", "http://:80/", "http://a:99999/", "/a"]
+        {
+            assert!(Url::parse(text).is_err(), "{text}");
+        }
+    }
+}
