@@ -48,10 +48,9 @@ class Team:
         q.grant_on("pg_monitor", "watch", f"{word}.*")
         q.schedule(SCHEDULE if queue == THEIRS else word, "0 0 29 2 *", f'"{word}"', queue)
 
-        q.run(
-            "INSERT INTO queue_ext.history VALUES (now() - interval '1 h', 1, 1, 1, 0, 0, 0, NULL, NULL, NULL, NULL, %s)",
-            queue,
-        )
+        history = """INSERT INTO queue_ext.history (queue, minute, pushed, claimed, done, retried,
+                         dead, ready) VALUES (%s, now() - interval '1 h', 1, 1, 1, 0, 0, 0)"""
+        q.run(history, queue)
 
         def start(**options: Any) -> Job:
             q.push_job(word, queue=queue, headers={word: word}, **options)

@@ -52,5 +52,6 @@ def add_ballast(
     more = "".join(f", {name} => '{value}'" for name, value in options.items())
     q.run(
         f"""SELECT count(*) FROM generate_series(1, {count // each}) i,
-                   queue_push_many(to_jsonb(array_fill(0, ARRAY[{each} + 0 * i])), queue => {queue}{more})"""
+                   queue_push_many(to_jsonb(array_fill(0, ARRAY[{each} + 0 * i])),
+                                   queue => {queue}{more})"""
     )

@@ -124,6 +124,15 @@ def test_a_minute_that_comes_twice_has_both_visits(server, q):
     wait_until(lambda: [(it.minute, it.pushed) for it in q.view("history")] == [(first.minute, 3)])
 
 
+def test_a_minute_that_cannot_be_written_is_kept_for_the_next_try(server, q):
+    q.push()
+    with server.client(q.db.info.dbname) as holder, holder.db.transaction():
+        holder.run("LOCK queue_ext.history IN SHARE MODE")
+        next_minute(server, q)
+        wait_until(lambda: not q.health()["chores"])
+    wait_until(lambda: [row.pushed for row in q.view("history")] == [1], timeout=10)
+
+
 def test_every_queue_gets_its_row_and_a_deep_one_an_estimate(server, q):
     q.run("SELECT count(queue_push('0', queue => i::text)) FROM generate_series(1, 1000) i")
     q.push_many(30_000)
@@ -150,8 +159,10 @@ def test_it_outlasts_a_crash_and_a_dump(server, q):
 def test_old_minutes_go_even_under_an_old_snapshot(server, q):
     q.push()
     minutes(server, q)
-    q.run("""INSERT INTO queue_ext.history (queue, minute, pushed, claimed, done, retried, dead, ready)
-             SELECT 'old', now() - i * interval '1 minute', 1, 0, 0, 0, 0, 0 FROM generate_series(9, 5000) i""")
+    q.run("""INSERT INTO queue_ext.history (queue, minute, pushed, claimed, done, retried, dead,
+                                            ready)
+             SELECT 'old', now() - i * interval '1 minute', 1, 0, 0, 0, 0, 0
+             FROM generate_series(9, 5000) i""")
     with server.client(q.db.info.dbname) as old:
         old.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
         old.view("history")

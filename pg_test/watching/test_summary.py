@@ -113,6 +113,11 @@ def test_with_many_queues_a_reader_gets_the_workers_survey(q):
     q.pause("q1")
     assert [(row.ready, row.exact) for row in q.view("summary", queue="new")] == [(1, True)]
     assert by_queue(q, "summary")["q1"].paused
+    q.pause("burst")
+    add_ballast(q, 20_000, "'burst'")
+    assert [(row.ready > 10_000, row.exact) for row in q.view("summary", queue="burst")] == [
+        (True, False)
+    ]
     q.run("UPDATE queue_ext.survey SET began_at = began_at - interval '61 s'")
     assert by_queue(q, "summary")["new"].ready == 1
 
@@ -133,6 +138,28 @@ def test_an_estimate_skips_the_rows_that_an_old_snapshot_keeps(q, connect):
     assert (row.ready, row.running, row.oldest_ready_age is None) == (5, 2, False)
 
 
+@pytest.mark.preload_only
+def test_running_jobs_are_found_behind_the_leases_that_an_old_snapshot_keeps(q, connect):
+    add_ballast(q, 110_000)
+    old = Queue(connect())
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    old.view("workers")
+    q.push_many(1300, queue="long")
+    q.claim(100, queue="long", lease="1 h")
+    later = q.claim(1200, queue="long", lease="2 h")
+    wait_until(lambda: q.value("SELECT count(*) FROM queue_ext.job WHERE shelf = 'r'") == 1300)
+    q.ack_all(*later)
+    assert by_queue(q, "summary")["long"].running == 100
+
+
+def test_the_age_is_that_of_a_job_that_many_lanes_keep_waiting(q):
+    q.configure("ballast", buckets=64)
+    add_ballast(q, 60_000, priority="0")
+    add_ballast(q, 60_000, priority="1")
+    q.push(queue="ballast", priority=9, run_at="2001-01-01")
+    assert by_queue(q, "summary")["ballast"].oldest_ready_age > timedelta(days=7000)
+
+
 @pytest.mark.slow
 @pytest.mark.preload_only
 def test_a_million_dead_rows_end_the_exact_count(q, connect):
@@ -144,6 +171,7 @@ def test_a_million_dead_rows_end_the_exact_count(q, connect):
     q.push_many(3)
     read = "SELECT queue, ready, exact FROM queue_summary"
     wait_until(lambda: q.run(read) == [("default", 3, False)], 60)
+    assert q.run(read + " WHERE queue IN ('default', 'ballast')") == [("default", 3, True)]
     old.rollback()
     wait_until(lambda: q.run(read) == [("default", 3, True)], 60)
 

@@ -48,6 +48,7 @@ impl Timings {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Minute {
     pub start: Time,
     pub counts: Counts,
@@ -77,6 +78,14 @@ impl Minute {
         for &(bin, count) in &timings.0 {
             self.bins[usize::from(bin)] = self.bins[usize::from(bin)].saturating_add(count);
         }
+    }
+
+    pub fn add_later(&mut self, later: &Self) {
+        self.counts += later.counts;
+        self.bins
+            .iter_mut()
+            .zip(later.bins)
+            .for_each(|(bin, more)| *bin = bin.saturating_add(more));
     }
 
     /// As `percentile_disc` has it. `None` if nothing was timed.

@@ -110,6 +110,13 @@ impl Partition {
         }
     }
 
+    /// For a minute that the worker could not write.
+    pub fn put_back(&mut self, queue: &QueueKey, mut minute: Minute) {
+        let slot = self.registry.slot_of(queue, minute.start);
+        slot.minute.inspect(|later| minute.add_later(later));
+        slot.minute = Some(minute);
+    }
+
     fn call_worker(&mut self, queue: &QueueKey, due: Time) {
         let known = self.worker_due.map_or(due, |(_, known)| known.min(due));
         self.worker_due = Some((queue.installation.database, known));

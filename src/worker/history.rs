@@ -29,12 +29,24 @@ statements! {
     REMOVE = "DELETE FROM queue_ext.history WHERE minute >= $1 AND minute <= $2";
 }
 
-/// So many jobs are counted for the column `ready` of all queues together. Beyond that it is estimated.
-const MOST_COUNTED: usize = 100_000;
+/// So many jobs are counted for the column `ready`, in all and in one queue. Beyond that it is estimated.
+const MOST_COUNTED: usize = 50_000;
+const MOST_IN_A_QUEUE: usize = 5000;
 
 pub fn write_and_trim(budget: Budget) -> Progress {
     let now = clock::now();
-    write_minutes(budget, now).and(remove_old(budget, now))
+    remove_old(budget, now).and(write_minutes(budget, now))
+}
+
+/// The minutes that a batch has taken from shared memory. If it fails, they go back for the next try.
+struct Taken(Vec<(QueueKey, Minute)>);
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        for (queue, minute) in self.0.drain(..).filter(|_| std::thread::panicking()) {
+            shared::with_queue(&queue, |partition| partition.put_back(&queue, minute));
+        }
+    }
 }
 
 fn write_minutes(budget: Budget, now: Time) -> Progress {
@@ -49,15 +61,18 @@ fn write_minutes(budget: Budget, now: Time) -> Progress {
             }
         }
     });
-    let (most, mut count) = (MOST_COUNTED / over.len().max(1), 0);
+    let (most, mut count) = (MOST_IN_A_QUEUE.min(MOST_COUNTED / over.len().max(1)), 0);
+    let mut taken = Taken(Vec::new());
     for queues in over.chunks(AT_ONCE) {
         if budget.is_spent(count) {
             return Progress { count, next: Time::DAWN };
         }
-        // Counting comes first. If that fails, the minutes are still there for the next try.
         for (queue, ready) in queues.iter().zip(summary::ready_in(queues, most)) {
             let minute = shared::with_queue(queue, |it| it.registry.take_minute(queue)).flatten();
-            minute.filter(|_| config::keeps_history()).inspect(|it| add(queue, it, ready));
+            if let Some(minute) = minute.filter(|_| config::keeps_history()) {
+                taken.0.push((queue.clone(), minute));
+                add(queue, &minute, ready);
+            }
         }
         count += queues.len();
     }

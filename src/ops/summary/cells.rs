@@ -57,7 +57,11 @@ impl Cell {
     pub fn count(&mut self, job: &Job, now: Time) {
         let state = job.state(now);
         self.counted[state as usize] += 1;
-        // The rule of `queue_stats`.
+        self.note_age(job, state, now);
+    }
+
+    /// By the rule of `queue_stats`.
+    fn note_age(&mut self, job: &Job, state: State, now: Time) {
         let waits = matches!(state, State::Ready | State::Blocked) && job.shelf != Shelf::Blocked;
         if waits && job.due_since() <= now {
             self.oldest = self.oldest.max(Some(now.since(job.due_since())));
@@ -66,9 +70,10 @@ impl Cell {
 
     /// For a job that stands for so many, in a cell of one page's jobs.
     pub fn sample(&mut self, job: &Job, weight: i64, now: Time) {
-        let state = job.state(now) as usize;
-        self.sampled[state] += weight;
-        self.pages[state] = 1;
+        let state = job.state(now);
+        self.sampled[state as usize] += weight;
+        self.pages[state as usize] = 1;
+        self.note_age(job, state, now);
     }
 
     pub fn cut_short(&mut self, is_among_dead: bool) {
@@ -90,11 +95,13 @@ impl Cell {
     }
 
     /// A barely sampled cell is taken to have `typical` jobs, in the states of those that were counted.
-    fn estimate(&self, typical: i64) -> ByState {
+    fn estimate(&self, part: Part, typical: i64) -> ByState {
         let total = self.counted.iter().sum::<i64>().max(1);
         State::ALL.map(|state| {
             let (counted, place) = (self.counted[state as usize], state as usize);
-            let is_whole = state == State::Running && counted < MOST_RUNNING as i64;
+            // In a lane the running jobs come first.
+            let is_whole = (state, part) == (State::Running, Part::on(Shelf::Queued))
+                && counted < MOST_RUNNING as i64;
             counted.max(match self.pages[place] {
                 _ if is_whole || !self.is_cut_short => 0,
                 _ if self.is_barely_sampled() => counted * typical / total,
@@ -147,7 +154,8 @@ impl Cells {
             (*jobs, *cells) = (*jobs + cell.sampled.iter().sum::<i64>(), *cells + 1);
         }
         self.0.retain(|(_, part), cell| {
-            let sampled = cell.estimate(pools.get(part).map_or(0, |(jobs, cells)| jobs / cells));
+            let sampled =
+                cell.estimate(*part, pools.get(part).map_or(0, |(jobs, cells)| jobs / cells));
             *cell =
                 Cell { sampled, pages: [ENOUGH_PAGES; _], oldest: cell.oldest, ..Cell::default() };
             sampled != ByState::default()

@@ -1,17 +1,17 @@
 //! Counting every job, where there are few enough.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow::{Break, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::Summary;
 use super::cells::Cells;
 use crate::job::{Job, lane_sql};
-use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::spi::Snapshot::{Transaction, WithDead};
 use crate::pg::spi::{Statement, statements};
 use crate::pg::table::{OpenTable, Version};
 use crate::pg::value::Params;
+use crate::pg::{clock, xact};
 use crate::text::Text;
 
 const MOST_IN_ALL: i64 = 100_000;
@@ -22,65 +22,87 @@ const MOST_DEAD: i64 = 1_000_000;
 statements! {
     DEAD = "SELECT pg_stat_get_dead_tuples('queue_ext.job'::regclass)";
     BEYOND = "SELECT FROM queue_ext.job ORDER BY id OFFSET $1 LIMIT 1";
-    VERSIONS = "SELECT tableoid, ctid FROM queue_ext.job ORDER BY id";
     ALL = "SELECT", Job::columns(), "FROM queue_ext.job ORDER BY id";
-    OF_QUEUE = "
-        SELECT", Job::columns(), "FROM queue_ext.job WHERE", lane_sql::in_queue(), "
-        UNION ALL
-        SELECT", Job::columns(), "FROM queue_ext.job WHERE shelf = 'p' AND queue = $1
-        UNION ALL
-        SELECT", Job::columns(), "FROM queue_ext.job
-        WHERE shelf IN ('b', 'd', 'v', 'D', 'V', 'x', 'c') AND queue = $1";
+    ALL_VERSIONS = "SELECT tableoid, ctid FROM queue_ext.job ORDER BY id";
+    OF_QUEUE = in_queue(&Job::columns());
+    VERSIONS_OF_QUEUE = in_queue("tableoid, ctid");
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Size {
-    Small,
-    Large,
-    /// It has too many dead rows to tell.
-    Cluttered,
+fn in_queue(columns: &str) -> String {
+    let places = [
+        &lane_sql::in_queue(),
+        "shelf = 'p' AND queue = $1",
+        "shelf IN ('b', 'd', 'v', 'D', 'V', 'x', 'c') AND queue = $1",
+    ];
+    places.map(|it| format!("SELECT {columns} FROM queue_ext.job WHERE {it}")).join(" UNION ALL ")
+}
+
+/// What a count has to reckon with.
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub is_small: bool,
+    /// The statistics only choose the way: the careful one is slower, but can stop among dead rows.
+    needs_care: bool,
 }
 
 impl Size {
     pub fn find() -> Self {
-        // The statistics only choose the way. The first is faster, and the second can stop among dead rows.
-        if DEAD.one(Transaction, &[], |row| row.get::<i64>()) <= MOST_DEAD {
-            let is_large = BEYOND.run(Transaction, &[&MOST_IN_ALL]) > 0;
-            return if is_large { Self::Large } else { Self::Small };
-        }
-        let (mut live, mut dead) = (0, 0);
-        OpenTable::with(Table::Job, |table| {
-            VERSIONS.scan(WithDead, &[], |row| {
-                match table.version(row.get()) {
-                    Version::Free | Version::Held => live += 1,
-                    Version::Uncommitted | Version::Dead => dead += 1,
-                }
-                if live > MOST_IN_ALL || dead > MOST_DEAD { Break(()) } else { Continue(()) }
-            })
-        });
-        match (live > MOST_IN_ALL, dead > MOST_DEAD) {
-            (true, _) => Self::Large,
-            (_, true) => Self::Cluttered,
-            _ => Self::Small,
-        }
+        // A standby keeps no such statistics.
+        let needs_care =
+            xact::is_standby() || DEAD.one(Transaction, &[], |row| row.get::<i64>()) > MOST_DEAD;
+        let is_small = match needs_care {
+            true => matches!(look_through(&ALL_VERSIONS, &[], MOST_IN_ALL), Continue(())),
+            false => BEYOND.run(Transaction, &[&MOST_IN_ALL]) == 0,
+        };
+        Self { is_small, needs_care }
+    }
+}
+
+enum TooMany {
+    Jobs,
+    DeadRows,
+}
+
+fn look_through(versions: &Statement, params: Params, most: i64) -> ControlFlow<TooMany> {
+    let (mut live, mut dead) = (0, 0);
+    OpenTable::with(Table::Job, |table| {
+        versions.scan(WithDead, params, |row| {
+            match table.version(row.get()) {
+                Version::Free | Version::Held => live += 1,
+                Version::Uncommitted | Version::Dead => dead += 1,
+            }
+            if live > most || dead > MOST_DEAD { Break(()) } else { Continue(()) }
+        })
+    });
+    match (live > most, dead > MOST_DEAD) {
+        (true, _) => Break(TooMany::Jobs),
+        (_, true) => Break(TooMany::DeadRows),
+        _ => Continue(()),
     }
 }
 
 pub fn of_all() -> BTreeMap<Text, Summary> {
-    count(&ALL, &[], i64::MAX).expect("there is no limit")
+    count(&ALL, &[], i64::MAX)
 }
 
-/// `None` if it has too many jobs, and `Some(None)` if it has none.
-pub fn of_queue(name: &Text, size: Size) -> Option<Option<Summary>> {
-    let most = match size {
-        Size::Small => i64::MAX,
-        Size::Large => MOST_IN_A_QUEUE,
-        Size::Cluttered => return None,
+/// If it is not exact, it has the jobs that were counted before giving up.
+pub fn of_queue(name: &Text, size: Size) -> Summary {
+    let is_cluttered = || {
+        matches!(
+            look_through(&VERSIONS_OF_QUEUE, &[name], MOST_IN_A_QUEUE),
+            Break(TooMany::DeadRows)
+        )
     };
-    count(&OF_QUEUE, &[name], most).map(|mut queues| queues.remove(name))
+    if !size.is_small && size.needs_care && is_cluttered() {
+        return Summary::default();
+    }
+    let most = if size.is_small { i64::MAX } else { MOST_IN_A_QUEUE };
+    count(&OF_QUEUE, &[name], most)
+        .remove(name)
+        .unwrap_or(Summary { is_exact: true, ..Summary::default() })
 }
 
-fn count(jobs: &Statement, params: Params, most: i64) -> Option<BTreeMap<Text, Summary>> {
+fn count(jobs: &Statement, params: Params, most: i64) -> BTreeMap<Text, Summary> {
     let (mut cells, mut count, mut now) = (Cells::default(), 0, None);
     jobs.scan(Transaction, params, |row| {
         // A clock that was read before the snapshot would show a job just pushed as not due.
@@ -88,5 +110,5 @@ fn count(jobs: &Statement, params: Params, most: i64) -> Option<BTreeMap<Text, S
         count += 1;
         if count > most { Break(()) } else { Continue(()) }
     });
-    (count <= most).then(|| cells.settled().into_summaries(true))
+    cells.settled().into_summaries(count <= most)
 }

@@ -28,9 +28,8 @@ statements! {
         ORDER BY", QUEUE_HASH, ", priority, bucket, due_at, id";
 }
 
-/// A walk starts a statement at most so often in a queue, and once more for each few rows that it may count.
+/// A walk starts a statement at most so often in a queue, and once more for each row that it may count.
 const FEWEST_STARTS: usize = 16;
-const ROWS_FOR_A_START: usize = 16;
 
 /// Counts the first queue whose name has this hash or a greater one. Returns its hash.
 pub fn count_next(cells: &mut Cells, hash: i64, most: usize, now: Time) -> Option<i64> {
@@ -60,7 +59,7 @@ impl<'a> Walk<'a> {
 
     fn run(mut self, mut hash: i64) -> Option<Text> {
         let mut place = Some((LaneId::BEFORE_ALL, Key::START));
-        let mut starts = FEWEST_STARTS + self.room[0] / ROWS_FOR_A_START;
+        let mut starts = FEWEST_STARTS + self.room[0];
         OpenTable::with(Table::Job, |table| {
             while let Some((lane, from)) = place.take_if(|_| starts > 0) {
                 starts -= 1;

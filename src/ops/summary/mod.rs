@@ -32,7 +32,7 @@ statements! {
 /// With more cells than this in the stored survey, a reader does not count again.
 const MOST_CELLS_RECOUNTED: usize = 400;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Summary {
     pub jobs: ByState,
     pub oldest_ready_age: Option<Duration>,
@@ -40,31 +40,45 @@ pub struct Summary {
     pub is_exact: bool,
 }
 
+impl Summary {
+    /// For a count that was given up: it is the least that there are.
+    fn raise_to(&mut self, estimate: &Self) {
+        self.jobs = std::array::from_fn(|state| self.jobs[state].max(estimate.jobs[state]));
+        self.oldest_ready_age = self.oldest_ready_age.max(estimate.oldest_ready_age);
+    }
+}
+
 /// For each queue that has jobs or settings, or for those of them that are `named`.
 pub fn of(named: Option<BTreeSet<Text>>) -> BTreeMap<Text, Summary> {
     let size = Size::find();
     let mut queues = match &named {
-        None if size == Size::Small => exact::of_all(),
+        None if size.is_small => exact::of_all(),
         None => estimate(),
-        Some(names) => {
-            let estimate = LazyCell::new(estimate);
-            let of = |name: &Text| {
-                let counted = exact::of_queue(name, size);
-                let summary = counted.unwrap_or_else(|| estimate.get(name).cloned());
-                summary.map(|summary| (name.clone(), summary))
-            };
-            names.iter().filter_map(of).collect()
-        }
+        Some(names) => of_named(names, size),
     };
-    let is_exact = size == Size::Small || (named.is_some() && size == Size::Large);
+    let mut configured = BTreeSet::new();
     CONFIGURED.each(Transaction, &[], |row| {
         let queue: Text = row.get();
         if named.as_ref().is_none_or(|names| names.contains(&queue)) {
-            let without_jobs = Summary { is_exact, ..Summary::default() };
-            queues.entry(queue).or_insert(without_jobs).is_paused = row.get();
+            let without_jobs = Summary { is_exact: size.is_small, ..Summary::default() };
+            queues.entry(queue.clone()).or_insert(without_jobs).is_paused = row.get();
+            configured.insert(queue);
         }
     });
+    queues.retain(|queue, it| it.jobs != ByState::default() || configured.contains(queue));
     queues
+}
+
+fn of_named(names: &BTreeSet<Text>, size: Size) -> BTreeMap<Text, Summary> {
+    let estimate = LazyCell::new(estimate);
+    let of = |name: &Text| {
+        let mut summary = exact::of_queue(name, size);
+        if !summary.is_exact {
+            estimate.get(name).inspect(|estimate| summary.raise_to(estimate));
+        }
+        (name.clone(), summary)
+    };
+    names.iter().map(of).collect()
 }
 
 fn estimate() -> BTreeMap<Text, Summary> {

@@ -1,12 +1,12 @@
 //! Counting the cells that are not in the lanes.
 //!
 //! These walks see dead rows, so that they can stop among them. That of `job_timer` goes backwards,
-//! since the dead rows there are the oldest.
+//! since most dead rows there are the oldest.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::cells::{Cells, MOST_RUNNING, Part};
-use crate::job::{Job, Shelf, State};
+use crate::job::{Job, Shelf};
 use crate::pg::extension::Table;
 use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot::WithDead, statements};
@@ -16,8 +16,11 @@ use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
 use crate::time::Time;
 
+/// Under an old snapshot, each ack or heartbeat leaves a dead row among the running jobs.
+const MOST_LEASES: usize = 5 * MOST_RUNNING;
+
 statements! {
-    TIMERS = "SELECT shelf, queue, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
+    TIMERS = "SELECT shelf, queue, due_at, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
         WHERE shelf NOT IN ('q', 'p') AND (shelf, queue) < ($1, $2)
         ORDER BY shelf DESC, queue DESC, due_at DESC, id DESC";
     PARKED = "SELECT shelf, queue, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
@@ -43,8 +46,9 @@ pub fn count_timers(
     let mut walk = Walk::new(cells, most, now);
     OpenTable::with(Table::Job, |table| {
         TIMERS.scan(WithDead, &[&letter, queue], |row| {
-            let (shelf, queue): (Shelf, QueueKey) = (row.get(), row.get());
-            walk.look((shelf, queue.name), || live_job(table, row))
+            let (shelf, queue, due_at): (Shelf, QueueKey, Time) = (row.get(), row.get(), row.get());
+            let has_lease = shelf == Shelf::Leased && due_at > now;
+            walk.look((shelf, queue.name), has_lease, || live_job(table, row))
         })
     });
     walk.stopped_at().map(|(shelf, queue)| (shelf.stored(), queue))
@@ -57,7 +61,7 @@ pub fn count_parked(cells: &mut Cells, queue: &Text, most: usize, now: Time) -> 
         PARKED.scan(WithDead, &[queue], |row| {
             let (shelf, queue): (Shelf, QueueKey) = (row.get(), row.get());
             let job = || live_job(table, row).filter(|_| shelf == Shelf::Parked);
-            walk.look((Shelf::Parked, queue.name), job)
+            walk.look((Shelf::Parked, queue.name), false, job)
         })
     });
     walk.stopped_at().map(|(_, queue)| queue)
@@ -68,43 +72,44 @@ struct Walk<'a> {
     most: usize,
     now: Time,
     cell: Option<(Shelf, Text)>,
-    /// The rows of this cell, the running jobs among those, and the rows of all.
+    /// The rows of this cell, those of them that have a lease, and the rows of all.
     looks: usize,
-    running: usize,
+    leases: usize,
     all_looks: usize,
     has_stopped: bool,
 }
 
 impl<'a> Walk<'a> {
     fn new(cells: &'a mut Cells, most: usize, now: Time) -> Self {
-        Self {
-            cells,
-            most,
-            now,
-            cell: None,
-            looks: 0,
-            running: 0,
-            all_looks: 0,
-            has_stopped: false,
-        }
+        Self { cells, most, now, cell: None, looks: 0, leases: 0, all_looks: 0, has_stopped: false }
     }
 
-    fn look(&mut self, cell: (Shelf, Text), job: impl FnOnce() -> Option<Job>) -> ControlFlow<()> {
+    /// A row that `has_lease` is of a running job, or of one that was until a moment ago.
+    fn look(
+        &mut self,
+        cell: (Shelf, Text),
+        has_lease: bool,
+        job: impl FnOnce() -> Option<Job>,
+    ) -> ControlFlow<()> {
         if self.cell.as_ref() != Some(&cell) {
             if self.all_looks >= self.most {
                 self.has_stopped = true;
                 return Break(());
             }
-            (self.cell, self.looks, self.running) = (Some(cell.clone()), 0, 0);
+            (self.cell, self.looks, self.leases) = (Some(cell.clone()), 0, 0);
         }
-        let (job, cell) = (job(), self.cells.get(&cell.1, Part::on(cell.0)));
-        if self.looks >= self.most + self.running.min(MOST_RUNNING) {
-            cell.cut_short(job.is_none());
+        let (job, (shelf, queue)) = (job(), cell);
+        let cell = self.cells.get(&queue, Part::on(shelf));
+        if self.looks >= self.most + self.leases.min(MOST_LEASES) {
+            // The rows of leases that have ended are dead, or soon will be.
+            if has_lease || shelf != Shelf::Leased {
+                cell.cut_short(job.is_none());
+            }
             self.has_stopped = true;
             return Break(());
         }
         job.iter().for_each(|job| cell.count(job, self.now));
-        self.running += usize::from(job.is_some_and(|job| job.state(self.now) == State::Running));
+        self.leases += usize::from(has_lease);
         (self.looks, self.all_looks) = (self.looks + 1, self.all_looks + 1);
         Continue(())
     }

@@ -53,8 +53,8 @@ unsafe fn scan(
     equal: Params,
     visit: &mut dyn FnMut(&Row) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
-    // SAFETY: it is dropped here, after the scan.
-    let memory = unsafe { Scratch::new() };
+    // SAFETY: both are dropped here, after the scan. The second is for the texts that `visit` expands.
+    let (memory, mut for_entries) = unsafe { (Scratch::new(), Scratch::new()) };
     // SAFETY: the caller's promise. Each key has the type of its column's operator class. The scan
     // keeps a copy of the current entry, laid out by the index's descriptor, into which the values point.
     // After an error the abort releases all.
@@ -91,7 +91,8 @@ unsafe fn scan(
                 values.as_mut_ptr(),
                 nulls.as_mut_ptr(),
             );
-            flow = visit(&Row::new(&types, &values, &nulls, memory.context()));
+            flow = visit(&Row::new(&types, &values, &nulls, for_entries.context()));
+            for_entries.reset();
             pgrx::check_for_interrupts!();
         }
         pg_sys::index_endscan(scan);
