@@ -7,19 +7,22 @@ MODE ?= quick
 MINUTES ?= 10
 
 .DEFAULT_GOAL := all
-.PHONY: all help demo psql install package build lint test bench soak clean
+.PHONY: all help demo ui psql install package build lint test bench soak clean
 .NOTPARALLEL:
 .SILENT:
 
 help: ## List the targets
 	awk -F ':.*## ' 'NF == 2 && /^[a-z]/ { printf "make %-8s %s\n", $$1, $$2 }' Makefile
 
-all install package demo psql bench soak: PROFILE = release
+all install package demo ui psql bench soak: PROFILE = release
 test lint: NEEDS = test $(if $(SLOW),package)
 bench: NEEDS = bench
 
 demo: build ## Watch 50 workers drain 16,000 jobs on a throwaway server
 	cd examples && ../scripts/run python -m demo
+
+ui: build ## Open the dashboard of a throwaway server under a lively load (ARGS)
+	cd examples && ../scripts/run python -m dashboard $(ARGS)
 
 psql: build ## Open psql on a throwaway server that has the extension
 	scripts/run python -m harness.psql $(ARGS)

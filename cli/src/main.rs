@@ -2,6 +2,7 @@
 
 mod crypto;
 mod database;
+mod ui;
 mod work;
 
 use std::io::Write;
@@ -25,6 +26,8 @@ struct Arguments {
 enum Command {
     /// Run a program for each job, or post each job to a URL
     Work(work::Options),
+    /// Serve the dashboard
+    Ui(ui::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -42,5 +45,6 @@ async fn run(arguments: Arguments) -> Result<()> {
     let dbname = arguments.dbname.as_deref();
     match arguments.command {
         Command::Work(options) => work::run(dbname, options).await,
+        Command::Ui(options) => ui::run(dbname, options).await,
     }
 }

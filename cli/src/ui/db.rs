@@ -1,0 +1,160 @@
+//! The dashboard's statements: each in a transaction of its own, with a time limit.
+//!
+//! The start, the statement and the commit are sent together, so the server never waits for us inside
+//! a transaction. What is set lasts only for that transaction, which suits a pooler.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_postgres::types::{ToSql, Type};
+
+use super::problem::{Problem, Result};
+use crate::database::{Connection, Extension, Target, describe};
+
+/// A screen runs its statements side by side, so this keeps it within a second.
+pub const QUICK: Duration = Duration::from_millis(800);
+/// For a change, and for what someone has chosen to wait for.
+pub const PATIENT: Duration = Duration::from_secs(30);
+/// A server that is silent for this much longer counts as down.
+const GRACE: Duration = Duration::from_secs(3);
+
+const MOST_CONNECTIONS: usize = 8;
+/// Earlier versions lack the views that every screen reads.
+const OLDEST_VERSION: [u32; 2] = [0, 2];
+
+/// All are passed as text, and the statement casts them.
+pub type Params<'a> = &'a [Option<&'a str>];
+
+#[derive(Clone)]
+pub struct Db {
+    pool: Arc<Pool>,
+    limit: Duration,
+}
+
+struct Pool {
+    target: Target,
+    idle: Mutex<Vec<(Connection, Extension)>>,
+    turns: Semaphore,
+}
+
+impl Db {
+    pub fn new(target: Target) -> Self {
+        let pool = Pool { target, idle: Mutex::default(), turns: Semaphore::new(MOST_CONNECTIONS) };
+        Self { pool: Arc::new(pool), limit: QUICK }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.pool.target
+    }
+
+    pub fn within(&self, limit: Duration) -> Self {
+        Self { limit, ..self.clone() }
+    }
+
+    /// The fields of a `T` are the statement's columns.
+    pub async fn rows<T: DeserializeOwned>(&self, sql: &str, params: Params<'_>) -> Result<Vec<T>> {
+        self.run("BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY", sql, params).await
+    }
+
+    pub async fn first<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<Option<T>> {
+        Ok(self.rows(sql, params).await?.into_iter().next())
+    }
+
+    /// For a statement that changes something. Its one column is called `value`.
+    pub async fn change<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<Option<T>> {
+        let db = self.within(PATIENT);
+        let rows = db.run("BEGIN ISOLATION LEVEL READ COMMITTED", sql, params).await;
+        let rows: Vec<One<Option<T>>> = rows.map_err(Problem::in_a_change)?;
+        Ok(rows.into_iter().next().and_then(|row| row.value))
+    }
+
+    async fn run<T: DeserializeOwned>(
+        &self,
+        begin: &str,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<Vec<T>> {
+        let turn = timeout(self.limit, self.pool.turns.acquire()).await;
+        let _turn = turn.map_err(|_| Problem::CutOff)?;
+        let (connection, extension) = self.pool.take().await?;
+        let begin = format!(
+            "{begin}; SET LOCAL search_path = pg_catalog, {}, pg_temp; SET LOCAL statement_timeout = {};
+             SET LOCAL timezone = 'UTC'; SET LOCAL jit = off",
+            extension.schema,
+            self.limit.as_millis().max(1),
+        );
+        // A database in SQL_ASCII may hold any bytes, which the server would refuse to send as text.
+        let as_json = format!(
+            "SELECT convert_to(row_to_json(it)::text,
+                               CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END::name)
+             FROM ({sql}) it"
+        );
+        let params =
+            Vec::from_iter(params.iter().map(|it| (it as &(dyn ToSql + Sync), Type::TEXT)));
+        let all = async {
+            tokio::join!(biased; connection.batch_execute(&begin), connection.query_typed(&as_json, &params), connection.batch_execute("COMMIT"))
+        };
+        let (begun, rows, committed) =
+            timeout(self.limit + GRACE, all).await.map_err(|_| silence())?;
+        let rows = begun.and(rows).and_then(|rows| committed.map(|()| rows)).map_err(Problem::from);
+        // After any other problem, the next connection looks for the extension afresh.
+        if matches!(rows, Ok(_) | Err(Problem::CutOff | Problem::Refused(_) | Problem::Denied(_))) {
+            self.pool.idle().push((connection, extension));
+        }
+        let read = |row: &tokio_postgres::Row| {
+            serde_json::from_str(&String::from_utf8_lossy(row.try_get(0)?))
+                .map_err(|error| Problem::Failed(format!("A row is not as expected: {error}")))
+        };
+        rows?.iter().map(read).collect()
+    }
+}
+
+/// A row whose one column is called `value`.
+#[derive(serde::Deserialize)]
+pub struct One<T> {
+    pub value: T,
+}
+
+impl Pool {
+    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<(Connection, Extension)>> {
+        self.idle.lock().expect("nothing panics under this lock")
+    }
+
+    async fn take(&self) -> Result<(Connection, Extension)> {
+        let open = std::iter::from_fn(|| self.idle().pop()).find(|(it, _)| !it.is_closed());
+        match open {
+            Some(open) => Ok(open),
+            None => timeout(GRACE, self.connect()).await.map_err(|_| silence())?,
+        }
+    }
+
+    async fn connect(&self) -> Result<(Connection, Extension)> {
+        let connection = self.target.connect().await.map_err(|it| Problem::Down(describe(&*it)))?;
+        let extension =
+            Extension::find(&connection).await.map_err(|it| Problem::NotReady(describe(&*it)))?;
+        let numbers = extension.version.split('.').map(|it| it.parse().unwrap_or(0));
+        if numbers.lt(OLDEST_VERSION) {
+            return Err(Problem::NotReady(format!(
+                "This database has queue_ext {}, which is too old for the dashboard. Install the new files, \
+                 restart the server, and run ALTER EXTENSION queue_ext UPDATE.",
+                extension.version
+            )));
+        }
+        Ok((connection, extension))
+    }
+}
+
+fn silence() -> Problem {
+    Problem::Down("The server does not answer.".into())
+}
