@@ -30,6 +30,7 @@ class Worker:
         program = shutil.which("queue-ext")
         assert program, "run `make build` first"
         self._output = NamedTemporaryFile()  # noqa: SIM115 (closed in __exit__)
+        options = {"stdout": self._output, "stderr": self._output} | options
         self.process = subprocess.Popen(
             [program, "work", *arguments],
             cwd=folder,
@@ -37,7 +38,7 @@ class Worker:
             env={**env, "HOME": str(folder)},
             stdin=subprocess.DEVNULL,
             process_group=0,
-            **{"stdout": self._output, "stderr": self._output} | options,
+            **options,
         )
 
     def __enter__(self) -> Self:

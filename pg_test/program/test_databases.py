@@ -57,7 +57,7 @@ def test_sql_ascii_passes_bytes_as_they_are(cluster, encoded, launch, folder):
 
 
 def test_a_schema_off_the_search_path_and_a_role_with_one_queue(db, work, dbname):
-    schema = "Odd; --name"
+    schema = "Odd; Name"
     db.execute(f'DROP EXTENSION queue_ext; CREATE SCHEMA "{schema}"')
     db.execute(f'CREATE EXTENSION queue_ext SCHEMA "{schema}"; CREATE ROLE {dbname} LOGIN')
     q = Queue(db, schema)

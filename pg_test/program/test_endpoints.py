@@ -140,6 +140,18 @@ def test_https_checks_the_certificate(q, work, folder):
     assert q.state(job) == "gone"
 
 
+def test_a_unix_socket(q, work, folder):
+    job = q.push()
+    with socket.create_server(str(folder.path / "socket"), family=socket.AF_UNIX) as listener:
+        worker = work("--once", "--url", "http://app.test/run", "--unix-socket", "socket")
+        listener.settimeout(30)
+        with listener.accept()[0] as client:
+            assert client.recv(4096).startswith(b"POST /run HTTP/1.1\r\nHost: app.test\r\n")
+            client.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+            worker.finish()
+    assert q.state(job) == "gone"
+
+
 def test_php(q, work, folder):
     (folder.path / "job.php").write_text("""<?php
         $payload = json_decode(file_get_contents('php://input'), true);

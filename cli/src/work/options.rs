@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
@@ -32,6 +33,10 @@ pub struct Options {
     /// Post each job to this http:// or https:// URL, in place of running a program
     #[arg(long, group = "handler")]
     pub url: Option<String>,
+
+    /// Reach the URL through this Unix socket, and not by its host and port
+    #[arg(long, value_name = "PATH", conflicts_with = "program")]
+    pub unix_socket: Option<PathBuf>,
 
     /// Add "Name: value" to each request, or each line of @FILE
     #[arg(short = 'H', long = "header", value_name = "HEADER", conflicts_with = "program")]

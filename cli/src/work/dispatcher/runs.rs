@@ -23,10 +23,11 @@ impl Dispatcher {
             let stop = Stop { lost, hurry: self.shutdown.hurry(), timeout: self.options.timeout };
             let handler = self.handler.clone();
             self.running += 1;
-            self.tasks.spawn(async move {
+            // Boxed, since spawning would copy it several times.
+            self.tasks.spawn(Box::pin(async move {
                 let outcome = handler.run(&job, stop).await;
                 Event::Ran(key, job, outcome)
-            });
+            }));
         }
     }
 

@@ -30,7 +30,11 @@ impl Endpoint {
     pub fn new(url: &str, options: &Options) -> Result<Self> {
         let url = Url::parse(url)?;
         let template = Template::new(&url, &options.headers)?;
-        Ok(Self { template, pool: Pool::new(&url)?, result: options.result })
+        Ok(Self {
+            template,
+            pool: Pool::new(&url, options.unix_socket.clone())?,
+            result: options.result,
+        })
     }
 
     pub async fn run(&self, job: &Job, mut stop: Stop) -> Outcome {

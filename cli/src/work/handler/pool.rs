@@ -1,5 +1,6 @@
 //! Connections to the endpoint, which are used again while it is busy.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use rustix::net::sockopt;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
@@ -45,16 +46,17 @@ type Idle = Mutex<Vec<(Instant, Connection)>>;
 pub struct Pool {
     host: String,
     port: u16,
+    unix_socket: Option<PathBuf>,
     tls: Option<(TlsConnector, ServerName<'static>)>,
     idle: Arc<Idle>,
 }
 
 impl Pool {
-    pub fn new(url: &Url) -> Result<Self> {
+    pub fn new(url: &Url, unix_socket: Option<PathBuf>) -> Result<Self> {
         let tls = url.is_secure.then(|| tls(&url.host)).transpose()?;
         let idle = Arc::<Idle>::default();
         tokio::spawn(close_unused(idle.clone()));
-        Ok(Self { host: url.host.clone(), port: url.port, tls, idle })
+        Ok(Self { host: url.host.clone(), port: url.port, unix_socket, tls, idle })
     }
 
     pub fn take(&self) -> Option<Connection> {
@@ -70,16 +72,27 @@ impl Pool {
 
     pub async fn connect(&self) -> Result<Connection> {
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await;
-        (connected.context("no answer").and_then(|connection| connection))
-            .with_context(|| format!("cannot connect to {} on port {}", self.host, self.port))
+        (connected.context("no answer").and_then(|connection| connection)).with_context(|| {
+            match &self.unix_socket {
+                Some(path) => format!("cannot connect to {}", path.display()),
+                None => format!("cannot connect to {} on port {}", self.host, self.port),
+            }
+        })
     }
 
     async fn open(&self) -> Result<Connection> {
+        if let Some(path) = &self.unix_socket {
+            return self.greet(UnixStream::connect(path).await?).await;
+        }
         let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
         socket.set_nodelay(true)?;
         sockopt::set_socket_keepalive(&socket, true)?;
         sockopt::set_tcp_keepidle(&socket, KEEPALIVE_IDLE)?;
         sockopt::set_tcp_keepintvl(&socket, KEEPALIVE_INTERVAL)?;
+        self.greet(socket).await
+    }
+
+    async fn greet(&self, socket: impl Socket) -> Result<Connection> {
         match &self.tls {
             Some((tls, name)) => speak_http(tls.connect(name.clone(), socket).await?).await,
             None => speak_http(socket).await,
@@ -97,11 +110,12 @@ async fn close_unused(idle: Arc<Idle>) {
     }
 }
 
-async fn speak_http<S>(socket: S) -> Result<Connection>
-where
-    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-{
-    let handshake = Builder::new().title_case_headers(true).handshake(TokioIo::new(socket));
+trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for T {}
+
+async fn speak_http(socket: impl Socket) -> Result<Connection> {
+    let handshake =
+        Builder::new().title_case_headers(true).writev(false).handshake(TokioIo::new(socket));
     let (sender, driver) = handshake.await?;
     Ok(Connection { sender, driver: tokio::spawn(driver).abort_handle() })
 }

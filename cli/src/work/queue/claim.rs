@@ -1,6 +1,6 @@
 //! Acking and claiming in one call.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use tokio::sync::oneshot;
@@ -23,7 +23,7 @@ const NEXT: &str = "
     SELECT id, receipt, queue, attempt, max_attempts,
            pg_catalog.convert_to(payload::text, 'SQL_ASCII'),
            pg_catalog.convert_to(headers::text, 'SQL_ASCII'),
-           pg_catalog.date_part('epoch', lease_until - pg_catalog.clock_timestamp())
+           lease_until, pg_catalog.clock_timestamp()
     FROM @schema@.queue_next($1, $2, queue => $3, then_queues => $4,
         ack => CASE WHEN pg_catalog.set_config('lock_timeout', '1s', true) IS NOT NULL THEN $5 END,
         lease => pg_catalog.make_interval(secs => $6), wait => pg_catalog.make_interval(secs => $7))";
@@ -129,7 +129,7 @@ fn job(row: &Row) -> Result<Job, tokio_postgres::Error> {
         max_attempts: row.try_get(4)?,
         payload: Bytes::copy_from_slice(row.try_get(5)?),
         headers: row.try_get::<_, Option<&[u8]>>(6)?.map(Bytes::copy_from_slice),
-        lease: Duration::try_from_secs_f64(row.try_get(7)?).unwrap_or_default(),
+        lease: row.try_get::<_, SystemTime>(7)?.duration_since(row.try_get(8)?).unwrap_or_default(),
     })
 }
 
