@@ -27,10 +27,10 @@ psql: build ## Open psql on a throwaway server that has the extension
 all: ## Build for the PostgreSQL that PG_CONFIG names (the default)
 	scripts/compile '$(PG_CONFIG)' $(PROFILE)
 
-install: ## Install there, after building if need be (DESTDIR)
+install: ## Install there, after building if need be (DESTDIR, BINDIR for the program)
 	scripts/install '$(PG_CONFIG)' $(PROFILE)
 
-package: ## Write a Debian package and a tarball to dist/
+package: ## Write the Debian packages and a tarball to dist/
 	scripts/setup compiler server package
 	scripts/package $(PROFILE)
 

@@ -1,6 +1,7 @@
 #!/bin/sh
-# Usage: [DESTDIR=...] ./install.sh [PG_CONFIG]
+# Usage: [DESTDIR=...] [BINDIR=...] ./install.sh [PG_CONFIG]
 # Copies the built queue_ext that lies beside this script into the PostgreSQL that PG_CONFIG names.
+# The program queue-ext goes into BINDIR, by default beside that PostgreSQL's own programs.
 
 set -eu
 
@@ -12,10 +13,11 @@ fail() {
     exit 1
 }
 
+# Usage: put FILE DIRECTORY [MODE]
 # Replaces a file by renaming, since overwriting a library crashes the servers that have it loaded.
 put() {
     destination=$2/$(basename "$1")
-    install -m 644 "$1" "$destination.$$"
+    install -m "${3:-644}" "$1" "$destination.$$"
     mv -f "$destination.$$" "$destination"
 }
 
@@ -35,16 +37,22 @@ esac
 
 libraries=${DESTDIR:-}$("$pg_config" --pkglibdir)
 extensions=${DESTDIR:-}$("$pg_config" --sharedir)/extension
-for directory in "$libraries" "$extensions"; do
+programs=${DESTDIR:-}${BINDIR:-$("$pg_config" --bindir)}
+for directory in "$libraries" "$extensions" "$programs"; do
     if ! mkdir -p "$directory" 2>/dev/null || [ ! -w "$directory" ]; then
         fail "You cannot write to $directory. As root, run:" \
-            "  $here/install.sh $(command -v "$pg_config")"
+            "  ${BINDIR:+BINDIR=$BINDIR }$here/install.sh $(command -v "$pg_config")"
     fi
 done
 
+put "$here/bin/queue-ext" "$programs" 755
 # The control file goes last: it is what makes the new version visible.
 put "$here/lib/queue_ext.so" "$libraries"
 for file in "$here"/extension/*.sql "$here/extension/queue_ext.control"; do
     put "$file" "$extensions"
 done
 echo "Installed queue_ext in $libraries"
+echo "Installed queue-ext in $programs"
+if [ -z "${DESTDIR:-}" ] && ! cmp -s "$(command -v queue-ext)" "$programs/queue-ext"; then
+    echo "That queue-ext is not on PATH. Add its directory, or install with BINDIR=/usr/local/bin."
+fi

@@ -1,7 +1,7 @@
 """Usage: python3 packaging/licenses.py MAJOR DIRECTORY
 
-Writes into DIRECTORY the licences of all that is linked into the library for that PostgreSQL.
-It needs only cargo and Python's standard library.
+Writes into DIRECTORY the licences of all that is linked into the library for that PostgreSQL,
+and into the program. It needs only cargo and Python's standard library.
 """
 
 import json
@@ -19,7 +19,7 @@ Crate = dict[str, Any]  # One of the `packages` of `cargo metadata`.
 LICENSE_FILE = re.compile(r"(un)?licen[cs]e|copying|copyright|notice", re.IGNORECASE)
 
 PREFACE = """\
-The library queue_ext.so contains code from the crates below, under the licences that follow each.
+The {} contains code from the crates below, under the licences that follow each.
 It also contains Rust's standard library, which is under MIT OR Apache-2.0.
 """
 
@@ -45,9 +45,9 @@ def output_of(*command: str) -> str:
     return subprocess.check_output(command, cwd=ROOT, encoding="utf-8")
 
 
-def linked_crates(major: str) -> list[Crate]:
+def linked_crates(*options: str) -> list[Crate]:
     """Our dependencies on this platform, less those that only run in the build."""
-    build = ["--locked", "--no-default-features", f"--features=pg{major}"]
+    build = ["--locked", *options]
     # Only `tree` resolves features as the build does, and only `metadata` says where the files are.
     tree = output_of("cargo", "tree", *build, "--edges=normal,no-proc-macro", "--prefix=none")
     _ourselves, *linked = re.findall(r"^(\S+) v(\S+)", tree, re.MULTILINE)
@@ -90,8 +90,14 @@ def section(crate: Crate) -> str:
 
 
 def write(major: str, directory: Path) -> None:
-    text = "\n".join([PREFACE, *map(section, linked_crates(major))])
-    (directory / "THIRD-PARTY-LICENSES").write_text(text, "utf-8")
+    library = linked_crates("--no-default-features", f"--features=pg{major}")
+    program = linked_crates("--manifest-path=cli/Cargo.toml")
+    for name, subject, crates in [
+        ("THIRD-PARTY-LICENSES", "library queue_ext.so", library),
+        ("THIRD-PARTY-LICENSES-program", "program queue-ext", program),
+    ]:
+        text = "\n".join([PREFACE.format(subject), *map(section, crates)])
+        (directory / name).write_text(text, "utf-8")
     # Cargo does not know the crates inside the standard library, but the compiler lists them.
     sysroot = Path(output_of("rustc", "--print=sysroot").strip())
     notices = sysroot / "share/doc/rust/COPYRIGHT-library.html"

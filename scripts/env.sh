@@ -76,8 +76,9 @@ digest_of_inputs() (
     export LC_ALL=C
     {
         "$1"
-        find .cargo Cargo.{toml,lock} src sql queue_ext.control LICENSE packaging/install.sh \
-            scripts/{cargo,env.sh,stage} -type f ! -name '.*' -print0 | sort -z | xargs -0 sha256sum
+        find .cargo Cargo.{toml,lock} cli src sql queue_ext.control LICENSE packaging/install.sh \
+            scripts/{cargo,cargo-cli,env.sh,stage} -path cli/target -prune -o \
+            -type f ! -name '.*' -print0 | sort -z | xargs -0 sha256sum
     } | sha256sum
 )
 

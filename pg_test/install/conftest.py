@@ -20,13 +20,17 @@ class Installation:
     def directory(self, option: str) -> Path:
         return Path(subprocess.check_output([self.pg_config, option], text=True).strip())
 
+    @property
+    def program(self) -> Path:
+        return self.directory("--bindir") / "queue-ext"
+
     def files(self) -> list[Path]:
         """The files of queue_ext that are installed."""
         places = [self.directory("--pkglibdir"), self.directory("--sharedir") / "extension"]
         return sorted(file for place in places for file in place.glob("queue_ext*"))
 
-    def assert_runs_jobs(self) -> None:
-        """Pushes, claims and acks a job, then one that only the worker can have pushed."""
+    def assert_runs_jobs(self, program: Path | None = None) -> None:
+        """Does a job by hand, one by `program`, and one that only the worker can have pushed."""
         with Cluster(bin_dir=self.bin_dir) as cluster:
             loaded = Path(f"/proc/{cluster.pid}/maps").read_text()
             assert str(self.directory("--pkglibdir") / "queue_ext.so") in loaded
@@ -34,6 +38,11 @@ class Installation:
             with cluster.client(cluster.create_database()) as q:
                 q.push("by hand")
                 assert q.work() == ["by hand"]
+                if program:
+                    job = q.push("by the program")
+                    command = [program, "work", "--once", "--result", "--", "cat"]
+                    subprocess.run(command, env=cluster.env(q.db.info.dbname), check=True)
+                    assert q.outcome(job) == ("done", "by the program", None)
                 q.schedule("tick", "* * * * * *", '"by the worker"')
                 assert wait_until(q.work) == ["by the worker"]
 

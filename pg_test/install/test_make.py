@@ -1,6 +1,7 @@
 """When `make` and `make install` build, and when they refuse.
 
-A stand-in for cargo counts the builds and hands over the library that is already built.
+A stand-in for cargo counts the builds and hands over the library and the program that are
+already built.
 test_source.py takes the same steps with the real one.
 """
 
@@ -14,8 +15,9 @@ import pytest
 from harness import ROOT
 from harness.system import default_major, postgres_home
 
-SHIPPED = [".cargo", "packaging", "scripts", "sql", "src"]
+SHIPPED = [".cargo", "cli", "packaging", "scripts", "sql", "src"]
 SHIPPED_FILES = ["Cargo.lock", "Cargo.toml", "LICENSE", "Makefile", "queue_ext.control"]
+PROGRAM = Path(os.environ["QUEUE_EXT_HOME"], "bin/queue-ext")
 
 
 def write_program(path, body):
@@ -30,7 +32,7 @@ class Source:
         self.tree, self.destdir = folder / "source", folder / "destdir"
         self.home, self.rust, self.log = folder / "home", folder / "rust", folder / "builds"
         for name in SHIPPED:
-            shutil.copytree(ROOT / name, self.tree / name)
+            shutil.copytree(ROOT / name, self.tree / name, ignore=shutil.ignore_patterns("target"))
         for name in SHIPPED_FILES:
             shutil.copy(ROOT / name, self.tree)
 
@@ -45,6 +47,8 @@ class Source:
         output = f"target/pg{default_major()}/release"
         write_program(
             self.rust / "cargo",
+            'case "$*" in *cli/Cargo.toml*) mkdir -p target/cli/release\n'
+            f"exec ln -sf {PROGRAM} target/cli/release ;; esac\n"
             f'echo "$*" >>{self.log}; mkdir -p {output}\n'
             f"ln -sf {self.library} {output}/libqueue_ext.so",
         )
@@ -102,6 +106,32 @@ def test_make_builds_and_make_install_then_needs_no_rust(source):
     assert installed.keys() > {"queue_ext.control", *(s.name for s in ROOT.glob("sql/*.sql"))}
 
 
+def test_the_program_goes_beside_the_servers_own_or_into_bindir(source):
+    usual = subprocess.check_output([source.pg_config, "--bindir"], text=True).strip()
+    for options, directory in [([], usual), (["BINDIR=/opt/my tools"], "/opt/my tools")]:
+        assert source.make("install", *options) is None
+        program = source.destdir / directory.lstrip("/") / "queue-ext"
+        assert subprocess.check_output([program, "--version"]).startswith(b"queue-ext ")
+
+
+def test_make_install_says_when_the_program_is_not_on_path(source, postgres):
+    def install(*options):
+        command = ["make", "install", f"PG_CONFIG={postgres.pg_config}", *options]
+        env = {"PATH": f"{source.rust}:{os.environ['PATH']}", "HOME": str(source.home)}
+        return subprocess.check_output(command, cwd=source.tree, env=env, text=True)
+
+    assert "not on PATH" in install()
+    assert "not on PATH" not in install(f"DESTDIR={source.destdir}")
+    assert "not on PATH" not in install(f"BINDIR={source.rust}")
+
+
+def test_what_cargo_install_leaves_behind_does_not_make_a_build_stale(source):
+    assert source.make() is None
+    (source.tree / "cli/target").mkdir()
+    (source.tree / "cli/target/file").touch()
+    assert source.make("install", rust=False) is None
+
+
 def test_make_install_alone_builds_once(source):
     assert "no up-to-date build" in source.make("install", rust=False)
     assert source.make("install") is source.make("install") is None
@@ -111,7 +141,15 @@ def test_make_install_alone_builds_once(source):
 
 @pytest.mark.parametrize(
     "changed",
-    ["src/lib.rs", "src/new.rs", "sql/install/10_tables.sql", "Cargo.lock", "queue_ext.control"],
+    [
+        "src/lib.rs",
+        "src/new.rs",
+        "sql/install/10_tables.sql",
+        "Cargo.lock",
+        "queue_ext.control",
+        "cli/src/main.rs",
+        "cli/Cargo.lock",
+    ],
 )
 def test_a_stale_build_is_never_installed(source, changed):
     assert source.make() is None

@@ -1,4 +1,4 @@
-"""The version in META.json is the crate's, and the files that it names exist."""
+"""The version in META.json is the crates', and the files that it names exist."""
 
 import json
 import tomllib
@@ -11,5 +11,6 @@ def test_meta_json_describes_this_version():
     meta = json.loads((ROOT / "META.json").read_text())
     provided = meta["provides"]["queue_ext"]
     assert meta["version"] == provided["version"] == version
+    assert tomllib.loads((ROOT / "cli/Cargo.toml").read_text())["package"]["version"] == version
     assert (ROOT / provided["file"]).is_file()
     assert (ROOT / provided["docfile"]).is_file()

@@ -32,7 +32,8 @@ def test_the_manual_and_the_metadata_name_it():
     ],
 )
 def test_the_installer_refuses_an_older_one(tmp_path, version, accepted):
-    for name in ["lib/queue_ext.so", "extension/queue_ext.control", "extension/queue_ext--1.sql"]:
+    scripts = ["extension/queue_ext.control", "extension/queue_ext--1.sql"]
+    for name in ["bin/queue-ext", "lib/queue_ext.so", *scripts]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "PG_MAJOR").write_text(version[:2])

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -28,6 +29,12 @@ def deb(dist):
 
 
 @pytest.fixture
+def program_deb(dist):
+    [file] = dist.glob("queue-ext_*.deb")
+    return file
+
+
+@pytest.fixture
 def installer(dist, tmp_path):
     [tarball] = dist.glob(f"queue_ext-*-pg{default_major()}-*.tar.gz")
     subprocess.run(["tar", "-xf", tarball, "-C", tmp_path], check=True)
@@ -35,20 +42,35 @@ def installer(dist, tmp_path):
     return script
 
 
-def test_debian_package_passes_lintian(deb):
-    subprocess.run(["lintian", "--fail-on=error,warning", deb], check=True)
+def test_debian_packages_pass_lintian(deb, program_deb):
+    subprocess.run(["lintian", "--fail-on=error,warning", deb, program_deb], check=True)
 
 
-def test_both_carry_the_licences_of_the_linked_crates(deb, installer, tmp_path):
+def test_the_program_is_a_package_of_its_own_that_needs_no_server(deb, program_deb):
+    def ask(*arguments):
+        return subprocess.check_output(["dpkg-deb", *arguments], text=True)
+
+    assert ask("--field", deb, "Recommends") == "queue-ext\n"
+    assert "/bin/" not in ask("--contents", deb)
+    assert not re.search("postgresql|libpq", ask("--field", program_deb, "Depends"))
+
+
+@pytest.mark.parametrize(
+    ("package", "suffix", "crate"), [("deb", "", b"pgrx"), ("program_deb", "-program", b"rustls")]
+)
+def test_all_carry_the_licences_of_the_linked_crates(
+    package, suffix, crate, installer, tmp_path, request
+):
+    deb = request.getfixturevalue(package)
     subprocess.run(["dpkg-deb", "--extract", deb, tmp_path / "deb"], check=True)
     [docs] = tmp_path.glob("deb/usr/share/doc/*")
-    licences = (installer.parent / "THIRD-PARTY-LICENSES").read_bytes()
-    assert b"\npgrx " in licences
+    licences = (installer.parent / f"THIRD-PARTY-LICENSES{suffix}").read_bytes()
+    assert b"\n%s " % crate in licences
     assert gzip.decompress((docs / "THIRD-PARTY-LICENSES.gz").read_bytes()) == licences
     assert "THIRD-PARTY-LICENSES.gz" in (docs / "copyright").read_text()
 
 
-def test_debian_package_runs_jobs(deb, postgres, no_rust, tmp_path):
+def test_debian_packages_run_jobs(deb, program_deb, postgres, no_rust, tmp_path):
     major = default_major()
     depends = subprocess.check_output(["dpkg-deb", "--field", deb, "Depends"], text=True)
     oldest = "15.1" if major == 15 else f"{major}.0"
@@ -61,12 +83,13 @@ def test_debian_package_runs_jobs(deb, postgres, no_rust, tmp_path):
         (Path(f"usr/share/postgresql/{major}"), "--sharedir"),
     ]:
         shutil.copytree(tmp_path / packaged, postgres.directory(option), dirs_exist_ok=True)
-    postgres.assert_runs_jobs()
+    subprocess.run(["dpkg-deb", "--extract", program_deb, tmp_path], check=True)
+    postgres.assert_runs_jobs(tmp_path / "usr/bin/queue-ext")
 
 
 def test_tarball_runs_jobs(installer, postgres, no_rust):
     subprocess.run([installer, postgres.pg_config], check=True)
-    postgres.assert_runs_jobs()
+    postgres.assert_runs_jobs(postgres.program)
 
 
 def test_installing_again_leaves_the_loaded_library_untouched(installer, postgres):

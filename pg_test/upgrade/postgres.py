@@ -26,6 +26,7 @@ class Postgres:
         self.todays_files = folder / "today"
         for part, files in [
             ("", [ROOT / "packaging/install.sh"]),
+            ("bin", [Path(os.environ["QUEUE_EXT_HOME"], "bin/queue-ext")]),
             ("lib", [self._directory("--pkglibdir") / "queue_ext.so"]),
             ("extension", list(self.scripts.glob("queue_ext*"))),
         ]:
