@@ -104,6 +104,13 @@ def python_program(module: str) -> list[str | Path]:
     return [python, "-m", f"bench.workers.{module}"]
 
 
+@functools.cache
+def c_program(name: str) -> Path:
+    """Compiles a program of `workers/`."""
+    run("cc", "-O2", "-Wall", "-o", PEERS / name, WORKERS / f"{name}.c")
+    return PEERS / name
+
+
 def npm_version(package: str) -> str:
     pinned = json.loads((WORKERS / "package.json").read_text())["dependencies"][package]
     return f"{pinned} on Node {run(node(), '--version').strip().lstrip('v')}"
