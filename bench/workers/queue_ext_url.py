@@ -24,7 +24,7 @@ def main() -> int:
     _, endpoint, kind, jobs, prefetch, _ = sys.argv
     with ExitStack() as stack:
         listener, route = listen(kind, stack.enter_context(tempfile.TemporaryDirectory()))
-        stack.callback(subprocess.Popen([endpoint], stdin=listener).kill)
+        stack.callback(subprocess.Popen([endpoint], stdin=listener.fileno()).kill)
         command = ["queue-ext", "work", "-qbench", f"-j{jobs}", f"--prefetch={prefetch}", *route]
         worker = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
         stack.callback(worker.kill)

@@ -23,7 +23,7 @@ def test_it_sleeps_in_the_server_until_there_is_a_job(q, work):
 def test_queues_are_taken_in_order_of_preference(q, work, folder):
     for number, queue in enumerate(["c", "other", "b", "a"]):
         q.push(number, queue=queue)
-    work("--once", "-qa", "-qb", "--queue=c", *NOTE).finish()
+    work("--once", "-qa", "-qb", "--queue=c", "-qa", *NOTE).finish()
     assert folder.lines("seen") == ["3", "2", "0"]
 
 
@@ -76,6 +76,14 @@ def test_an_ack_does_not_wait_for_a_sleeping_claim(q, work, folder):
     assert "has not answered" not in worker.output()
 
 
+def test_a_busy_worker_acks_with_its_next_claim(q, work, cluster):
+    q.push_many(10)
+    logged = len(cluster.log())
+    work("--once", "true", env={"PGOPTIONS": "-c log_statement=all"}).finish()
+    assert q.count() == 0
+    assert "queue_ack" not in cluster.log()[logged:]
+
+
 def test_a_locked_job_holds_up_no_other(q, work, folder, connect):
     locked, other = q.push_many([1, 2])
     worker = work("-j2", *sh(GATED))
@@ -90,6 +98,16 @@ def test_a_locked_job_holds_up_no_other(q, work, folder, connect):
     operator.rollback()
     await_state(q, locked, "gone")
     assert len(folder.lines("started")) == 4
+
+
+def test_a_job_whose_ack_is_always_refused_is_left_to_its_lease(q, work):
+    bad, *others = q.push_many(4)
+    q.run(f"""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+        CREATE TRIGGER refuse BEFORE DELETE ON queue_ext.job
+            FOR EACH ROW WHEN (OLD.id = {bad}) EXECUTE FUNCTION refuse()""")
+    assert f"job {bad} is left to return" in work("--once", "-j4", "true").finish()
+    assert q.states(bad, *others) == ["running", "gone", "gone", "gone"]
 
 
 @pytest.mark.plain_only

@@ -84,6 +84,13 @@ def test_a_handler_does_not_outlive_its_killed_supervisor(q, work, folder):
     assert q.outcome(job) == ("dead", None, "killed with its supervisor")
 
 
+def test_a_handler_that_has_frozen_its_supervisor_is_stopped_too(q, work, folder):
+    job = q.push(max_attempts=1)
+    work("--once", "--timeout=300ms", "--grace=0s", *sh("echo $$ >pids; kill -STOP 0")).finish()
+    folder.await_deaths()
+    assert q.state(job) == "dead"
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_lets_running_jobs_finish_and_releases_the_rest(q, work, folder, number):
     jobs = q.push_many(6)

@@ -15,6 +15,8 @@ use super::queue::Status;
 const SLOWEST_BEAT: Duration = Duration::from_secs(2);
 const FASTEST_BEAT: Duration = Duration::from_millis(50);
 const BUSY_BEAT: Duration = Duration::from_millis(250);
+/// The server's limit for one call.
+const MOST_RECEIPTS: usize = 10_000;
 
 /// Stands for one claim of one job. A job's id would not do: after a lease has run out, we may
 /// claim a job whose earlier attempt we are still running.
@@ -89,8 +91,8 @@ impl Held {
         self.next_beat.filter(|&at| at <= now)?;
         self.next_beat = self.leases.values().map(|lease| lease.renew_at).min();
         self.next_beat.filter(|&at| at <= now)?;
-        let due =
-            || self.leases.iter().filter(|(_, it)| it.renew_at <= now + interval(it.length) / 2);
+        let is_due = |lease: &Lease| lease.renew_at <= now + interval(lease.length) / 2;
+        let due = || self.leases.iter().filter(|(_, lease)| is_due(lease)).take(MOST_RECEIPTS);
         Some(Beat {
             keys: due().map(|(&key, _)| key).collect(),
             receipts: due().map(|(_, lease)| lease.receipt.clone()).collect(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, ValueEnum};
 
-/// The most receipts that one call takes is 10,000, and we may hold twice this.
+/// For `--jobs` and for `--prefetch`, since one claim gets at most 10,000.
 const MOST_JOBS: u64 = 5_000;
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 

@@ -46,7 +46,7 @@ pub struct Outbox {
     acks: Vec<Report>,
     acks_due: Option<Instant>,
     others: VecDeque<Report>,
-    /// Were in a call that the server refused. Each goes alone, so that it holds up no other.
+    /// Were in a call that failed. Each goes alone, so that it holds up no other.
     suspects: VecDeque<(Instant, Report)>,
     suspects_turn: bool,
 }
@@ -102,13 +102,8 @@ impl Outbox {
     }
 
     /// Takes back the reports of a call that failed, perhaps through the fault of only one.
-    pub fn take_back(&mut self, reports: Vec<Report>, fault: &Fault, now: Instant) {
-        for report in reports {
-            match fault.cause {
-                Cause::Outage => self.add(report, now),
-                _ => self.suspects.push_back((now, report)),
-            }
-        }
+    pub fn take_back(&mut self, reports: Vec<Report>, now: Instant) {
+        self.suspects.extend(reports.into_iter().map(|report| (now, report)));
     }
 
     /// Takes back a report that failed by itself. Returns its key if we give up on it.

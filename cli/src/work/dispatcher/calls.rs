@@ -55,9 +55,7 @@ impl Dispatcher {
         let claimed = match answer {
             Ok(claimed) => claimed,
             // The acks may be to blame. If not, the next claim fails without them.
-            Err(fault) if !claim.acks.is_empty() => {
-                return self.outbox.take_back(claim.acks, &fault, now);
-            }
+            Err(_) if !claim.acks.is_empty() => return self.outbox.take_back(claim.acks, now),
             Err(fault) if matches!(fault.cause, Cause::Setup | Cause::Value) => {
                 return self.shutdown.fail(anyhow!("cannot claim jobs: {fault}"));
             }
@@ -106,7 +104,7 @@ impl Dispatcher {
         (self.for_reports, self.reporting) = (Some(session), 0);
         match answer {
             Ok(()) => reports.iter().for_each(|report| self.held.remove(report.key)),
-            Err(fault) if reports.len() > 1 => self.outbox.take_back(reports, &fault, now),
+            Err(_) if reports.len() > 1 => self.outbox.take_back(reports, now),
             Err(fault) => {
                 if let Some(key) = self.outbox.take_back_one(reports.remove(0), &fault, now) {
                     self.held.remove(key);

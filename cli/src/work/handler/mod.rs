@@ -3,6 +3,7 @@
 mod descendants;
 mod endpoint;
 mod facts;
+mod orders;
 mod output;
 mod pool;
 mod program;

@@ -10,14 +10,13 @@ use std::time::Duration;
 use std::{env, io};
 
 use anyhow::{Result, bail, ensure};
-use bytes::Buf;
 use rustix::fs::{Access, access};
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
 use super::facts::plain_headers;
+use super::orders::{Run, follow};
 use super::output::{Capture, Tail};
 use super::supervisor::Ending;
 use super::{Outcome, Stop};
@@ -62,11 +61,11 @@ impl Program {
         };
         let (mut capture, mut tail) = (Capture::new(self.result), Tail::default());
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
-        let (ending, stopped) = {
+        let run = {
             let results = read(stdout, false, |bytes| capture.push(bytes));
             let errors = read(stderr, true, |bytes| tail.push(bytes));
             let mut output = pin!(async { tokio::join!(results, errors) });
-            let mut run = pin!(self.follow(child, socket, job, stop));
+            let mut run = pin!(follow(child, socket, &job.payload, stop, self.grace));
             tokio::select! {
                 _ = &mut output => run.await,
                 ran = &mut run => {
@@ -75,14 +74,17 @@ impl Program {
                 }
             }
         };
-        let (mut verdict, health) = match (stopped, ending) {
-            (Some(verdict), _) => (verdict, Health::Unknown),
-            (None, Some(Ending::NotStarted(error))) => return self.not_started(&error),
-            (None, Some(Ending::Ran(status))) if status.success() => {
+        let (mut verdict, health) = match run {
+            Run::Ended(Ending::Ran(status)) if status.success() => {
                 return Outcome { verdict: capture.verdict(), health: Health::Working };
             }
-            (None, Some(Ending::Ran(status))) => judge_failure(status),
-            (None, None) => (Failure::new("killed with its supervisor").into(), Health::Doubtful),
+            Run::Ended(Ending::Ran(status)) => judge_failure(status),
+            Run::Ended(Ending::NotStarted(error)) => return self.not_started(&error),
+            Run::Stopped(verdict) => (verdict, Health::Unknown),
+            Run::Unsupervised => {
+                (Failure::new("killed with its supervisor").into(), Health::Doubtful)
+            }
+            Run::NotBegun => (Verdict::Released, Health::Doubtful),
         };
         if let Verdict::Failed(failure) = &mut verdict {
             failure.output = tail.text();
@@ -111,47 +113,8 @@ impl Program {
             .env("QUEUE_JOB_HEADERS", &*headers)
             .stdin(OwnedFd::from(theirs.into_std()?))
             .stdout(if self.result.is_some() { Stdio::piped() } else { Stdio::inherit() })
-            .stderr(Stdio::piped())
-            // A group of its own keeps the terminal's Ctrl-C away, so that the job can finish.
-            .process_group(0);
+            .stderr(Stdio::piped());
         Ok((command.spawn()?, ours))
-    }
-
-    /// Returns how the program ended, and the verdict if it was we who stopped it.
-    async fn follow(
-        &self,
-        mut supervisor: Child,
-        socket: UnixStream,
-        job: &Job,
-        mut stop: Stop,
-    ) -> (Option<Ending>, Option<Verdict>) {
-        let (mut answers, mut orders) = socket.into_split();
-        let mut stopped = None;
-        let give_orders = async {
-            // If the supervisor is dead, the answer tells. The newline is for a shell's `read`.
-            let _ = orders.write_u32(job.payload.len() as u32 + 1).await;
-            let _ = orders.write_all_buf(&mut Buf::chain(&job.payload[..], &b"\n"[..])).await;
-            stopped = Some(stop.ordered().await);
-            if !*stop.hurry.borrow() {
-                let _ = orders.write_u8(0).await;
-                let _ = tokio::time::timeout(self.grace, stop.hurry.wait_for(|&it| it)).await;
-            }
-            let _ = orders.shutdown().await;
-            std::future::pending().await
-        };
-        let answer = tokio::select! {
-            biased;
-            answer = answers.read_i32() => answer,
-            never = give_orders => never,
-        };
-        if answer.is_err()
-            && let Some(group) = supervisor.id().and_then(|id| Pid::from_raw(id as i32))
-        {
-            // The supervisor was killed. Its id is not reused before we have waited for it.
-            let _ = kill_process_group(group, Signal::KILL);
-        }
-        let _ = supervisor.wait().await;
-        (answer.ok().map(Ending::from_number), stopped)
     }
 
     fn not_started(&self, error: &io::Error) -> Outcome {

@@ -6,7 +6,8 @@
 //!
 //! Its standard input is a socket to the worker, which sends the payload's length and the payload.
 //! A further byte asks for SIGTERM. The end of the stream, which the worker's death causes too, asks
-//! for SIGKILL. The supervisor answers with an `Ending` when the processes are gone.
+//! for SIGKILL. The supervisor sends one byte before it starts the program, and an `Ending` when the
+//! processes are gone.
 
 use std::ffi::OsString;
 use std::io;
@@ -16,7 +17,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, setsid, wait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::ChildStdin;
@@ -28,7 +29,7 @@ use super::descendants;
 /// What a program leaves behind gets this long to end by itself, say a `tee` of its output.
 const LINGER: Duration = Duration::from_secs(1);
 /// We cannot kill a process that has become another user's, or that hangs in the kernel.
-const KILL_TIMEOUT: Duration = Duration::from_secs(2);
+pub const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum Ending {
     Ran(ExitStatus),
@@ -55,6 +56,8 @@ impl Ending {
 }
 
 pub async fn supervise(command: &[OsString]) -> Result<()> {
+    // Leaves the terminal, whose Ctrl-C would end the program, and whose prompts would stop it.
+    setsid()?;
     set_child_subreaper(Some(getpid()))?;
     // These are meant for the program, as when it runs `kill 0`. Catching them, unlike ignoring
     // them, is not inherited.
@@ -67,6 +70,7 @@ pub async fn supervise(command: &[OsString]) -> Result<()> {
     let mut payload = vec![0; worker.read_u32().await? as usize];
     worker.read_exact(&mut payload).await?;
     let mut family = Family { changes: signal(SignalKind::child())?, status: None };
+    worker.write_u8(0).await?;
     let ending = match start(command, payload) {
         Ok(program) => family.follow(program, &mut worker).await.map(Ending::Ran),
         Err(error) => Some(Ending::NotStarted(error)),

@@ -46,7 +46,7 @@ fn cause_of(sqlstate: &str) -> Cause {
     match (sqlstate.get(..2).unwrap_or_default(), sqlstate) {
         ("40", _) | (_, "55P03" | "57014") => Cause::Contention,
         // 25006 is from a primary that has become a standby, and 55000 from an unfinished upgrade.
-        ("08" | "53" | "57" | "58", _) | (_, "25006" | "55000") => Cause::Outage,
+        ("08" | "25" | "53" | "57" | "58", _) | (_, "55000") => Cause::Outage,
         ("22" | "54", _) => Cause::Value,
         ("0A" | "3F" | "42", _) => Cause::Setup,
         _ => Cause::Other,
