@@ -1,12 +1,13 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, ValueEnum};
 
-/// The most receipts that one call takes is 10,000, and we may hold twice this.
+/// For `--jobs` and for `--prefetch`, since one claim gets at most 10,000.
 const MOST_JOBS: u64 = 5_000;
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -32,6 +33,10 @@ pub struct Options {
     /// Post each job to this http:// or https:// URL, in place of running a program
     #[arg(long, group = "handler")]
     pub url: Option<String>,
+
+    /// Reach the URL through this Unix socket, and not by its host and port
+    #[arg(long, value_name = "PATH", conflicts_with = "program")]
+    pub unix_socket: Option<PathBuf>,
 
     /// Add "Name: value" to each request, or each line of @FILE
     #[arg(short = 'H', long = "header", value_name = "HEADER", conflicts_with = "program")]
