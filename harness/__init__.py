@@ -3,6 +3,7 @@
 from harness.client import Job, Queue, ids, together
 from harness.cluster import Cluster, Connection
 from harness.crashes import Crashed
+from harness.dashboard import Dashboard
 from harness.pgbouncer import PgBouncer
 from harness.system import ROOT, free_port
 from harness.waiting import wait_until
@@ -12,6 +13,7 @@ __all__ = [
     "Cluster",
     "Connection",
     "Crashed",
+    "Dashboard",
     "Job",
     "PgBouncer",
     "Queue",

@@ -82,15 +82,15 @@ function morph(old, fresh) {
     if (!holdsWork(child)) child.remove();
   }
 
-  // Moving a node takes its focus, so text and the nodes that are left over are never a reason to.
-  const isPlaced = new Set(wanted);
+  // A node that is moved loses its focus and its scroll position. So the one with the focus never is,
+  // and no element is moved for the sake of text or of a node that is left over.
+  const isWanted = new Set(wanted);
   let next = old.firstChild;
   for (const child of wanted) {
-    const isKeptElement = child instanceof Element && child.parentNode === old;
-    while (next && next !== child && (!isPlaced.has(next) || (isKeptElement && !(next instanceof Element)))) {
-      next = next.nextSibling;
+    if (child instanceof Element && child.parentNode === old) {
+      while (next && !(next instanceof Element && isWanted.has(next))) next = next.nextSibling;
     }
-    if (child === next) next = child.nextSibling;
+    if (child === next || child.contains(document.activeElement)) next = child.nextSibling;
     else old.insertBefore(child, next);
   }
 }

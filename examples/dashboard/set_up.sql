@@ -42,13 +42,14 @@ SELECT queue, date_trunc('minute', now()) - ago * interval '1 minute',
        pushed, done * (1 + failing), done, done * failing, (random() < failing)::int, backlog,
        wait * interval '1 s', wait * (2 + random()) * interval '1 s',
        run * (0.9 + 0.2 * random()) * interval '1 s', run * (1.6 + 0.5 * random()) * interval '1 s'
-FROM (VALUES ('mail', 480, 0.15, 0.05), ('thumbnails', 180, 0.8, 0.01), ('webhooks', 300, 0.3, 0.08),
+FROM (VALUES ('mail', 480, 0.3, 0.05), ('thumbnails', 190, 1.1, 0.01), ('webhooks', 290, 0.45, 0.08),
              ('reports', 3, 6, 0)) queues (queue, usual, run, failing),
-     generate_series(1, 7 * 24 * 60) ago,
+     generate_series(0, 7 * 24 * 60) ago,
      -- Days and nights, and a rush that the workers took a while to catch up with.
-     LATERAL (SELECT usual * (0.75 + 0.25 * cos(ago * pi() / 720)) * (0.93 + 0.14 * random()),
+     LATERAL (SELECT usual * (0.75 + 0.25 * cos(ago * pi() / 720)) * (0.93 + 0.14 * random())
+                     * CASE ago WHEN 0 THEN extract(second FROM now()) / 60 ELSE 1 END,
                      (ago - 34 + length(queue) * 2) / 4.0) load (steady, rush),
      LATERAL (SELECT steady * (1 + 1.2 * exp(-least(rush ^ 2, 50))),
                      steady * (1 + 0.6 * exp(-least((rush + 1) ^ 2 / 4, 50))),
                      steady * 2 * exp(-least((rush + 1) ^ 2 / 2, 50))) flow (pushed, done, backlog),
-     LATERAL (SELECT 0.02 + 60 * backlog / done) waiting (wait);
+     LATERAL (SELECT 0.02 + 60 * backlog / (done + 1)) waiting (wait);

@@ -24,9 +24,9 @@ class Trade:
 
 
 TRADES = [
-    Trade("mail", "mailer", 3, 0.15, {"451 try again later": 0.05}),
-    Trade("thumbnails", "resizer", 5, 0.8, {"cannot decode the image: unexpected end": 0.01}),
-    Trade("webhooks", "sender", 3, 0.3, {"503 Service Unavailable": 0.06, "timed out": 0.02}),
+    Trade("mail", "mailer", 3, 0.3, {"451 try again later": 0.05}),
+    Trade("thumbnails", "resizer", 5, 1.1, {"cannot decode the image: unexpected end": 0.01}),
+    Trade("webhooks", "sender", 3, 0.45, {"503 Service Unavailable": 0.06, "timed out": 0.02}),
     Trade("reports", "reporter", 1, 6, {}),
 ]
 

@@ -37,10 +37,6 @@ impl Counts {
         count_or_estimate(self.of(state), self.exact)
     }
 
-    pub fn unfinished(&self) -> i64 {
-        ["ready", "running", "scheduled", "blocked"].map(|state| self.of(state)).iter().sum()
-    }
-
     pub fn is_behind(&self) -> bool {
         !self.paused && self.oldest.is_some_and(|age| age.0 > TOO_LONG)
     }

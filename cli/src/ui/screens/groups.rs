@@ -5,13 +5,13 @@ use serde::Deserialize;
 
 use super::counts::Counts;
 use super::settings::{Changes, Kind, Setting};
-use crate::ui::db::Db;
+use crate::ui::db::{Db, QUICK};
 use crate::ui::fields::{Field, Fields};
 use crate::ui::link::Link;
 use crate::ui::problem::{Result, unless_cut_off};
 use crate::ui::words::Seconds;
 
-/// `queue_groups` reads every job of the groups that it shows, so it is used up to this many.
+/// `queue_groups` reads every job of the groups that it shows, so it is used up to this many blocked ones.
 const MOST_READ: i64 = 50_000;
 
 const BUSIEST: &str = "
@@ -61,10 +61,15 @@ pub struct Groups {
     pub is_whole: bool,
 }
 
+/// The counts do not say how many of the other jobs have a group, so the whole may still be cut off.
 pub async fn busiest(db: &Db, queue: &str, counts: Option<&Counts>) -> Result<Groups> {
-    let is_whole = counts.is_some_and(|it| it.unfinished() <= MOST_READ);
-    let rows = db.rows(if is_whole { BUSIEST } else { BUSIEST_OF_SOME }, &[Some(queue)]).await?;
-    Ok(Groups { rows, is_whole })
+    let db = db.within(QUICK * 3 / 8);
+    if counts.is_some_and(|it| it.of("blocked") <= MOST_READ)
+        && let Some(rows) = unless_cut_off(db.rows(BUSIEST, &[Some(queue)]).await)?
+    {
+        return Ok(Groups { rows, is_whole: true });
+    }
+    Ok(Groups { rows: db.rows(BUSIEST_OF_SOME, &[Some(queue)]).await?, is_whole: false })
 }
 
 /// With what is in force, if that can be read in time.

@@ -141,14 +141,11 @@ pub async fn show(State(db): State<Db>, page: Page, fields: Fields) -> Result<Re
 
 async fn value(db: &Db, id: i64, (name, sql): (&'static str, &str)) -> Result<Option<Value>> {
     let start = format!("SELECT left(value, {SHOWN} + 1) AS value FROM ({sql}) whole");
-    Ok(
-        match unless_cut_off(
-            db.first::<One<Option<JsonText>>>(&start, &[Some(&id.to_string())]).await,
-        )? {
-            Some(row) => row.and_then(|it| it.value).map(|text| Value { name, text: Some(text) }),
-            None => Some(Value { name, text: None }),
-        },
-    )
+    match db.first::<One<Option<JsonText>>>(&start, &[Some(&id.to_string())]).await {
+        Ok(row) => Ok(row.and_then(|it| it.value).map(|text| Value { name, text: Some(text) })),
+        Err(Problem::CutOff | Problem::Refused(_)) => Ok(Some(Value { name, text: None })),
+        Err(problem) => Err(problem),
+    }
 }
 
 async fn named(db: &Db, title: &'static str, ids: &[i64]) -> Result<Related> {

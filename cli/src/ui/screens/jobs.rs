@@ -88,12 +88,11 @@ pub async fn show(State(db): State<Db>, page: Page, fields: Fields) -> Result<Re
 /// A statement that is cut off returns nothing. Rare matches are mostly among the newest jobs, so the
 /// rest of the time goes to asking for one at a time.
 async fn search(db: &Db, filter: &Filter, before: Option<i64>) -> Result<(Vec<i64>, bool)> {
-    let end = Instant::now() + filter.limit();
     let page = filter.find(&db.within(filter.limit() - QUICK / 4), before, Pager::ROWS + 1).await;
     if let Some(ids) = unless_cut_off(page)? {
         return Ok((ids, false));
     }
-    let mut ids = Vec::new();
+    let (mut ids, end) = (Vec::new(), Instant::now() + QUICK / 4);
     while let Some(rest) = end.checked_duration_since(Instant::now()) {
         match unless_cut_off(
             filter.find(&db.within(rest), ids.last().copied().or(before), 1).await,
