@@ -29,6 +29,7 @@ METRICS = {
     "cpu_percent": "% of a core",
     "job_us": "µs per job",
     "query_ms": "ms",
+    "cut_off": "parts cut off",
     "parse_ms": "only sending and parsing, ms",
     "publish_us": "µs per publish",
     "growth_mib": "growth, MiB",

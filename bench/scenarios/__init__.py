@@ -16,6 +16,7 @@ from bench.scenarios import (
     topics,
     url_worker,
     waiting,
+    watching,
     workers,
     workflows,
 )
@@ -35,6 +36,7 @@ SCENARIOS = [
     *tenants.SCENARIOS,
     *memory.SCENARIOS,
     *scale.SCENARIOS,
+    *watching.SCENARIOS,
     *dormant.SCENARIOS,
     *endurance.SCENARIOS,
     *real_mix.SCENARIOS,

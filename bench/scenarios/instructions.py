@@ -135,6 +135,18 @@ def under_roles(plan: Plan) -> list[Case]:
     ]
 
 
+def with_history(plan: Plan) -> list[Case]:
+    fixtures = {
+        "with history": Fixture(QUEUE_EXT),
+        "without": Fixture(QUEUE_EXT, settings={"queue_ext.keep_history": "0"}),
+    }
+    return [
+        counting(plan, who, what, fixture, batch)
+        for what, batch in BATCHES.items()
+        for who, fixture in fixtures.items()
+    ]
+
+
 SCENARIOS = [
     Scenario(
         "instructions",
@@ -155,6 +167,17 @@ SCENARIOS = [
             ratio(f"{who}, {what}", f"another superuser, {what}", wanted, "instructions")
             for what in BATCHES
             for who, (_, wanted) in GRANTS.items()
+        ],
+        repeats=1,
+        is_timed=False,
+    ),
+    Scenario(
+        "history",
+        "Instructions for each job, with and without queue_history",
+        with_history,
+        [
+            ratio(f"with history, {it}", f"without, {it}", "< 1.02", "instructions")
+            for it in BATCHES
         ],
         repeats=1,
         is_timed=False,

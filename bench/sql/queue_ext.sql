@@ -1,4 +1,5 @@
--- queue_ext with its default settings. Only `count_jobs` and `stored_steps` reach past the public API.
+-- queue_ext with its default settings. Only what counts rows or steps, and the pieces for watching,
+-- reach past the public API.
 
 -- name: install
 CREATE EXTENSION queue_ext
@@ -138,6 +139,32 @@ SELECT sum(allocated_size) FROM pg_shmem_allocations WHERE name ILIKE '%queue_ex
 
 -- name: stats
 SELECT * FROM queue_stats
+
+-- name: summary
+SELECT * FROM queue_summary
+
+-- name: is_surveyed
+SELECT count(*) > 0 FROM queue_ext.survey WHERE stage = 'f' AND began_at > now() - interval '45 s'
+
+-- name: forget_survey
+DELETE FROM queue_ext.survey
+
+-- name: setup/watched
+-- Three times {some} jobs: dead, scheduled and in groups. Then schedules, an hour's history of each
+-- queue, and a week's of the first.
+SELECT count(queue_push({payload}, 'q' || i % {keys})) FROM generate_series(1, {some}) i;
+SELECT count(queue_fail(receipt, 'error ' || id % 20, outcome => 'dead'))
+FROM generate_series(0, {some} / 25 - 1) i, queue_claim('w', 25, 'q' || i % {keys});
+SELECT count(queue_push({payload}, 'q' || i % {keys}, delay => '1 day')) FROM generate_series(1, {some}) i;
+SELECT count(queue_push({payload}, 'q' || i % {keys}, group_key => 'g' || i / {keys} % 10))
+FROM generate_series(1, {some}) i;
+SELECT count(queue_schedule('s' || i, '0 0 29 2 *', '1')) FROM generate_series(1, 1000) i;
+INSERT INTO queue_ext.history
+SELECT date_trunc('minute', now()) - ago * interval '1 minute', 9, 9, 9, 1, 0, 50, '1 s', '2 s', '1 s', '2 s', 'q' || i
+FROM generate_series(0, {keys} - 1) i, generate_series(2, CASE i WHEN 0 THEN 10000 ELSE 60 END) ago
+
+-- name: claim/watched
+SELECT count(*) FROM generate_series(0, {batch} / 10 - 1) i, queue_claim('w' || i, 10, 'q' || i % {keys}, '1 day')
 
 -- name: stored_steps
 -- An ack removes its job's checkpoints, so the server's statistics are asked.

@@ -8,7 +8,8 @@ use std::time::Duration;
 use super::change::Change;
 use super::row::Job;
 use super::shelf::Shelf;
-use crate::shared::history::Timing;
+use crate::config;
+use crate::shared::history::{Timing, Timings};
 use crate::shared::spans;
 use crate::time::Time;
 use crate::txn::Transaction;
@@ -59,16 +60,10 @@ pub(super) fn of_change(
                 i64::from(ends_lease && unfinished.and(change.failure()).is_some())
         }
     }
-    if let (true, Some(started_at), Some(until)) = (ends_lease, old.started_at, old.lease_until) {
-        match (change, change.failure()) {
-            (Change::Done { .. }, _) => hints.timings.add(Timing::Run, started_at, now),
-            (Change::Cancel(_), _) | (_, None) => {}
-            _ => hints.timings.add(Timing::Run, started_at, now.min(until)),
-        }
-    }
-    if new.is_some_and(|new| new.attempt > old.attempt) {
-        hints.counts.claimed += 1;
-        hints.timings.add(Timing::Wait, old.waits_since(), now);
+    let is_claimed = new.is_some_and(|new| new.attempt > old.attempt);
+    hints.counts.claimed += i64::from(is_claimed);
+    if config::keeps_history() {
+        for_history(&mut hints.timings, old, change, is_claimed, now);
     }
     if let Change::Extend { until } = *change
         && Some(until) < old.lease_until
@@ -91,6 +86,20 @@ pub(super) fn of_change(
     for_group(work, old, change, unfinished);
     if let (Some(key), None) = (&old.dedupe_key, new) {
         work.keys.insert((old.queue.clone(), key.clone()));
+    }
+}
+
+fn for_history(timings: &mut Timings, old: &Job, change: &Change, is_claimed: bool, now: Time) {
+    if let (Some(started_at), Some(until)) = (old.started_at, old.lease_until) {
+        match change {
+            Change::Done { .. } => timings.add(Timing::Run, started_at, now),
+            Change::Cancel(_) => {}
+            _ if change.failure().is_some() => timings.add(Timing::Run, started_at, now.min(until)),
+            _ => {}
+        }
+    }
+    if is_claimed {
+        timings.add(Timing::Wait, old.waits_since(), now);
     }
 }
 

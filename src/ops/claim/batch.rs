@@ -22,7 +22,6 @@ use crate::pg::spi::{Snapshot, statements};
 use crate::pg::table::{Columns, OpenTable, RowId, Tuple};
 use crate::pg::varlena::LazyText;
 use crate::pg::{self, clock, setting};
-use crate::shared;
 use crate::shared::group_floors::GroupFloor;
 use crate::shared::history::{Timing, Timings};
 use crate::shared::lane::{Key, LaneId, Span};
@@ -31,6 +30,7 @@ use crate::shared::spans::{self, Spans};
 use crate::text::Text;
 use crate::time::Time;
 use crate::txn::{self, scan};
+use crate::{config, shared};
 
 static LEASE: Columns = Columns(|| "attempt, lease_until, worker, token, started_at".into());
 
@@ -266,7 +266,9 @@ impl Batch<'_> {
             places::remember(id, place.expect("the job is locked"));
             self.leased_in_lane.0 += 1;
             self.leased_in_lane.1.add(Span::of(key));
-            self.leased_in_lane.2.add(Timing::Wait, job.waits_since(key.at), now);
+            if config::keeps_history() {
+                self.leased_in_lane.2.add(Timing::Wait, job.waits_since(key.at), now);
+            }
         } else {
             self.general.insert(id, true);
         }
