@@ -39,8 +39,8 @@ def fixture_for(plan: Plan, queues: int) -> Fixture:
     some = millions(plan) // 100
     values = {"keys": plan.pick(queues, queues, min(queues, 20)), "some": some}
     variant = "queues" if queues > 1 else ""
-    rest = Load(millions(plan) - 3 * some, "q0", variant, held=some // 20, extra=2 * some)
-    return Fixture(QUEUE_EXT, (rest,), ("watched",), values, shared=True)
+    rest = Load(millions(plan) - 3 * some, "q0", variant, held=some // 20, extra=3 * some)
+    return Fixture(QUEUE_EXT, (rest,), ("observed",), values, shared=True)
 
 
 def milliseconds(db: Database, statement: str) -> tuple[float, int]:
@@ -53,7 +53,8 @@ def milliseconds(db: Database, statement: str) -> tuple[float, int]:
 def read_view(fixture: Fixture, view: str, stored: int, lab: Lab) -> Run:
     with lab.database(fixture) as db:
         if view == SUMMARY:
-            wait_until(lambda: db.row("summary") and db.row("is_surveyed")[0], 120, 0.5)
+            # The first reading asks the worker for a survey, unless it is exact.
+            wait_until(lambda: db.row("summary")[-1] or db.row("is_surveyed")[0], 120, 0.5)
         with db.connection.transaction(force_rollback=True):
             if view == UNAIDED:
                 db.connection.execute(db.sql["forget_survey"])

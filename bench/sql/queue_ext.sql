@@ -149,7 +149,7 @@ SELECT count(*) > 0 FROM queue_ext.survey WHERE stage = 'f' AND began_at > now()
 -- name: forget_survey
 DELETE FROM queue_ext.survey
 
--- name: setup/watched
+-- name: setup/observed
 -- Three times {some} jobs: dead, scheduled and in groups. Then schedules, an hour's history of each
 -- queue, and a week's of the first.
 SELECT count(queue_push({payload}, 'q' || i % {keys})) FROM generate_series(1, {some}) i;
@@ -163,7 +163,7 @@ INSERT INTO queue_ext.history
 SELECT date_trunc('minute', now()) - ago * interval '1 minute', 9, 9, 9, 1, 0, 50, '1 s', '2 s', '1 s', '2 s', 'q' || i
 FROM generate_series(0, {keys} - 1) i, generate_series(2, CASE i WHEN 0 THEN 10000 ELSE 60 END) ago
 
--- name: claim/watched
+-- name: claim/observed
 SELECT count(*) FROM generate_series(0, {batch} / 10 - 1) i, queue_claim('w' || i, 10, 'q' || i % {keys}, '1 day')
 
 -- name: stored_steps
