@@ -84,19 +84,21 @@ def test_a_busy_worker_acks_with_its_next_claim(q, work, cluster):
     assert "queue_ack" not in cluster.log()[logged:]
 
 
-def test_a_locked_job_holds_up_no_other(q, work, folder, connect):
+@pytest.mark.parametrize(("options", "end"), [([], "gone"), (["--result"], "done")])
+def test_a_locked_job_holds_up_no_other(q, work, folder, connect, options, end):
     locked, other = q.push_many([1, 2])
-    worker = work("-j2", *sh(GATED))
+    worker = work("-j2", *options, *sh(GATED))
     folder.await_lines("started", 2)
     operator = Queue(connect())
     operator.begin()
     operator.cancel(locked)
     folder.open_gate()
+    wait_until(lambda: q.run("SELECT FROM pg_locks WHERE NOT granted"), message="the ack")
     for job in [other, q.push(3), q.push(4)]:
-        await_state(q, job, "gone")
+        await_state(q, job, end)
     assert "has not answered" not in worker.output()
     operator.rollback()
-    await_state(q, locked, "gone")
+    await_state(q, locked, end)
     assert len(folder.lines("started")) == 4
 
 
