@@ -84,11 +84,12 @@ def test_a_busy_worker_acks_with_its_next_claim(q, work, cluster):
     assert "queue_ack" not in cluster.log()[logged:]
 
 
+# The first ack goes with a claim, and the second in a call of its own.
 @pytest.mark.parametrize(("options", "end"), [([], "gone"), (["--result"], "done")])
 def test_a_locked_job_holds_up_no_other(q, work, folder, connect, options, end):
     locked, other = q.push_many([1, 2])
-    worker = work("-j2", *options, *sh(GATED))
-    folder.await_lines("started", 2)
+    worker = work(*options, *sh(GATED))
+    folder.await_lines("started")
     operator = Queue(connect())
     operator.begin()
     operator.cancel(locked)

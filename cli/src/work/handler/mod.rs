@@ -54,7 +54,7 @@ impl Stop {
     async fn ordered(&mut self) -> Verdict {
         let timed_out = async {
             let Some(timeout) = self.timeout else { return pending().await };
-            tokio::time::sleep(timeout).await;
+            Box::pin(tokio::time::sleep(timeout)).await;
             Failure::new(format!("timed out after {}", humantime::format_duration(timeout)))
         };
         tokio::select! {

@@ -84,13 +84,14 @@ impl Template {
             headers.insert(header::AUTHORIZATION, value.parse()?);
         }
         headers.extend(parse_headers(given)?);
-        // Room for the job's, which a clone keeps.
-        headers.reserve(8);
         Ok(Self { path: url.path.clone(), headers })
     }
 
     pub fn request(&self, job: &Job) -> Request<Full<Bytes>> {
-        let mut headers = self.headers.clone();
+        let mut headers = HeaderMap::with_capacity(self.headers.len() + 6);
+        for (name, value) in &self.headers {
+            headers.append(name, value.clone());
+        }
         headers.insert(ID, job.id.into());
         headers.insert(ATTEMPT, job.attempt.into());
         headers.insert(MAX_ATTEMPTS, job.max_attempts.into());
