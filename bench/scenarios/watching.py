@@ -73,7 +73,7 @@ def show_screen(fixture: Fixture, screen: str, lab: Lab) -> Run:
         took = time.perf_counter() - started
     if reply.status != 200:
         raise CheckFailed(f"{screen} answered {reply.status}")
-    return Run({"query_ms": took * 1000, "cut_off": reply.text.count('cut-off">')})
+    return Run({"query_ms": took * 1000, "cut_off": reply.text.count(' cut-off">')})
 
 
 def cases(queues: int, plan: Plan) -> list[Case]:

@@ -26,7 +26,8 @@ function isInUse(element) {
  * @returns {boolean}
  */
 function holdsWork(node) {
-  return node instanceof Element && node.querySelector("[data-edited], [data-rows] :checked") !== null;
+  const work = "[data-edited], [data-rows] :checked";
+  return node instanceof Element && (node.matches(work) || node.querySelector(work) !== null);
 }
 
 /**

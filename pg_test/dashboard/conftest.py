@@ -24,7 +24,7 @@ def ui(cluster, dbname):
 
 @pytest.fixture
 def open_page(browser):
-    """Opens a tab, in which a script's error, a dialog or a request to another host fails the test."""
+    """Opens a tab. A script's error, a dialog or a request to another host fails the test."""
     contexts, faults = [], []
 
     def open_it(url, **options):

@@ -8,7 +8,7 @@ from threading import Thread
 import pytest
 from playwright.sync_api import expect
 
-from harness import Cluster, Dashboard, wait_until
+from harness import Cluster, Dashboard
 from pg_test.dashboard.support import confirm, expect_notice, fill, furnish, press
 
 pytestmark = pytest.mark.preload_only
@@ -88,6 +88,7 @@ def test_a_role_sees_and_does_only_what_it_may(open_page, q, log_in):
     assert controls(page, "queue?name=mine") == {"push"}
     assert controls(page, "queue?name=theirs") == {"push", "pause", "configure", "configure-group"}
     assert controls(page, "jobs?queue=mine") == {"push"}
+    assert controls(page, "jobs?queue=neither") == set()
     assert ui.post("pause?name=mine").status == 403
 
 

@@ -95,7 +95,7 @@ def test_a_selection_is_changed_by_keyboard(page, q, action, outcome):
 def test_a_selection_of_nothing_is_not_everything(ui, q):
     q.push()
     assert "Select at least one job" in ui.get("confirm?action=delete&list=").text
-    assert ui.post("change?action=delete&total=1&before=99").status == 400
+    assert ui.post("change?action=delete&total=1&before=99&counted_at=infinity").status == 400
     assert q.count() == 1
 
 
@@ -110,6 +110,17 @@ def test_a_change_takes_no_more_than_was_confirmed(page, q):
     press(page, "Delete 2 jobs")
     expect_notice(page, "Deleted 2 jobs")
     assert q.states(older, *counted, newer) == ["ready", "gone", "gone", "ready"]
+
+
+def test_a_job_that_dies_after_the_count_is_left(page, q):
+    (first,) = kill(q, 1, "seen")
+    later = q.start_job()
+    (last,) = kill(q, 1, "seen")
+    page.goto("confirm?action=delete&all=1&state=dead")
+    q.fail(later.receipt, "unseen", outcome="dead")
+    press(page, "Delete 2 jobs")
+    expect_notice(page, "Deleted 2 jobs")
+    assert q.states(first, later.id, last) == ["gone", "dead", "gone"]
 
 
 def test_very_many_are_counted_and_changed_over_several_pages(page, q):
@@ -132,7 +143,7 @@ def test_a_search_that_takes_too_long_is_cut_off_with_what_it_has_found(page, q)
     oldest = q.push("needle")
     # These are small as stored, and 5 MB each as text.
     heavy = "[" + ",".join(["1e100000"] * 50) + "]"
-    q.run("SELECT count(queue_push(%s::jsonb)) FROM generate_series(1, 200)", heavy)
+    q.run("SELECT count(queue_push(%s::jsonb)) FROM generate_series(1, 60)", heavy)
     newest = q.push("needle")
     page.goto("jobs?text=needle")
     expect(page.locator("#cut-off")).to_contain_text("there may be older matches")

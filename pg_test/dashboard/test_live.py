@@ -1,5 +1,7 @@
 """Pages keep up to date, and take nothing from the person who is using them."""
 
+from http.client import HTTPConnection
+
 import pytest
 from playwright.sync_api import expect
 
@@ -7,6 +9,9 @@ from harness import Cluster, Dashboard, PgBouncer, wait_until
 from pg_test.dashboard.support import expect_jobs, fill, furnish, press, row
 
 pytestmark = pytest.mark.preload_only
+
+SESSIONS = """pg_stat_activity
+    WHERE application_name = 'queue-ext ui' AND datname = current_database()"""
 
 
 def await_update(page):
@@ -57,6 +62,28 @@ def test_a_form_the_focus_and_the_scroll_position_stay(page, q):
     wait_until(
         lambda: [(it.lease.seconds, it.backoff.seconds) for it in q.view("settings")] == [(540, 5)]
     )
+
+
+def test_a_form_outlasts_an_update_in_which_its_part_is_cut_off(page, q, connect):
+    page.goto("queue?name=default")
+    fill(page, lease="9 min")
+    page.get_by_label("Lease").blur()
+    with connect() as holder, holder.transaction():
+        holder.execute("LOCK queue_ext.job")
+        expect(page.locator("#settings .cut-off")).to_be_visible()
+    expect(page.get_by_label("Lease")).to_have_value("9 min")
+
+
+def test_a_request_that_is_given_up_stops_its_statement(ui, q, connect):
+    q.push()
+    waiting = f"SELECT count(*) FROM {SESSIONS} AND wait_event_type = 'Lock'"
+    with connect() as holder, holder.transaction():
+        holder.execute("LOCK queue_ext.job")
+        browser = HTTPConnection(ui.host)
+        browser.request("GET", "/jobs?patient=1")
+        wait_until(lambda: q.value(waiting))
+        browser.close()
+        wait_until(lambda: not q.value(waiting), timeout=20)
 
 
 def test_the_keyboard_keeps_its_place_as_rows_come_and_go(page, q):
@@ -119,8 +146,7 @@ def test_a_lock_cuts_the_queries_off_and_leaves_no_transaction(ui, q, connect):
         assert "The counts were cut off" in ui.get().text
         assert ui.get("queue?name=default").text.count("took too long") == 3
         assert ui.get(f"job?id={job}").status == 503
-        busy = "SELECT state FROM pg_stat_activity WHERE application_name = 'queue-ext ui' AND datname = current_database()"
-        assert set(q.column(busy)) == {"idle"}
+        assert set(q.column(f"SELECT state FROM {SESSIONS}")) == {"idle"}
     assert ui.get(f"job?id={job}").status == 200
 
 

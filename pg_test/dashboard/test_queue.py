@@ -72,6 +72,7 @@ def test_only_the_settings_that_were_changed_are_saved(page, q):
     ("typed", "words"),
     [
         ({"lease": "30"}, "Lease needs a unit"),
+        ({"lease": "0,5 h"}, "Write a decimal with a point"),
         ({"lease": "soon"}, 'invalid input syntax for type interval: "soon"'),
         ({"concurrency": "1,000"}, "Concurrency must be a whole number"),
         ({"concurrency": "0"}, "concurrency must be at least 1"),

@@ -126,10 +126,34 @@ def test_once_runs_what_its_own_acks_set_free(q, work, folder):
 def test_once_waits_for_a_rate_limit_but_not_for_a_pause(q, work):
     q.configure("default", rate_limit=1, rate_period="300 ms")
     q.push_many(4)
+    q.configure_group("paused", "g", rate_limit=1, rate_period="1 h")
+    _, throttled = q.push_many(2, queue="paused", group_key="g")
+    q.work(queue="paused")
     paused = q.push(queue="paused")
     q.pause("paused")
     work("--once", "-qdefault", "-qpaused", "--", "true").finish()
-    assert [row.id for row in q.view("jobs")] == [paused]
+    assert [row.id for row in q.view("jobs")] == [throttled, paused]
+
+
+def test_a_job_that_cannot_be_made_into_text_fails_alone(q, work):
+    # It is small as stored, and a gigabyte as text.
+    heavy = q.value(
+        "SELECT queue_push(%s, max_attempts => 1)", f"[{','.join(['1e131071'] * 8300)}]"
+    )
+    good = q.push()
+    work("--once", "--", "true", env={"PGOPTIONS": "-c statement_timeout=300"}).finish()
+    assert q.states(heavy, good) == ["dead", "gone"]
+    assert "cannot be read as text" in q.outcome(heavy)[2]
+
+
+def test_a_worker_that_may_not_report_stops_and_says_so(q, work, dbname):
+    role = f"mute_{dbname}"
+    q.run(f"CREATE ROLE {role} LOGIN")
+    q.grant(role, "work")
+    q.run(f"REVOKE EXECUTE ON FUNCTION queue_fail FROM {role}")
+    q.push()
+    assert "could not report" in work("--", "false", env={"PGUSER": role}).finish(1)
+    q.run(f"DROP OWNED BY {role}; DROP ROLE {role}")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_postgres::types::{ToSql, Type};
 
@@ -37,12 +37,13 @@ pub struct Db {
 struct Pool {
     target: Target,
     idle: Mutex<Vec<(Connection, Extension)>>,
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
 }
 
 impl Db {
     pub fn new(target: Target) -> Self {
-        let pool = Pool { target, idle: Mutex::default(), turns: Semaphore::new(MOST_CONNECTIONS) };
+        let pool =
+            Pool { target, idle: Mutex::default(), turns: Semaphore::new(MOST_CONNECTIONS).into() };
         Self { pool: Arc::new(pool), limit: QUICK }
     }
 
@@ -85,9 +86,11 @@ impl Db {
         sql: &str,
         params: Params<'_>,
     ) -> Result<Vec<T>> {
-        let turn = timeout(self.limit, self.pool.turns.acquire()).await;
-        let _turn = turn.map_err(|_| Problem::CutOff)?;
+        let turn = timeout(self.limit, self.pool.turns.clone().acquire_owned()).await;
+        let turn = turn.ok().and_then(|it| it.ok()).ok_or(Problem::CutOff)?;
         let (connection, extension) = self.pool.take().await?;
+        let mut running = Running(None);
+        let (connection, _) = running.0.insert((connection, turn));
         let begin = format!(
             "{begin}; SET LOCAL search_path = pg_catalog, {}, pg_temp; SET LOCAL statement_timeout = {};
              SET LOCAL timezone = 'UTC'; SET LOCAL jit = off",
@@ -110,13 +113,27 @@ impl Db {
         let rows = begun.and(rows).and_then(|rows| committed.map(|()| rows)).map_err(Problem::from);
         // After any other problem, the next connection looks for the extension afresh.
         if matches!(rows, Ok(_) | Err(Problem::CutOff | Problem::Refused(_) | Problem::Denied(_))) {
-            self.pool.idle().push((connection, extension));
+            self.pool.idle().extend(running.0.take().map(|(it, _)| (it, extension)));
         }
         let read = |row: &tokio_postgres::Row| {
             serde_json::from_str(&String::from_utf8_lossy(row.try_get(0)?))
                 .map_err(|error| Problem::Failed(format!("A row is not as expected: {error}")))
         };
         rows?.iter().map(read).collect()
+    }
+}
+
+/// If it is dropped in mid-statement, as when a browser goes elsewhere, the server would go on with that.
+struct Running(Option<(Connection, OwnedSemaphorePermit)>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some((connection, turn)) = self.0.take().filter(|(it, _)| !it.is_closed()) {
+            tokio::spawn(async move {
+                let _ = connection.canceller().cancel().await;
+                drop((connection, turn));
+            });
+        }
     }
 }
 

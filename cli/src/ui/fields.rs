@@ -40,11 +40,12 @@ impl Fields {
         self.exact(name).ok_or_else(|| missing(name))
     }
 
-    /// Without the spaces around it, unless it is just what the form began with.
+    /// Without the spaces around it, unless it is what the form began with. A browser takes the
+    /// line breaks out of that.
     pub fn typed(&self, name: &str) -> Option<&str> {
         let value = self.exact(name)?;
-        Some(if self.was(name) == Some(value) { value } else { value.trim() })
-            .filter(|it| !it.is_empty())
+        let unchanged = self.was(name).filter(|was| was.replace(['\r', '\n'], "") == value);
+        unchanged.or(Some(value.trim())).filter(|it| !it.is_empty())
     }
 
     pub fn is_changed(&self, name: &str) -> bool {
@@ -71,6 +72,18 @@ impl Fields {
             Some(text) if text.parse::<f64>().is_ok_and(|it| it != 0.0 && it.is_finite()) => {
                 Err(Problem::Refused(format!(
                     "{} needs a unit, as in {text} s or {text} min.",
+                    label(name)
+                )))
+            }
+            // It would read 0,5 h as 0 days and 5 hours.
+            Some(text)
+                if text
+                    .split(',')
+                    .skip(1)
+                    .any(|it| it.starts_with(|it: char| it.is_ascii_digit())) =>
+            {
+                Err(Problem::Refused(format!(
+                    "{} has a comma. Write a decimal with a point, as in 1.5 h.",
                     label(name)
                 )))
             }
@@ -150,8 +163,8 @@ mod tests {
 
     #[test]
     fn spaces_go_unless_they_were_there_before() {
-        let fields = Fields::parse(b"a=+x+&b=+x&was.b=+x&c=+&was.c=1&d=2+&was.d=2");
-        assert_eq!(["a", "b", "c"].map(|it| fields.typed(it)), [Some("x"), Some(" x"), None]);
+        let fields = Fields::parse(b"a=+x+&b=+x&was.b=+%0Ax&c=+&was.c=1&d=2+&was.d=2");
+        assert_eq!(["a", "b", "c"].map(|it| fields.typed(it)), [Some("x"), Some(" \nx"), None]);
         assert_eq!(
             ["a", "b", "c", "d", "e"].map(|it| fields.is_changed(it)),
             [true, false, true, false, false]

@@ -14,13 +14,13 @@ use super::words::{Moment, jobs};
 
 const WHO: &str = "
     SELECT current_database() AS database, current_user AS role, clock_timestamp() AS now, is_read_only,
-           'watch' = ANY (rights) AS may_watch, 'push' = ANY (rights) AND NOT is_read_only AS may_push,
+           'watch' = ANY (rights) AS may_watch, 'push' = ANY (queue_rights($1)) AND NOT is_read_only AS may_push,
            'work' = ANY (rights) AND NOT is_read_only AS may_work,
            'admin' = ANY (rights) AND NOT is_read_only AS may_admin
     FROM queue_rights(NULL::text) rights,
          LATERAL (SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean) _ (is_read_only)";
 
-/// The rights are those on any queue. A screen asks about the ones that it shows.
+/// The rights are those on any queue, but for pushing if the address names one.
 #[derive(Default, Deserialize)]
 pub struct Page {
     pub database: String,
@@ -40,7 +40,7 @@ impl FromRequestParts<Db> for Page {
 
     async fn from_request_parts(parts: &mut Parts, db: &Db) -> Result<Self> {
         let query = Fields::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        let page: Self = db.first(WHO, &[]).await?.unwrap_or_default();
+        let page: Self = db.first(WHO, &[query.exact("queue")]).await?.unwrap_or_default();
         Ok(Self { notice: notice(&query), ..page })
     }
 }

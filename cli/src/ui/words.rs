@@ -82,6 +82,11 @@ impl Moment {
         humantime::parse_rfc3339_weak(self.0.strip_suffix("+00:00")?).ok()
     }
 
+    /// For a statement's parameter.
+    pub fn in_full(&self) -> &str {
+        &self.0
+    }
+
     /// "5 min ago" or "in 2 h".
     pub fn seen_from(&self, now: &Self) -> String {
         let Some((time, now)) = self.time().zip(now.time()) else { return self.to_string() };

@@ -60,6 +60,11 @@ impl Shutdown {
     /// The same, but the exit reports this error.
     pub fn fail(&mut self, error: Error) {
         self.drain();
+        self.fail_in_the_end(error);
+    }
+
+    /// The exit reports this error, whenever it comes.
+    pub fn fail_in_the_end(&mut self, error: Error) {
         self.error.get_or_insert(error);
     }
 

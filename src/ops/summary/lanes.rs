@@ -23,7 +23,7 @@ use crate::time::Time;
 
 statements! {
     FROM_KEY = "
-        SELECT queue, priority, bucket, due_at, id, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
+        SELECT queue, priority, bucket, due_at, id, tableoid, ctid FROM queue_ext.job
         WHERE", IN_A_LANE, "AND (", QUEUE_HASH, ", priority, bucket, due_at, id) >= ($1, $2, $3, $4, $5)
         ORDER BY", QUEUE_HASH, ", priority, bucket, due_at, id";
 }

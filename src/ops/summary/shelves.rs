@@ -10,7 +10,7 @@ use crate::job::{Job, Shelf};
 use crate::pg::extension::Table;
 use crate::pg::row::Row;
 use crate::pg::spi::{Snapshot::WithDead, statements};
-use crate::pg::table::{OpenTable, Version};
+use crate::pg::table::{Columns, OpenTable, Version};
 use crate::pg::value::StoredAs;
 use crate::shared::queue_key::QueueKey;
 use crate::text::Text;
@@ -20,19 +20,25 @@ use crate::time::Time;
 const MOST_LEASES: usize = 5 * MOST_RUNNING;
 
 statements! {
-    TIMERS = "SELECT shelf, queue, due_at, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
+    TIMERS = "SELECT shelf, queue, due_at, tableoid, ctid FROM queue_ext.job
         WHERE shelf NOT IN ('q', 'p') AND (shelf, queue) < ($1, $2)
         ORDER BY shelf DESC, queue DESC, due_at DESC, id DESC";
-    PARKED = "SELECT shelf, queue, tableoid, ctid,", Job::columns(), "FROM queue_ext.job
+    PARKED = "SELECT shelf, queue, tableoid, ctid FROM queue_ext.job
         WHERE shelf IN ('p', 's') AND queue > $1 ORDER BY queue, group_key, priority, id";
 }
 
 /// Where [`count_timers`] begins.
 pub const AFTER_ALL_SHELVES: u8 = b'z';
 
-/// Reads a row of `tableoid, ctid` and a job's columns. `None` unless it is the job's current version.
+static JOB: Columns = Columns(Job::columns);
+
+/// Reads the job at a row's `tableoid, ctid`. `None` unless that is its current version.
+///
+/// A walk starts a statement for each cell, and with all of a job's columns that would take twice as long.
 pub fn live_job(table: &OpenTable, row: &Row) -> Option<Job> {
-    matches!(table.version(row.get()), Version::Free | Version::Held).then(|| Job::read(row))
+    let row_id = row.get();
+    let is_live = matches!(table.version(row_id), Version::Free | Version::Held);
+    is_live.then(|| table.at(row_id, |tuple| tuple.read(&JOB, Job::read)))?
 }
 
 /// Counts the cells of `job_timer` that come before this one, until it has looked at about `most` rows

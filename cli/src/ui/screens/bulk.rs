@@ -10,12 +10,16 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 
 use super::filter::{Filter, array};
-use crate::ui::db::{Db, PATIENT};
+use crate::ui::db::{Db, One, PATIENT};
 use crate::ui::fields::{Fields, label, missing};
 use crate::ui::link::Link;
 use crate::ui::page::{Done, Page, render};
 use crate::ui::problem::{Problem, Result, unless_cut_off};
 use crate::ui::words::{count, jobs};
+
+/// A job that has finished since the count was not among those that were confirmed.
+const FINISHED_BY: &str = "
+    SELECT ARRAY(SELECT id FROM queue_jobs WHERE id = ANY ($1::bigint[]) AND finished_at <= $2::timestamptz) AS value";
 
 const COUNTED_AT_ONCE: usize = 50_000;
 const CHANGED_AT_ONCE: i64 = 2000;
@@ -106,15 +110,43 @@ struct Bulk {
     stage: Stage,
 }
 
+impl Bulk {
+    /// Whether other jobs can come to match while the page is read, and cannot be told from those counted.
+    fn may_move_on(&self) -> bool {
+        !self.filter.is_by_id() && Action::Cancel.applies_to(&self.filter.get("state"))
+    }
+}
+
 /// The list to go back to, which a selection passes along as its query.
 fn list_of(fields: &Fields, filter: &Filter) -> Result<Link> {
     let query = Fields::parse(fields.exact("list").unwrap_or_default().as_bytes());
     Ok(if filter.is_by_id() { Filter::read(&query)?.link("jobs") } else { filter.link("jobs") })
 }
 
-fn request(page: &'static str, action: Action, filter: &Filter, back: &Link) -> Link {
-    let link = filter.link(page).with("action", action.name());
+/// The address of a next step.
+fn request(
+    page: &'static str,
+    action: Action,
+    filter: &Filter,
+    back: &Link,
+    counted_at: &str,
+) -> Link {
+    let link = filter.link(page).with("action", action.name()).with("counted_at", counted_at);
     if filter.is_by_id() { link.with("list", back.encoded_query()) } else { link.with("all", 1) }
+}
+
+async fn confirmed_among(
+    db: &Db,
+    ids: &[i64],
+    filter: &Filter,
+    counted_at: &str,
+) -> Result<Vec<i64>> {
+    if Action::Cancel.applies_to(&filter.get("state")) {
+        return Ok(ids.to_vec());
+    }
+    let kept: Option<One<Vec<i64>>> =
+        db.first(FINISHED_BY, &[Some(&array(ids)), Some(counted_at)]).await?;
+    Ok(kept.map(|it| it.value).unwrap_or_default())
 }
 
 fn read(fields: &Fields) -> Result<(Action, Filter, Link)> {
@@ -132,9 +164,10 @@ pub async fn confirm(State(db): State<Db>, page: Page, fields: Fields) -> Result
     let mut number: i64 = fields.number::<u32>("counted")?.unwrap_or(0).into();
     let (mut newest, mut before) =
         (fields.number::<i64>("newest")?, fields.number::<i64>("before")?);
+    let counted_at = fields.exact("counted_at").unwrap_or(page.now.in_full());
     let text = |id: Option<i64>| id.map(|id| id.to_string()).unwrap_or_default();
     let stage = loop {
-        let again = request("confirm", action, &filter, &back).with("counted", number);
+        let again = request("confirm", action, &filter, &back, counted_at).with("counted", number);
         let again = again.with("newest", text(newest)).with("before", text(before));
         if started.elapsed() > GO_ON_FOR {
             break Stage::Counting(again);
@@ -149,7 +182,8 @@ pub async fn confirm(State(db): State<Db>, page: Page, fields: Fields) -> Result
             break Stage::NoneLeft;
         }
         if ids.len() < COUNTED_AT_ONCE {
-            let change = request("change", action, &filter, &back).with("total", number);
+            let change =
+                request("change", action, &filter, &back, counted_at).with("total", number);
             break Stage::Counted(
                 change.with("before", text(newest.map(|id| id.saturating_add(1)))),
             );
@@ -165,18 +199,21 @@ pub async fn change(State(db): State<Db>, page: Page, fields: Fields) -> Result<
     let [seen, changed] =
         ["seen", "changed"].map(|it| fields.number::<u32>(it).map(|it| i64::from(it.unwrap_or(0))));
     let (mut seen, mut changed) = (seen?, changed?);
+    let (db, counted_at) = (db.within(PATIENT), fields.required("counted_at")?);
     while started.elapsed() < GO_ON_FOR {
         let wanted = (total - seen).clamp(0, CHANGED_AT_ONCE) as usize;
-        let ids = filter.find(&db.within(PATIENT), Some(before), wanted).await?;
-        changed += action.apply(&db, &ids).await?;
-        seen += ids.len() as i64;
+        let ids = filter.find(&db, Some(before), wanted).await?;
+        let confirmed = confirmed_among(&db, &ids, &filter, counted_at).await?;
+        changed += action.apply(&db, &confirmed).await?;
+        seen += confirmed.len() as i64;
         match ids.last() {
             Some(&last) if ids.len() == wanted && seen < total => before = last,
             _ => return Ok(back.reporting(Done(action.name(), changed)).into_response()),
         }
     }
-    let rest =
-        request("change", action, &filter, &back).with("total", total).with("before", before);
+    let rest = request("change", action, &filter, &back, counted_at)
+        .with("total", total)
+        .with("before", before);
     let stage = Stage::Changing { rest: rest.with("seen", seen).with("changed", changed), total };
     render(Bulk { page, action, filter, back, number: seen, stage })
 }

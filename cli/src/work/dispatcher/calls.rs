@@ -108,6 +108,10 @@ impl Dispatcher {
             Err(fault) => {
                 if let Some(key) = self.outbox.take_back_one(reports.remove(0), &fault, now) {
                     self.held.remove(key);
+                    self.shutdown.fail_in_the_end(anyhow!("could not report on a job: {fault}"));
+                    if fault.cause == Cause::Setup {
+                        self.shutdown.drain();
+                    }
                 }
             }
         }
