@@ -44,9 +44,9 @@ static int serve(struct client *client)
     client->length += got;
     client->request[client->length] = 0;
     const char *gap = strstr(client->request, "\r\n\r\n");
-    if (!gap || (long) strlen(gap + 4) < field(client->request, "Content-Length:"))
+    if (!gap || (long) strlen(gap + 4) < field(client->request, "content-length:"))
         return 0;
-    printf("%ld ", field(client->request, "Queue-Job-Id:"));
+    printf("%ld ", field(client->request, "queue-job-id:"));
     client->length = 0;
     send(client->socket, reply, sizeof reply - 1, MSG_NOSIGNAL);
     return 1;

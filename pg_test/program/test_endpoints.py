@@ -33,7 +33,7 @@ def test_the_job_is_in_the_body_and_the_headers(q, work, web, folder):
 
     [request] = web.requests
     assert (request.path, request.body.decode()) == ("/run?a=1", '{"é": 1}')
-    seen = dict(request.headers)
+    seen = {name.title(): value for name, value in request.headers.items()}
     assert json.loads(seen.pop("Queue-Job-Headers")) == headers
     assert unquote(seen.pop("Queue-Job-Queue")) == q.queue
     assert seen.pop("Queue-Job-Receipt") and seen.pop("User-Agent").startswith("queue-ext/")
@@ -126,7 +126,7 @@ def test_https_checks_the_certificate(q, work, folder):
     issue(folder.path, "web", "web", "ca", "subjectAltName=DNS:localhost")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(folder.path / "web.crt", folder.path / "web.key")
-    job = q.push(max_attempts=1)
+    job = q.push({"body": "x", "times": 2_000_000, "padding": "y" * 8_000_000}, max_attempts=1)
     with Web(tls=tls) as web:
 
         def run(host, ca, status):
@@ -146,7 +146,7 @@ def test_a_unix_socket(q, work, folder):
         worker = work("--once", "--url", "http://app.test/run", "--unix-socket", "socket")
         listener.settimeout(30)
         with listener.accept()[0] as client:
-            assert client.recv(4096).startswith(b"POST /run HTTP/1.1\r\nHost: app.test\r\n")
+            assert client.recv(4096).startswith(b"POST /run HTTP/1.1\r\nhost: app.test\r\n")
             client.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
             worker.finish()
     assert q.state(job) == "gone"

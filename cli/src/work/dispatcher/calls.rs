@@ -36,7 +36,7 @@ impl Dispatcher {
     /// How many more jobs we want. Those that cannot be reported count, so that they cannot pile up.
     fn room(&self) -> usize {
         // A claim costs about as much for one job as for dozens, so it waits until it is worth it.
-        if self.shutdown.is_draining() || self.waiting.len() > self.options.prefetch / 2 {
+        if self.shutdown.is_draining() || self.waiting.len() > self.options.prefetch / 3 {
             return 0;
         }
         let stuck = (self.outbox.backlog() + self.reporting).saturating_sub(self.options.jobs);

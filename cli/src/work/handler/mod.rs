@@ -2,11 +2,13 @@
 
 mod descendants;
 mod endpoint;
+mod exchange;
 mod facts;
 mod orders;
 mod output;
 mod pool;
 mod program;
+mod reply;
 mod request;
 mod supervisor;
 

@@ -5,19 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper_util::rt::TokioIo;
 use rustix::net::sockopt;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
-use tokio::task::AbortHandle;
 use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 
+use super::exchange::{Connection, Socket};
 use super::request::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,18 +22,6 @@ const LONGEST_IDLE: Duration = Duration::from_secs(1);
 /// A host that has vanished in the middle of a job is noticed in about two minutes.
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
-
-/// Dropping it hangs up, which is the only way to tell an endpoint to stop.
-pub struct Connection {
-    pub sender: SendRequest<Full<Bytes>>,
-    driver: AbortHandle,
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.driver.abort();
-    }
-}
 
 /// Each with the time when it was last used, the latest last.
 type Idle = Mutex<Vec<(Instant, Connection)>>;
@@ -60,8 +43,10 @@ impl Pool {
     }
 
     pub fn take(&self) -> Option<Connection> {
-        let (since, connection) = self.idle.lock().ok()?.pop()?;
-        (since.elapsed() < LONGEST_IDLE).then_some(connection)
+        let mut idle = self.idle.lock().ok()?;
+        std::iter::from_fn(|| idle.pop()).find_map(|(since, mut connection)| {
+            (since.elapsed() < LONGEST_IDLE && connection.is_quiet()).then_some(connection)
+        })
     }
 
     pub fn put_back(&self, connection: Connection) {
@@ -94,8 +79,8 @@ impl Pool {
 
     async fn greet(&self, socket: impl Socket) -> Result<Connection> {
         match &self.tls {
-            Some((tls, name)) => speak_http(tls.connect(name.clone(), socket).await?).await,
-            None => speak_http(socket).await,
+            Some((tls, name)) => Ok(Connection::new(tls.connect(name.clone(), socket).await?)),
+            None => Ok(Connection::new(socket)),
         }
     }
 }
@@ -108,16 +93,6 @@ async fn close_unused(idle: Arc<Idle>) {
             idle.retain(|(since, _)| since.elapsed() < LONGEST_IDLE);
         }
     }
-}
-
-trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for T {}
-
-async fn speak_http(socket: impl Socket) -> Result<Connection> {
-    let handshake =
-        Builder::new().title_case_headers(true).writev(false).handshake(TokioIo::new(socket));
-    let (sender, driver) = handshake.await?;
-    Ok(Connection { sender, driver: tokio::spawn(driver).abort_handle() })
 }
 
 fn tls(host: &str) -> Result<(TlsConnector, ServerName<'static>)> {

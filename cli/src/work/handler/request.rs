@@ -1,24 +1,17 @@
 //! The URL, and the request that carries a job to it.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use hyper::{Method, Request, Uri};
+use bytes::BytesMut;
+use http::Uri;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::facts::{ascii_json, plain_headers};
 use crate::work::job::Job;
-
-const ID: HeaderName = HeaderName::from_static("queue-job-id");
-const QUEUE: HeaderName = HeaderName::from_static("queue-job-queue");
-const ATTEMPT: HeaderName = HeaderName::from_static("queue-job-attempt");
-const MAX_ATTEMPTS: HeaderName = HeaderName::from_static("queue-job-max-attempts");
-const RECEIPT: HeaderName = HeaderName::from_static("queue-job-receipt");
-const HEADERS: HeaderName = HeaderName::from_static("queue-job-headers");
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'+');
 /// Web servers refuse a request with more than about 100 headers.
@@ -31,7 +24,7 @@ pub struct Url {
     /// The host and the port as they were written.
     authority: String,
     credentials: Option<String>,
-    path: Uri,
+    path: String,
 }
 
 impl Url {
@@ -59,16 +52,13 @@ impl Url {
             port: port.context("the port in --url must be a number from 1 to 65535")?,
             authority: server.into(),
             credentials,
-            path: format!("{}{query}", uri.path()).parse().context("invalid --url")?,
+            path: format!("{}{query}", uri.path()),
         })
     }
 }
 
 /// What all requests have in common.
-pub struct Template {
-    path: Uri,
-    headers: HeaderMap,
-}
+pub struct Template(BytesMut);
 
 impl Template {
     pub fn new(url: &Url, given: &[String]) -> Result<Self> {
@@ -84,49 +74,57 @@ impl Template {
             headers.insert(header::AUTHORIZATION, value.parse()?);
         }
         headers.extend(parse_headers(given)?);
-        Ok(Self { path: url.path.clone(), headers })
+        let mut start = BytesMut::from(format!("POST {} HTTP/1.1\r\n", url.path).as_str());
+        for (name, value) in &headers {
+            line(&mut start, name.as_str(), value.as_bytes());
+        }
+        Ok(Self(start))
     }
 
-    pub fn request(&self, job: &Job) -> Request<Full<Bytes>> {
-        let mut headers = HeaderMap::with_capacity(self.headers.len() + 6);
-        for (name, value) in &self.headers {
-            headers.append(name, value.clone());
+    pub fn write_request(&self, job: &Job, out: &mut BytesMut) {
+        out.extend_from_slice(&self.0);
+        for (name, number) in [
+            ("content-length", job.payload.len() as i64),
+            ("queue-job-id", job.id),
+            ("queue-job-attempt", job.attempt.into()),
+            ("queue-job-max-attempts", job.max_attempts.into()),
+        ] {
+            line(out, name, itoa::Buffer::new().format(number).as_bytes());
         }
-        headers.insert(ID, job.id.into());
-        headers.insert(ATTEMPT, job.attempt.into());
-        headers.insert(MAX_ATTEMPTS, job.max_attempts.into());
-        add(&mut headers, RECEIPT, &job.receipt);
-        add(&mut headers, QUEUE, &Cow::from(utf8_percent_encode(&job.queue, ESCAPED)));
+        add(out, "queue-job-receipt", &job.receipt);
+        add(out, "queue-job-queue", &Cow::from(utf8_percent_encode(&job.queue, ESCAPED)));
         match &job.headers {
-            Some(json) => add_job_headers(&mut headers, &String::from_utf8_lossy(json)),
-            None => drop(headers.insert(HEADERS, const { HeaderValue::from_static("{}") })),
+            Some(json) => add_job_headers(out, &String::from_utf8_lossy(json)),
+            None => add(out, "queue-job-headers", "{}"),
         }
-        let mut request = Request::new(Full::new(job.payload.clone()));
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.path.clone();
-        *request.headers_mut() = headers;
-        request
+        out.extend_from_slice(b"\r\n");
+        out.extend_from_slice(&job.payload);
     }
 }
 
 /// The prefix keeps a producer from setting a header that means something, such as Authorization.
-fn add_job_headers(headers: &mut HeaderMap, json: &str) {
-    add(headers, HEADERS, &ascii_json(json));
-    for (name, value) in plain_headers(json).take(MOST_PLAIN_HEADERS) {
-        // Web servers drop a header that has "_" in its name.
-        if let Ok(name) = format!("queue-header-{}", name.replace('_', "-")).parse() {
-            add(headers, name, &value);
-        }
+fn add_job_headers(out: &mut BytesMut, json: &str) {
+    add(out, "queue-job-headers", &ascii_json(json));
+    // Web servers drop a header that has "_" in its name, and join those that differ only in case.
+    let plain: BTreeMap<_, _> = (plain_headers(json).take(MOST_PLAIN_HEADERS))
+        .map(|(name, value)| (name.to_lowercase().replace('_', "-"), value))
+        .collect();
+    for (name, value) in plain {
+        add(out, &format!("queue-header-{name}"), &value);
     }
 }
 
-/// Leaves out a value that would not arrive as it is.
-fn add(headers: &mut HeaderMap, name: HeaderName, value: &str) {
-    if value.is_ascii()
-        && value.trim_ascii().len() == value.len()
-        && let Ok(value) = value.parse()
-    {
-        headers.insert(name, value);
+/// All of a job's text goes through here, which leaves out a value that would not arrive as it is.
+fn add(out: &mut BytesMut, name: &str, value: &str) {
+    let is_printable = value.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    if is_printable && value.trim_ascii().len() == value.len() {
+        line(out, name, value.as_bytes());
+    }
+}
+
+fn line(out: &mut BytesMut, name: &str, value: &[u8]) {
+    for part in [name.as_bytes(), b": ", value, b"\r\n"] {
+        out.extend_from_slice(part);
     }
 }
 
@@ -166,10 +164,9 @@ mod tests {
         let url = Url::parse("https://ann:a%40b@[::1]?x=1#part").unwrap();
         assert_eq!((url.is_secure, url.host.as_str(), url.port), (true, "::1", 443));
         let template = Template::new(&url, &["Content-Type: text/plain".into()]).unwrap();
-        assert_eq!(template.path, "/?x=1");
-        assert_eq!(template.headers["host"], "[::1]");
-        assert_eq!(template.headers["authorization"], "Basic YW5uOmFAYg==");
-        assert_eq!(template.headers["content-type"], "text/plain");
+        let lines: Vec<_> = str::from_utf8(&template.0).unwrap().lines().collect();
+        assert_eq!(lines[..3], ["POST /?x=1 HTTP/1.1", "host: [::1]", "content-type: text/plain"]);
+        assert_eq!(lines[4..], ["authorization: Basic YW5uOmFAYg=="]);
     }
 
     #[test]
