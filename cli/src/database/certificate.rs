@@ -35,7 +35,7 @@ impl ServerCertVerifier for Verifier {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
         let contents = contents(certificate)?;
         if roots.contains(certificate) && contents.issuer == contents.subject {
-            // A self-signed certificate is usually marked as a CA, which rustls refuses of a server.
+            // Such a certificate is usually marked as a CA, which rustls refuses of a server.
             check_dates(&contents, now)?;
         } else if contents.version == Version::V1 {
             return Err(Error::General(

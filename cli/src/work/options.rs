@@ -23,7 +23,8 @@ Examples:
 #[command(group = ArgGroup::new("handler").required(true), after_help = AFTER_HELP)]
 pub struct Options {
     /// The queue to take jobs from; repeat it for several, in order of preference
-    #[arg(short, long = "queue", value_name = "QUEUE", default_value = "default", value_parser = name)]
+    #[arg(short, long = "queue", value_name = "QUEUE")]
+    #[arg(default_value = "default", value_parser = name)]
     pub queues: Vec<String>,
 
     /// How many jobs to run at once

@@ -71,7 +71,7 @@ impl Shutdown {
         self.hurry.subscribe()
     }
 
-    /// When to exit although the database has not heard everything. The first call starts the clock.
+    /// When to exit although the database has not heard all. The first call starts the clock.
     pub fn deadline(&mut self, now: Instant) -> Instant {
         let patience = if *self.hurry.borrow() { PATIENCE_IN_A_HURRY } else { PATIENCE };
         *self.deadline.get_or_insert(now + patience)

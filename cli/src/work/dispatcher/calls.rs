@@ -33,7 +33,7 @@ impl Dispatcher {
         });
     }
 
-    /// How many more jobs we want. Those that cannot be reported count, so that they cannot pile up.
+    /// How many more jobs we want. Unreported ones count, so that they cannot pile up.
     fn room(&self) -> usize {
         // A claim costs about as much for one job as for dozens, so it waits until it is worth it.
         if self.shutdown.is_draining() || self.waiting.len() > self.options.prefetch / 3 {

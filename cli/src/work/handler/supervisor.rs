@@ -5,9 +5,9 @@
 //! stays the ancestor of all that the program starts.
 //!
 //! Its standard input is a socket to the worker, which sends the payload's length and the payload.
-//! A further byte asks for SIGTERM. The end of the stream, which the worker's death causes too, asks
-//! for SIGKILL. The supervisor sends one byte before it starts the program, and an `Ending` when the
-//! processes are gone.
+//! A further byte asks for SIGTERM. The end of the stream, which the worker's death causes too,
+//! asks for SIGKILL. The supervisor sends one byte before it starts the program, and an `Ending`
+//! when the processes are gone.
 
 use std::ffi::OsString;
 use std::io;
@@ -105,9 +105,10 @@ impl Family {
             if self.status.is_some() && !is_stopping {
                 deadline.get_or_insert(Instant::now() + LINGER);
             }
+            let lingered = sleep_until(deadline.unwrap_or_else(Instant::now));
             tokio::select! {
                 _ = self.changes.recv() => {}
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => break,
+                () = lingered, if deadline.is_some() => break,
                 order = worker.read_u8() => {
                     if order.is_err() {
                         break;

@@ -26,7 +26,8 @@ const NEXT: &str = "
            lease_until, pg_catalog.clock_timestamp()
     FROM @schema@.queue_next($1, $2, queue => $3, then_queues => $4,
         ack => CASE WHEN pg_catalog.set_config('lock_timeout', '1s', true) IS NOT NULL THEN $5 END,
-        lease => pg_catalog.make_interval(secs => $6), wait => pg_catalog.make_interval(secs => $7))";
+        lease => pg_catalog.make_interval(secs => $6),
+        wait => pg_catalog.make_interval(secs => $7))";
 
 const CONVERT: &str =
     "SELECT pg_catalog.convert($1, $3, 'UTF8'), pg_catalog.convert($2, $3, 'UTF8')";

@@ -15,10 +15,12 @@ const REPORT: &str = "
            CASE action
                WHEN 'ack' THEN @schema@.queue_ack(receipt, body::jsonb)::text
                WHEN 'release' THEN @schema@.queue_release(receipt)::text
-               ELSE @schema@.queue_fail(receipt, body, pg_catalog.make_interval(secs => seconds), action)
+               ELSE @schema@.queue_fail(receipt, body,
+                                        pg_catalog.make_interval(secs => seconds), action)
            END
     FROM ROWS FROM (pg_catalog.unnest($1), pg_catalog.unnest($2),
-                    pg_catalog.unnest($3), pg_catalog.unnest($4)) AS r (receipt, action, body, seconds)";
+                    pg_catalog.unnest($3), pg_catalog.unnest($4))
+         AS r (receipt, action, body, seconds)";
 
 pub async fn report(
     session: &mut Session,

@@ -21,7 +21,8 @@ const MOST_DOUBLINGS: u32 = 5;
 const SETTINGS: &str = "
     SELECT pg_catalog.current_setting('server_encoding'),
            pg_catalog.current_setting('default_transaction_isolation'),
-           pg_catalog.date_part('epoch', pg_catalog.current_setting('statement_timeout')::interval)";
+           pg_catalog.date_part('epoch',
+                                pg_catalog.current_setting('statement_timeout')::interval)";
 
 pub type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
