@@ -1,8 +1,6 @@
 // What the pages do by themselves: they keep up to date, and send forms without losing them.
 // Every page also works without this.
 
-"use strict";
-
 const SHORTEST_PAUSE_MS = 2000;
 /** A page that is slow to make is asked for less often, so that watching costs the database little. */
 const PAUSE_FACTOR = 10;

@@ -1,8 +1,6 @@
 // Makes a part of the page like the same part of a newer copy, and changes no more than it must.
 // Nodes that stay keep their focus, their scroll position and what is selected in them.
 
-"use strict";
-
 /**
  * Whether a person is in the middle of something here, which an update would take from them.
  * @param {Element} element
@@ -59,6 +57,7 @@ function morphAttributes(old, fresh) {
  * @param {Node} old
  * @param {Node} fresh It may lose its children.
  */
+// biome-ignore lint/correctness/noUnusedVariables: app.js calls it.
 function morph(old, fresh) {
   if (!(old instanceof Element && fresh instanceof Element)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;

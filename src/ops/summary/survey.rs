@@ -20,7 +20,7 @@ impl Effort {
 
     /// The sample has met the cells that are large enough to matter.
     fn rows_for_each(self, sampled_cells: usize) -> i64 {
-        (self.rows / sampled_cells.max(1) as i64).clamp(self.rows / 2500, self.rows / 20)
+        (self.rows / sampled_cells.max(1) as i64).clamp(self.rows / 5000, self.rows / 20)
     }
 }
 
