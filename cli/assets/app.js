@@ -99,6 +99,7 @@ async function send(event) {
     const body = new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
     const { page, response } = await load(form.getAttribute("action") ?? "", { method: "POST", body });
     if (response.redirected) return location.assign(response.url);
+    if (response.ok) return byId("main").replaceWith(byId("main", page));
     refusal.textContent = problemIn(page).message;
   } catch {
     refusal.textContent = `${UNREACHABLE} Look whether the change was made before you try it again.`;

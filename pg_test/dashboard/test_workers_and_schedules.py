@@ -61,6 +61,17 @@ def test_adding_running_changing_and_removing_a_schedule(page, q):
     assert (q.view("schedules"), q.count()) == ([], 1)
 
 
+def test_a_doubtful_schedule_is_saved_with_the_servers_warning(page, q):
+    page.goto("schedule")
+    fill(page, name="west", cron="@yearly", timezone="UTC+2")
+    press(page, "Save the schedule")
+    expect(page.get_by_role("alert")).to_contain_text("UTC+2")
+    fill(page, timezone="+02:00")
+    press(page, "Save the schedule")
+    expect_notice(page, "saved")
+    assert [(it.name, it.timezone) for it in q.view("schedules")] == [("west", "+02:00")]
+
+
 def test_a_large_payload_outlasts_a_change_of_its_schedule(page, q):
     q.schedule("large", "@yearly", f'"{"x" * 60_000}"')
     page.goto("schedule?existing=large")

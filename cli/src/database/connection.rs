@@ -1,17 +1,22 @@
 //! An open connection.
 
+use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::sync::oneshot;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{mpsc, oneshot};
+use tokio_postgres::error::Severity;
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{CancelToken, Client, Config, NoTls};
+use tokio_postgres::{AsyncMessage, CancelToken, Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::errors::describe;
 use super::socket::{Address, Socket, TcpOptions};
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+const MOST_WARNINGS: usize = 8;
 
 /// How to reach one server, which a request to cancel must do again.
 #[derive(Clone)]
@@ -26,6 +31,7 @@ pub struct Route {
 pub struct Connection {
     client: Client,
     route: Route,
+    warnings: mpsc::Receiver<String>,
     _open: oneshot::Sender<()>,
 }
 
@@ -41,8 +47,21 @@ impl Connection {
         })
     }
 
-    fn drive((client, driver): (Client, impl Future + Send + 'static), route: Route) -> Self {
-        let (_open, closed) = oneshot::channel();
+    fn drive<T: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
+        (client, mut driver): (Client, tokio_postgres::Connection<Socket, T>),
+        route: Route,
+    ) -> Self {
+        let ((_open, closed), (warn, warnings)) =
+            (oneshot::channel(), mpsc::channel(MOST_WARNINGS));
+        let driver = async move {
+            while let Some(Ok(message)) = poll_fn(|context| driver.poll_message(context)).await {
+                if let AsyncMessage::Notice(notice) = message
+                    && notice.parsed_severity() == Some(Severity::Warning)
+                {
+                    let _ = warn.try_send(describe(&notice));
+                }
+            }
+        };
         tokio::spawn(async move {
             // The driver goes first, so that an idle connection says goodbye to the server.
             tokio::select! {
@@ -51,7 +70,12 @@ impl Connection {
                 _ = closed => {}
             }
         });
-        Self { client, route, _open }
+        Self { client, route, warnings, _open }
+    }
+
+    /// The first few that the server has given since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::iter::from_fn(|| self.warnings.try_recv().ok()).collect()
     }
 
     /// A handle that cancels whichever query is running when it is used. It borrows nothing.

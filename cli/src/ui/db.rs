@@ -57,7 +57,7 @@ impl Db {
 
     /// The fields of a `T` are the statement's columns.
     pub async fn rows<T: DeserializeOwned>(&self, sql: &str, params: Params<'_>) -> Result<Vec<T>> {
-        self.run("BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY", sql, params).await
+        Ok(self.run("BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY", sql, params).await?.0)
     }
 
     pub async fn first<T: DeserializeOwned>(
@@ -74,18 +74,28 @@ impl Db {
         sql: &str,
         params: Params<'_>,
     ) -> Result<Option<T>> {
-        let db = self.within(PATIENT);
-        let rows = db.run("BEGIN ISOLATION LEVEL READ COMMITTED", sql, params).await;
-        let rows: Vec<One<Option<T>>> = rows.map_err(Problem::in_a_change)?;
-        Ok(rows.into_iter().next().and_then(|row| row.value))
+        Ok(self.change_with_warnings(sql, params).await?.0)
     }
 
+    pub async fn change_with_warnings<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<(Option<T>, Vec<String>)> {
+        let db = self.within(PATIENT);
+        let answer =
+            db.run::<One<Option<T>>>("BEGIN ISOLATION LEVEL READ COMMITTED", sql, params).await;
+        let (rows, warnings) = answer.map_err(Problem::in_a_change)?;
+        Ok((rows.into_iter().next().and_then(|row| row.value), warnings))
+    }
+
+    /// Returns the rows and the server's warnings.
     async fn run<T: DeserializeOwned>(
         &self,
         begin: &str,
         sql: &str,
         params: Params<'_>,
-    ) -> Result<Vec<T>> {
+    ) -> Result<(Vec<T>, Vec<String>)> {
         let turn = timeout(self.limit, self.pool.turns.clone().acquire_owned()).await;
         let turn = turn.ok().and_then(|it| it.ok()).ok_or(Problem::CutOff)?;
         let (connection, extension) = self.pool.take().await?;
@@ -106,11 +116,17 @@ impl Db {
         let params =
             Vec::from_iter(params.iter().map(|it| (it as &(dyn ToSql + Sync), Type::TEXT)));
         let all = async {
-            tokio::join!(biased; connection.batch_execute(&begin), connection.query_typed(&as_json, &params), connection.batch_execute("COMMIT"))
+            tokio::join!(
+                biased;
+                connection.batch_execute(&begin),
+                connection.query_typed(&as_json, &params),
+                connection.batch_execute("COMMIT"),
+            )
         };
         let (begun, rows, committed) =
             timeout(self.limit + GRACE, all).await.map_err(|_| silence())?;
         let rows = begun.and(rows).and_then(|rows| committed.map(|()| rows)).map_err(Problem::from);
+        let warnings = connection.take_warnings();
         // After any other problem, the next connection looks for the extension afresh.
         if matches!(rows, Ok(_) | Err(Problem::CutOff | Problem::Refused(_) | Problem::Denied(_))) {
             self.pool.idle().extend(running.0.take().map(|(it, _)| (it, extension)));
@@ -119,7 +135,7 @@ impl Db {
             serde_json::from_str(&String::from_utf8_lossy(row.try_get(0)?))
                 .map_err(|error| Problem::Failed(format!("A row is not as expected: {error}")))
         };
-        rows?.iter().map(read).collect()
+        Ok((rows?.iter().map(read).collect::<Result<_>>()?, warnings))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::State;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -38,6 +38,8 @@ struct Schedule {
     page: Page,
     /// `None` for a new one.
     name: Option<String>,
+    /// What the server has said of the schedule that was just saved.
+    warnings: Vec<String>,
     action: Link,
     fields: Vec<Field>,
     /// `None` if it is too large for a form, and stays as it is.
@@ -51,7 +53,10 @@ pub async fn show(State(db): State<Db>, page: Page, fields: Fields) -> Result<Re
             page.role
         )));
     }
-    let name = fields.exact("existing");
+    form(&db, page, fields.exact("existing"), Vec::new()).await
+}
+
+async fn form(db: &Db, page: Page, name: Option<&str>, warnings: Vec<String>) -> Result<Response> {
     let it = match name {
         Some(name) => db.first(READ, &[Some(name), Some(&SHOWN.to_string())]).await?,
         None => Some(Stored::default()),
@@ -71,6 +76,7 @@ pub async fn show(State(db): State<Db>, page: Page, fields: Fields) -> Result<Re
     let is_large = it.payload.as_ref().is_some_and(JsonText::is_cut);
     render(Schedule {
         page,
+        warnings,
         name: name.map(String::from),
         action: Link::to("schedule").with("existing", name.unwrap_or_default()),
         fields: new_name.into_iter().chain(rest).collect(),
@@ -78,7 +84,7 @@ pub async fn show(State(db): State<Db>, page: Page, fields: Fields) -> Result<Re
     })
 }
 
-pub async fn save(State(db): State<Db>, fields: Fields) -> Result<Link> {
+pub async fn save(State(db): State<Db>, page: Page, fields: Fields) -> Result<Response> {
     let (existing, payload) = (fields.exact("existing"), fields.json("payload")?);
     if payload.is_none() && (existing.is_none() || fields.all("payload").next().is_some()) {
         return Err(missing("payload"));
@@ -93,8 +99,9 @@ pub async fn save(State(db): State<Db>, fields: Fields) -> Result<Link> {
         fields.typed("overlap"),
         existing,
     ];
-    match db.change::<IgnoredAny>(SAVE, &params).await? {
-        Some(_) => Ok(Link::to("schedules").reporting(Done("schedule", 0))),
-        None => Err(Problem::Refused("There is a schedule of that name already.".into())),
+    match db.change_with_warnings::<IgnoredAny>(SAVE, &params).await? {
+        (None, _) => Err(Problem::Refused("There is a schedule of that name already.".into())),
+        (_, warnings) if !warnings.is_empty() => form(&db, page, params[0], warnings).await,
+        _ => Ok(Link::to("schedules").reporting(Done("schedule", 0)).into_response()),
     }
 }
