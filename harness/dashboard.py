@@ -16,10 +16,14 @@ class Reply:
 
 
 class Dashboard:
-    """Leaving `with` stops it, and fails if it has stopped by itself or complained."""
+    """Leaving `with` stops it, and fails if it has stopped by itself or complained.
 
-    def __init__(self, env: Mapping[str, str], *options: str) -> None:
+    Unless it is `hurried`, it gives its queries so long that a busy machine cuts off none.
+    """
+
+    def __init__(self, env: Mapping[str, str], *options: str, hurried: bool = False) -> None:
         command = ["queue-ext", "ui", "--listen", "127.0.0.1:0", *options]
+        command += [] if hurried else ["--query-timeout", "20s"]
         self._process = subprocess.Popen(
             command, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )

@@ -629,7 +629,6 @@ CREATE UNLOGGED TABLE queue_ext.survey (
     queues     text[]      NOT NULL,
     numbers    bigint[]    NOT NULL
 );
-SELECT pg_catalog.pg_extension_config_dump('queue_ext.history', '');
 
 -- The rows of queue_summary for these queues, or with NULL for all. In place of a NULL, the planner passes
 -- the names that the view's reader asks for: see src/pg/asked_for.rs.

@@ -67,7 +67,7 @@ def read_view(fixture: Fixture, view: str, stored: int, lab: Lab) -> Run:
 def show_screen(fixture: Fixture, screen: str, lab: Lab) -> Run:
     """A new dashboard each time, so the figure includes its connections and their first plans."""
     path, query = SCREENS[screen]
-    with lab.database(fixture) as db, Dashboard(db.cluster.env(db.name)) as dashboard:
+    with lab.database(fixture) as db, Dashboard(db.cluster.env(db.name), hurried=True) as dashboard:
         started = time.perf_counter()
         reply = dashboard.get(f"{path}?{urlencode(query)}")
         took = time.perf_counter() - started

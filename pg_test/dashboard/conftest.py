@@ -17,8 +17,13 @@ def browser():
 
 
 @pytest.fixture
-def ui(cluster, dbname):
-    with Dashboard(cluster.env(dbname)) as dashboard:
+def hurried():
+    return False
+
+
+@pytest.fixture
+def ui(cluster, dbname, hurried):
+    with Dashboard(cluster.env(dbname), hurried=hurried) as dashboard:
         yield dashboard
 
 

@@ -11,7 +11,7 @@ from pg_test.dashboard.support import expect_notice, press, row
 
 
 def test_its_shop_is_at_work_and_leaves_nothing_behind(open_page):
-    command = [sys.executable, "-m", "dashboard", "--listen", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "dashboard", "--listen", "127.0.0.1:0", "--query-timeout=20s"]
     with subprocess.Popen(
         command, cwd=ROOT / "examples", stdout=subprocess.PIPE, text=True
     ) as demo:

@@ -139,6 +139,7 @@ def test_very_many_are_counted_and_changed_over_several_pages(page, q):
     assert (q.find(), len(posts) > 1) == ([kept], True)
 
 
+@pytest.mark.parametrize("hurried", [True])
 def test_a_search_that_takes_too_long_is_cut_off_with_what_it_has_found(page, q):
     oldest = q.push("needle")
     # These are small as stored, and 5 MB each as text.

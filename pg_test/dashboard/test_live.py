@@ -64,6 +64,7 @@ def test_a_form_the_focus_and_the_scroll_position_stay(page, q):
     )
 
 
+@pytest.mark.parametrize("hurried", [True])
 def test_a_form_outlasts_an_update_in_which_its_part_is_cut_off(page, q, connect):
     page.goto("queue?name=default")
     fill(page, lease="9 min")
@@ -139,6 +140,7 @@ def test_a_database_that_is_down_missing_or_old_and_then_well(open_page):
             expect(page.get_by_label("Lease")).to_have_value("1 min")
 
 
+@pytest.mark.parametrize("hurried", [True])
 def test_a_lock_cuts_the_queries_off_and_leaves_no_transaction(ui, q, connect):
     job = q.push()
     with connect() as holder, holder.transaction():

@@ -20,7 +20,7 @@ TEAM = "pg_write_server_files"
 STATES = {"scheduled", "blocked", "ready", "running", "done", "dead", "cancelled"}
 
 #: The views and columns that change by themselves, or that a copy starts afresh.
-FLEETING = {"queue_counters", "oldest_ready_age", "oldest_waiting_age", "log_cnt"}
+FLEETING = {"queue_counters", "queue_history", "oldest_ready_age", "oldest_waiting_age", "log_cnt"}
 
 #: The rows of some relations, with each value as text.
 Contents = dict[str, list[dict[str, str]]]

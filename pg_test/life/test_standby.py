@@ -8,7 +8,7 @@ import pytest
 from harness import Cluster, wait_until
 from pg_test.life.specimen import contents, fill
 
-VIEWS = ["jobs", "stats", "counters", "workers", "settings", "schedules"]
+VIEWS = ["jobs", "stats", "counters", "workers", "settings", "schedules", "summary", "history"]
 
 
 @pytest.mark.parametrize("preload", [True, False], ids=["preload", "plain"])

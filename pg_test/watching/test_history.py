@@ -141,19 +141,15 @@ def test_every_queue_gets_its_row_and_a_deep_one_an_estimate(server, q):
     wait_until(lambda: q.value("SELECT count(*) FROM queue_history WHERE ready = 1") == 1000)
 
 
-def test_it_outlasts_a_crash_and_a_dump(server, q):
+def test_it_outlasts_a_crash_and_is_in_no_restores_way(server, q):
     q.push()
+    q.work()
     before, name = minutes(server, q), q.db.info.dbname
     server.restart("immediate")
-    copy = server.create_database(extension=False)
-    server.run(
-        "psql", "-v", "ON_ERROR_STOP=1", dbname=copy, input=server.run("pg_dump", name).stdout
-    )
-    for database in [name, copy]:
-        with server.client(database) as client:
-            assert client.view("history") == before
-            wait_until(lambda: all(client.health().values()))
-    server.drop_database(copy)
+    dump = server.run("pg_dump", "--data-only", name).stdout
+    server.run("psql", "--set=ON_ERROR_STOP=1", dbname=name, input=dump)
+    with server.client(name) as client:
+        assert client.view("history") == before
 
 
 def test_old_minutes_go_even_under_an_old_snapshot(server, q):

@@ -335,7 +335,8 @@ ALTER TABLE queue_ext.leftover REPLICA IDENTITY FULL;
 ALTER TABLE queue_ext.resize REPLICA IDENTITY FULL;
 
 -- What pg_dump carries over. Slots are left out: the next claim counts the running jobs afresh.
--- So is set_aside. A restore waits for each table that its dump's version had: src/flow/outside.rs.
+-- So are set_aside, and the history, whose rows could clash with those of the database restored into.
+-- A restore waits for each table that its dump's version had: src/flow/outside.rs.
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.job', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.job_id', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.setting', $$WHERE queue <> ''$$);
@@ -351,4 +352,3 @@ SELECT pg_catalog.pg_extension_config_dump('queue_ext.spared', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.subscription', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.group_setting', '');
 SELECT pg_catalog.pg_extension_config_dump('queue_ext.pattern', '');
-SELECT pg_catalog.pg_extension_config_dump('queue_ext.history', '');

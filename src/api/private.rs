@@ -5,8 +5,7 @@ use crate::flow::commit;
 use crate::job::{claimed, queue, settings};
 use crate::pg::call::{Call, export};
 use crate::pg::extension::{LIBRARY_VERSION, Table};
-use crate::pg::hashed_index::Request;
-use crate::pg::support::Answer;
+use crate::pg::support::{Answer, Request};
 use crate::pg::{clock, spi, trigger};
 use crate::txn::prepared;
 use crate::{shared, txn};
@@ -49,7 +48,7 @@ fn queue_ext_leased_jobs(_: &Call) -> Result<Vec<i64>> {
 }
 
 fn queue_ext_by_queue_support(call: &Call) -> Result<Option<Answer>> {
-    Ok(call.next::<Request>()?.map(Request::answer))
+    Ok(call.next::<Request>()?.map(Request::use_hashed_index))
 }
 
 fn queue_ext_settle(_: &Call) -> Result<()> {

@@ -7,9 +7,8 @@ use crate::job::State;
 use crate::ops::find::{self, Filter};
 use crate::ops::summary;
 use crate::pg::array::Array;
-use crate::pg::asked_for::Request;
 use crate::pg::call::{Call, export};
-use crate::pg::support::Answer;
+use crate::pg::support::{Answer, Request};
 use crate::pg::value::Value;
 use crate::pg::varlena::{Json, LazyText};
 use crate::scope::Scope;
@@ -80,5 +79,5 @@ fn queue_ext_summary(call: &Call) -> Result<()> {
 }
 
 fn queue_ext_summary_support(call: &Call) -> Result<Option<Answer>> {
-    Ok(call.next::<Request>()?.map(Request::answer))
+    Ok(call.next::<Request>()?.map(Request::pass_names))
 }

@@ -6,29 +6,13 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, FuncExpr, Node, NodeTag as Tag, Oid};
+use pgrx::pg_sys::{self, FuncExpr, Node, NodeTag as Tag};
 
-use super::context::Context;
-use super::hashed_index::{TEXT_EQUAL, cast};
 use super::plan_nodes::items;
-use super::support::Answer;
-use super::value::{Decode, SqlType, sql_types};
-
-/// What the planner asks of a support function.
-pub struct Request(*mut Node);
-
-sql_types! {
-    Request => INTERNALOID,
-}
-
-impl Decode<'_> for Request {
-    unsafe fn decode(datum: Datum, _: Context) -> Self {
-        Self(datum.cast_mut_ptr())
-    }
-}
+use super::support::{Answer, Request, TEXT_EQUAL, cast};
 
 impl Request {
-    pub fn answer(self) -> Answer {
+    pub fn pass_names(self) -> Answer {
         // SAFETY: SQL cannot make an `internal`. The planner passes a node, whose tag says which.
         unsafe { cast(self.0, Tag::T_SupportRequestSimplify).and_then(|it| with_names(it)) }
             .map_or(Answer::NONE, Answer)

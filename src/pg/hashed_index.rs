@@ -4,31 +4,15 @@
 //! support function whether the index can help, which answers `hash(column) = hash(value)` if the
 //! query has such an equality.
 
-use pgrx::pg_sys::{self, Datum, FuncExpr, Node, NodeTag as Tag, Oid, OpExpr};
+use pgrx::pg_sys::{self, FuncExpr, Node, NodeTag as Tag, OpExpr};
 
-use super::context::Context;
 use super::plan_nodes::items;
-use super::support::Answer;
-use super::value::{Decode, SqlType, sql_types};
+use super::support::{Answer, Request, TEXT_EQUAL, cast};
 
-pub(super) const TEXT_EQUAL: u32 = 98;
 const BIGINT_EQUAL: u32 = 410;
 
-/// What the planner asks of a support function.
-pub struct Request(*mut Node);
-
-sql_types! {
-    Request => INTERNALOID,
-}
-
-impl Decode<'_> for Request {
-    unsafe fn decode(datum: Datum, _: Context) -> Self {
-        Self(datum.cast_mut_ptr())
-    }
-}
-
 impl Request {
-    pub fn answer(self) -> Answer {
+    pub fn use_hashed_index(self) -> Answer {
         // SAFETY: SQL cannot make an `internal`. The planner passes a node, whose tag says which.
         Answer(unsafe {
             match (*self.0).type_ {
@@ -43,13 +27,6 @@ impl Request {
             }
         })
     }
-}
-
-/// # Safety
-/// `node` is NULL or a node, and `T` is the struct of the nodes with this tag.
-pub(super) unsafe fn cast<'a, T>(node: *mut Node, tag: Tag) -> Option<&'a T> {
-    // SAFETY: the caller's promise.
-    unsafe { node.as_ref().filter(|node| node.type_ == tag).map(|_| &*node.cast()) }
 }
 
 /// # Safety

@@ -13,7 +13,7 @@
 
 mod acl;
 pub mod array;
-pub mod asked_for;
+mod asked_for;
 pub mod bgworker;
 pub mod call;
 pub mod catalog;
@@ -25,7 +25,7 @@ mod defaults;
 pub mod extension;
 pub mod grants;
 pub mod guc;
-pub mod hashed_index;
+mod hashed_index;
 pub mod json_node;
 pub mod latch;
 pub mod lock;

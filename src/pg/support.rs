@@ -1,8 +1,32 @@
-//! What a planner support function returns.
+//! What a planner support function is given, and what it returns.
 
-use pgrx::pg_sys::{self, Datum, Node, Oid};
+use pgrx::pg_sys::{self, Datum, Node, NodeTag as Tag, Oid};
 
-use super::value::{Encode, SqlType, sql_types};
+use super::context::Context;
+use super::value::{Decode, Encode, SqlType, sql_types};
+
+/// The operator `=` of text.
+pub(super) const TEXT_EQUAL: u32 = 98;
+
+/// What the planner asks of a support function.
+pub struct Request(pub(super) *mut Node);
+
+sql_types! {
+    Request => INTERNALOID,
+}
+
+impl Decode<'_> for Request {
+    unsafe fn decode(datum: Datum, _: Context) -> Self {
+        Self(datum.cast_mut_ptr())
+    }
+}
+
+/// # Safety
+/// `node` is NULL or a node, and `T` is the struct of the nodes with this tag.
+pub(super) unsafe fn cast<'a, T>(node: *mut Node, tag: Tag) -> Option<&'a T> {
+    // SAFETY: the caller's promise.
+    unsafe { node.as_ref().filter(|node| node.type_ == tag).map(|_| &*node.cast()) }
+}
 
 pub struct Answer(pub(super) *mut Node);
 

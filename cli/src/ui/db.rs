@@ -14,8 +14,6 @@ use tokio_postgres::types::{ToSql, Type};
 use super::problem::{Problem, Result};
 use crate::database::{Connection, Extension, Target, describe};
 
-/// A screen runs its statements side by side, so this keeps it within a second.
-pub const QUICK: Duration = Duration::from_millis(800);
 /// For a change, and for what someone has chosen to wait for.
 pub const PATIENT: Duration = Duration::from_secs(30);
 /// A server that is silent for this much longer counts as down.
@@ -36,19 +34,29 @@ pub struct Db {
 
 struct Pool {
     target: Target,
+    quick: Duration,
     idle: Mutex<Vec<(Connection, Extension)>>,
     turns: Arc<Semaphore>,
 }
 
 impl Db {
-    pub fn new(target: Target) -> Self {
-        let pool =
-            Pool { target, idle: Mutex::default(), turns: Semaphore::new(MOST_CONNECTIONS).into() };
-        Self { pool: Arc::new(pool), limit: QUICK }
+    pub fn new(target: Target, quick: Duration) -> Self {
+        let pool = Pool {
+            target,
+            quick,
+            idle: Mutex::default(),
+            turns: Semaphore::new(MOST_CONNECTIONS).into(),
+        };
+        Self { pool: Arc::new(pool), limit: quick }
     }
 
     pub fn target(&self) -> &Target {
         &self.pool.target
+    }
+
+    /// The usual limit, which is for a whole screen. Statements that follow each other share it.
+    pub fn quick(&self) -> Duration {
+        self.pool.quick
     }
 
     pub fn within(&self, limit: Duration) -> Self {

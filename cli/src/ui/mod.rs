@@ -20,6 +20,7 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::extract::DefaultBodyLimit;
@@ -55,10 +56,14 @@ pub struct Options {
     /// The path under which to serve, for a proxy that does not strip it
     #[arg(long, default_value = "/", value_name = "PATH")]
     prefix: String,
+
+    /// When a screen's queries are cut off; raise it for a slow or distant database
+    #[arg(long, default_value = "800ms", value_name = "DURATION", value_parser = query_timeout)]
+    query_timeout: Duration,
 }
 
 pub async fn run(dbname: Option<&str>, options: Options) -> Result<()> {
-    let db = Db::new(Target::from_environment(dbname, "queue-ext ui")?);
+    let db = Db::new(Target::from_environment(dbname, "queue-ext ui")?, options.query_timeout);
     let (address, password) = (options.address().await?, options.password()?);
     ensure!(
         password.is_some() || address.ip().to_canonical().is_loopback(),
@@ -94,6 +99,13 @@ fn routes(prefix: &str) -> Router<Db> {
     };
     all.fallback(async || Problem::Missing("There is no such page.".into()))
         .layer(DefaultBodyLimit::max(LARGEST_FORM))
+}
+
+fn query_timeout(text: &str) -> Result<Duration> {
+    let (duration, allowed) =
+        (humantime::parse_duration(text)?, Duration::from_millis(10)..=db::PATIENT);
+    ensure!(allowed.contains(&duration), "it must be between 10ms and 30s");
+    Ok(duration)
 }
 
 impl Options {

@@ -172,7 +172,7 @@ pub async fn confirm(State(db): State<Db>, page: Page, fields: Fields) -> Result
         if started.elapsed() > GO_ON_FOR {
             break Stage::Counting(again);
         }
-        let db = db.within(filter.limit().saturating_sub(started.elapsed()));
+        let db = db.within(filter.limit(&db).saturating_sub(started.elapsed()));
         let Some(ids) = unless_cut_off(filter.find(&db, before, COUNTED_AT_ONCE).await)? else {
             break Stage::CutOff(again.with("patient", 1));
         };

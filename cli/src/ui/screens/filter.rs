@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::ui::db::{Db, One, PATIENT, QUICK};
+use crate::ui::db::{Db, One, PATIENT};
 use crate::ui::fields::{Fields, whole_number};
 use crate::ui::link::Link;
 use crate::ui::problem::Result;
@@ -70,8 +70,8 @@ impl Filter {
         link.with("patient", if self.is_patient { "1" } else { "" })
     }
 
-    pub fn limit(&self) -> Duration {
-        if self.is_patient { PATIENT } else { QUICK }
+    pub fn limit(&self, db: &Db) -> Duration {
+        if self.is_patient { PATIENT } else { db.quick() }
     }
 
     pub fn json(&self) -> String {

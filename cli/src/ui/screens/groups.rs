@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::counts::Counts;
 use super::settings::{Changes, Kind, Setting};
-use crate::ui::db::{Db, QUICK};
+use crate::ui::db::Db;
 use crate::ui::fields::{Field, Fields};
 use crate::ui::link::Link;
 use crate::ui::problem::{Result, unless_cut_off};
@@ -63,7 +63,7 @@ pub struct Groups {
 
 /// The counts do not say how many of the other jobs have a group, so the whole may still be cut off.
 pub async fn busiest(db: &Db, queue: &str, counts: Option<&Counts>) -> Result<Groups> {
-    let db = db.within(QUICK * 3 / 8);
+    let db = db.within(db.quick() * 3 / 8);
     if counts.is_some_and(|it| it.of("blocked") <= MOST_READ)
         && let Some(rows) = unless_cut_off(db.rows(BUSIEST, &[Some(queue)]).await)?
     {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::bulk::Action;
 use super::filter::Filter;
 use super::job_list::{self, Listed};
-use crate::ui::db::{Db, One, PATIENT, QUICK};
+use crate::ui::db::{Db, One, PATIENT};
 use crate::ui::fields::{Field, Fields, label, missing};
 use crate::ui::json::{JsonText, SHOWN};
 use crate::ui::link::Link;
@@ -165,7 +165,7 @@ async fn named(db: &Db, title: &'static str, ids: &[i64]) -> Result<Related> {
 
 async fn found(db: &Db, title: &'static str, which: Link, all: Link) -> Result<Related> {
     let filter = Filter::read(&Fields::parse(which.encoded_query().as_bytes()))?;
-    let db = db.within(QUICK / 3);
+    let db = db.within(db.quick() / 3);
     let rows = async { job_list::of(&db, &filter.find(&db, None, RELATED).await?).await };
     Ok(Related { title, rows: unless_cut_off(rows.await)?, gone: Vec::new(), all: Some(all) })
 }

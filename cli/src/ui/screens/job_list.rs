@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::filter::array;
-use crate::ui::db::{Db, QUICK};
+use crate::ui::db::Db;
 use crate::ui::problem::{Problem, Result};
 use crate::ui::words::Moment;
 
@@ -52,7 +52,7 @@ pub async fn of(db: &Db, ids: &[i64]) -> Result<Vec<Listed>> {
     }
     let ids = array(ids);
     // Even a small payload can be too much as text, as `1e100000` is.
-    match db.within(QUICK / 4).rows(ROWS, &[Some(&ids), Some(LARGEST_SHOWN)]).await {
+    match db.within(db.quick() / 4).rows(ROWS, &[Some(&ids), Some(LARGEST_SHOWN)]).await {
         Err(Problem::CutOff | Problem::Refused(_)) => db.rows(ROWS, &[Some(&ids), Some("0")]).await,
         rows => rows,
     }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::bulk::Action;
 use super::filter::Filter;
 use super::job_list::{self, Listed};
-use crate::ui::db::{Db, QUICK};
+use crate::ui::db::Db;
 use crate::ui::fields::Fields;
 use crate::ui::link::Link;
 use crate::ui::page::{Page, Pager, render};
@@ -60,7 +60,7 @@ pub async fn show(State(db): State<Db>, page: Page, fields: Fields) -> Result<Re
         if filter.get("state") != "dead" || before.is_some() {
             return Ok(Vec::new());
         }
-        db.within(filter.limit())
+        db.within(filter.limit(&db))
             .rows(BY_ERROR, &[Some(&filter.json()), Some(&GROUPED.to_string())])
             .await
     };
@@ -88,11 +88,12 @@ pub async fn show(State(db): State<Db>, page: Page, fields: Fields) -> Result<Re
 /// A statement that is cut off returns nothing. Rare matches are mostly among the newest jobs, so the
 /// rest of the time goes to asking for one at a time.
 async fn search(db: &Db, filter: &Filter, before: Option<i64>) -> Result<(Vec<i64>, bool)> {
-    let page = filter.find(&db.within(filter.limit() - QUICK / 4), before, Pager::ROWS + 1).await;
+    let page =
+        filter.find(&db.within(filter.limit(db) - db.quick() / 4), before, Pager::ROWS + 1).await;
     if let Some(ids) = unless_cut_off(page)? {
         return Ok((ids, false));
     }
-    let (mut ids, end) = (Vec::new(), Instant::now() + QUICK / 4);
+    let (mut ids, end) = (Vec::new(), Instant::now() + db.quick() / 4);
     while let Some(rest) = end.checked_duration_since(Instant::now()) {
         match unless_cut_off(
             filter.find(&db.within(rest), ids.last().copied().or(before), 1).await,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::counts::Counts;
 use crate::ui::chart::Series;
-use crate::ui::db::{Db, One, QUICK};
+use crate::ui::db::{Db, One};
 use crate::ui::fields::{Fields, label};
 use crate::ui::link::Link;
 use crate::ui::page::{Page, Pager, render};
@@ -150,7 +150,7 @@ fn troubles(all: &[Counts], amount: impl Fn(&Counts) -> Option<String>) -> Vec<T
 async fn with_throughput(db: &Db, shown: Vec<Counts>) -> Result<Vec<Row>> {
     let names = serde_json::Value::from_iter(shown.iter().map(|it| it.queue.as_str())).to_string();
     let minutes =
-        db.within(QUICK / 5).rows(RECENT, &[Some(&names), Some(&MINUTES.to_string())]).await;
+        db.within(db.quick() / 5).rows(RECENT, &[Some(&names), Some(&MINUTES.to_string())]).await;
     let minutes: Option<Vec<Minute>> = unless_cut_off(minutes)?;
     let row = |counts: Counts| {
         let own = Vec::from_iter(minutes.iter().flatten().filter(|it| it.queue == counts.queue));

@@ -9,7 +9,7 @@ use super::counts::Counts;
 use super::groups::{self, Groups};
 use super::history::{self, History, RANGES};
 use super::settings;
-use crate::ui::db::{Db, One, QUICK};
+use crate::ui::db::{Db, One};
 use crate::ui::fields::{Field, Fields};
 use crate::ui::link::Link;
 use crate::ui::page::{Done, Page, render};
@@ -47,7 +47,7 @@ pub async fn show(State(db): State<Db>, page: Page, fields: Fields) -> Result<Re
     let group = fields.exact("group").or(fields.exact("defaults").map(|_| ""));
     // The groups wait for the counts, so each has a part of the time.
     let counts_and_groups = async {
-        let (sql, db) = (format!("{} WHERE queue = $1", Counts::SELECT), db.within(QUICK / 2));
+        let (sql, db) = (format!("{} WHERE queue = $1", Counts::SELECT), db.within(db.quick() / 2));
         let counts = unless_cut_off(db.first(&sql, &[Some(name)]).await)?;
         let counts = counts.map(|it| it.unwrap_or_else(|| Counts::none(name.into())));
         let groups = unless_cut_off(groups::busiest(&db, name, counts.as_ref()).await)?;
