@@ -15,6 +15,7 @@ PYTHON = "Python worker"
 AT_ONCE = 50
 #: It holds as many jobs as the Python worker claims at once.
 AHEAD = f"--url -j {AT_ONCE} --prefetch {BATCH - AT_ONCE}"
+LOCAL = f"{AHEAD} --unix-socket"
 
 
 def url_worker(socket: str, jobs: int, prefetch: int) -> Command:
@@ -32,7 +33,7 @@ def cases(plan: Plan) -> list[Case]:
     return [
         case(PYTHON, 50_000, lambda: [sys.executable, "-m", "bench.workers.queue_ext_worker"]),
         case(AHEAD, 30_000, url_worker("tcp", AT_ONCE, BATCH - AT_ONCE)),
-        case(f"{AHEAD} --unix-socket", 40_000, url_worker("unix", AT_ONCE, BATCH - AT_ONCE)),
+        case(LOCAL, 40_000, url_worker("unix", AT_ONCE, BATCH - AT_ONCE)),
         case(f"--url -j {BATCH}", 25_000, url_worker("tcp", BATCH, 0)),
         case("--url -j 8", 6_000, url_worker("tcp", 8, 0)),
     ]
@@ -43,6 +44,6 @@ SCENARIOS = [
         "url_worker",
         "queue-ext work --url, with an empty endpoint",
         cases,
-        [ratio(AHEAD, PYTHON, "≥ 0.5")],
+        [ratio(case, PYTHON, "≥ 0.5") for case in [AHEAD, LOCAL]],
     )
 ]
