@@ -73,7 +73,7 @@ def open_shop(dsn: str) -> Iterator[None]:
     closing = threading.Event()
 
     def repeat(step: Callable[[Connection, threading.Event], None]) -> None:
-        with psycopg.connect(dsn, autocommit=True) as db:
+        with psycopg.connect(dsn, autocommit=True, prepare_threshold=None) as db:
             while not closing.is_set():
                 step(db, closing)
 

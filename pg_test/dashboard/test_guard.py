@@ -88,7 +88,8 @@ def test_a_role_sees_and_does_only_what_it_may(open_page, q, log_in):
     assert controls(page, "queue?name=mine") == {"push"}
     assert controls(page, "queue?name=theirs") == {"push", "pause", "configure", "configure-group"}
     assert controls(page, "jobs?queue=mine") == {"push"}
-    assert controls(page, "jobs?queue=neither") == set()
+    q.grant_on(role, "watch", "third")
+    assert controls(page, "jobs?queue=third") == set()
     assert ui.post("pause?name=mine").status == 403
 
 

@@ -109,7 +109,7 @@ def test_a_job_whose_ack_is_always_refused_is_left_to_its_lease(q, work):
         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
         CREATE TRIGGER refuse BEFORE DELETE ON queue_ext.job
             FOR EACH ROW WHEN (OLD.id = {bad}) EXECUTE FUNCTION refuse()""")
-    assert f"job {bad} is left to return" in work("--once", "-j4", "true").finish()
+    assert f"job {bad} is left to return" in work("--once", "-j4", "true").finish(1)
     assert q.states(bad, *others) == ["running", "gone", "gone", "gone"]
 
 

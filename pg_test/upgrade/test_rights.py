@@ -79,7 +79,7 @@ def test_a_script_that_touches_the_privileges_of_a_released_object_is_caught(ser
 
     after = allowed(server, server.restore(server.dump(q)))
     followers = {"queue_push_jobs", "queue_publish", "queue_signal", "queue_subscriptions"}
-    followers |= {"queue_groups", "queue_grants"}
+    followers |= {"queue_groups", "queue_grants", "queue_find", "queue_summary", "queue_history"}
     assert before["worker"] - after["worker"] == {"queue_push", "queue_jobs", *followers}
 
 
