@@ -48,7 +48,7 @@ test: lint ## Run the linters and the tests (SLOW=1 adds the slow ones, ARGS go 
 	scripts/cargo test --quiet
 	scripts/cargo-cli test --quiet
 	scripts/run pytest --numprocesses 2 --dist loadfile -m 'not slow' $(ARGS)
-	$(if $(SLOW),scripts/run pytest -m slow $(ARGS))
+	$(if $(SLOW),scripts/run pytest --numprocesses 2 --dist loadfile -m slow $(ARGS))
 
 bench: build ## Compare with other queues (MODE=quick|full, ARGS)
 	scripts/run python -m bench $(if $(filter-out quick,$(MODE)),--$(MODE)) $(ARGS)

@@ -87,6 +87,17 @@ def test_a_request_that_is_given_up_stops_its_statement(ui, q, connect):
         wait_until(lambda: not q.value(waiting), timeout=20)
 
 
+def test_the_reason_for_a_refusal_stays_beside_its_form(page, q):
+    page.goto("queue?name=default")
+    fill(page, lease="30")
+    press(page, "Save the settings")
+    refusal = page.locator("#settings").get_by_role("alert")
+    expect(refusal).to_contain_text("needs a unit")
+    q.push()
+    expect(page.locator(".tile.ready b")).to_have_text("1")
+    assert refusal.is_visible()
+
+
 def test_the_keyboard_keeps_its_place_as_rows_come_and_go(page, q):
     for queue in "bdf":
         q.push(queue=queue)
