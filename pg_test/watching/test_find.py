@@ -76,6 +76,7 @@ def test_old_matches_cost_no_walk_through_the_newer_jobs(q):
     q.push_many(3, queue="few")
     dead = q.take(queue="few")
     q.fail(dead.receipt, outcome="dead")
+    delayed = q.push(queue="new", delay="1 day", priority=3)
     add_ballast(q, 210_000, "'old'")
     newest_old = q.value("SELECT max(id) FROM queue_ext.job")
     add_ballast(q, 200_000, "'new'")
@@ -89,6 +90,7 @@ def test_old_matches_cost_no_walk_through_the_newer_jobs(q):
         ('{"queue": "few", "state": "ready"}', dead.id + 2, 100),
         ('{"queue": "new"}', newest_old + 200_000, 100),
         ('{"worker": "w"}', None, 100),
+        ('{"state": "scheduled"}', delayed, 100),
         ('{"queue": "old"}', newest_old, pages / 5),
     ]:
         cost, found = search(keys)

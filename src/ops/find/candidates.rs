@@ -1,21 +1,29 @@
 //! The jobs that may match a filter, by the indexes. It is a generous choice, and in no order.
 
 use std::ffi::CStr;
+use std::iter::successors;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::Filter;
+use crate::job::lane_sql::{IN_A_LANE, QUEUE_HASH};
 use crate::job::{Shelf, State, claimed};
 use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::row::Row;
-use crate::pg::spi::{Snapshot::Transaction, statements};
-use crate::pg::table::scan_keys;
+use crate::pg::spi::{
+    Snapshot::{Transaction, WithDead},
+    statements,
+};
+use crate::pg::table::{Next, scan_keys};
 use crate::pg::value::{Params, Value};
 use crate::pg::varlena::{LazyText, hash_of_text};
-use crate::time::Time;
+use crate::shared::lane::LaneId;
 
 statements! {
     CHILDREN = "SELECT id FROM queue_ext.job WHERE parent_id = $1";
+    NEXT_LANE = "SELECT", QUEUE_HASH, ", priority, bucket, attempt FROM queue_ext.job
+        WHERE", IN_A_LANE, "AND (", QUEUE_HASH, ", priority, bucket) > ($1, $2, $3)
+        ORDER BY", QUEUE_HASH, ", priority, bucket LIMIT 1";
 }
 
 /// It is called for each entry that is read, with `None` if that is no candidate.
@@ -74,7 +82,7 @@ impl Indexes<'_> {
             timers.extend([Shelf::Blocked, Shelf::Sleeping]);
             self.parked(&queue)?;
             // A suspended job lies among the scheduled ones, which may be many more.
-            self.scan_of((Table::Checkpoint, c"checkpoint_pkey"), &[], |row| {
+            self.scan_of((Table::Checkpoint, c"checkpoint_pkey"), (&[], Next::Any), |row| {
                 let (job, is_await): (i64, bool) = (row.get(), row.skip(1).get());
                 is_await.then_some(job)
             })?;
@@ -91,15 +99,41 @@ impl Indexes<'_> {
         })
     }
 
+    /// The ready and the scheduled jobs are each a stretch of every lane, and the others may be millions.
     fn lanes(&mut self) -> ControlFlow<Stop> {
-        let (filter, now) = (self.filter, clock::now());
-        let (wants_due, wants_later) =
-            (filter.allows(State::Ready), filter.allows(State::Scheduled));
-        let hash = filter.queue.as_deref().map(hash_of_text);
-        self.scan(c"job_lane", &Vec::from_iter(hash.iter().map(|it| it as &dyn Value)), |row| {
-            let (due_at, id): (Time, i64) = (row.skip(3).get(), row.get());
-            (if due_at <= now { wants_due } else { wants_later }).then_some(id)
-        })
+        /// Finding a lane takes as long as reading so many keys.
+        const KEYS_FOR_A_LANE: usize = 512;
+        let (hash, now) = (self.filter.queue.as_deref().map(hash_of_text), clock::now());
+        let id = |row: &Row| row.skip(4).get();
+        let stretch = match (self.filter.allows(State::Ready), self.filter.allows(State::Scheduled))
+        {
+            (true, false) => Next::UpTo(&now),
+            (false, true) => Next::Above(&now),
+            _ => {
+                return self.scan(
+                    c"job_lane",
+                    &Vec::from_iter(hash.iter().map(|it| it as &dyn Value)),
+                    id,
+                );
+            }
+        };
+        let next = |&(hash, lane): &(i64, LaneId)| {
+            let read = |row: &Row| (row.get(), LaneId { priority: row.get(), bucket: row.get() });
+            NEXT_LANE.first(WithDead, &[&hash, &lane.priority, &lane.bucket], read)
+        };
+        let lanes = successors(next(&(hash.unwrap_or(i64::MIN), LaneId::BEFORE_ALL)), next);
+        lanes.take_while(|lane| hash.is_none_or(|hash| hash == lane.0)).try_for_each(
+            |(hash, lane)| {
+                (0..KEYS_FOR_A_LANE)
+                    .try_for_each(|_| (self.visit)(None))
+                    .map_break(|()| Stop::Done)?;
+                self.scan_of(
+                    (Table::Job, c"job_lane"),
+                    (&[&hash, &lane.priority, &lane.bucket], stretch),
+                    id,
+                )
+            },
+        )
     }
 
     fn parked(&mut self, queue: Params) -> ControlFlow<Stop> {
@@ -112,16 +146,16 @@ impl Indexes<'_> {
         equal: Params,
         id: impl Fn(&Row) -> Option<i64>,
     ) -> ControlFlow<Stop> {
-        self.scan_of((Table::Job, index), equal, id)
+        self.scan_of((Table::Job, index), (equal, Next::Any), id)
     }
 
     fn scan_of(
         &mut self,
         index: (Table, &CStr),
-        equal: Params,
+        which: (Params, Next),
         id: impl Fn(&Row) -> Option<i64>,
     ) -> ControlFlow<Stop> {
-        let flow = scan_keys(index, equal, &mut |row| (self.visit)(id(row)));
+        let flow = scan_keys(index, which, &mut |row| (self.visit)(id(row)));
         flow.map_or(Break(Stop::NoIndex), |flow| flow.map_break(|()| Stop::Done))
     }
 }

@@ -15,13 +15,32 @@ use crate::pg::row::{Row, column_types};
 use crate::pg::value::{Params, Value};
 use crate::pg::xact;
 
+/// A condition on the column after those that are equal.
+#[derive(Clone, Copy)]
+pub enum Next<'a> {
+    Any,
+    UpTo(&'a dyn Value),
+    Above(&'a dyn Value),
+}
+
+/// A B-tree's strategy, and the value to compare with.
+type Condition<'a> = (u32, &'a dyn Value);
+
 /// Visits the keys of the table's index of this name whose first columns are `equal` to these, from
-/// the last, until `visit` breaks. `None` if there is no such index, or it may lack rows that a statement would see.
+/// the last, until `visit` breaks. `None` if there is no such index, or it may lack rows that a statement
+/// would see.
 pub fn scan_keys(
     (table, name): (Table, &CStr),
-    equal: Params,
+    (equal, next): (Params, Next),
     visit: &mut dyn FnMut(&Row) -> ControlFlow<()>,
 ) -> Option<ControlFlow<()>> {
+    let next = match next {
+        Next::Any => None,
+        Next::UpTo(value) => Some((pg_sys::BTLessEqualStrategyNumber, value)),
+        Next::Above(value) => Some((pg_sys::BTGreaterStrategyNumber, value)),
+    };
+    let conditions =
+        Vec::from_iter(equal.iter().map(|&it| (pg_sys::BTEqualStrategyNumber, it)).chain(next));
     table.relation().opened(|table| {
         // SAFETY: in a transaction, with the table open. The index is checked to be one of its B-trees
         // before it is read as such, and is open until the scan has ended.
@@ -32,13 +51,13 @@ pub fn scan_keys(
             let is_whole = definition.is_some_and(|it| {
                 it.indrelid == (*table).rd_id
                     && it.indisvalid
-                    && usize::try_from(it.indnkeyatts).is_ok_and(|keys| equal.len() <= keys)
+                    && usize::try_from(it.indnkeyatts).is_ok_and(|keys| conditions.len() <= keys)
                     && (!it.indcheckxmin || xact::is_read_committed())
             });
             let is_usable = is_whole
                 && (*(*index).rd_rel).relam == pg_sys::BTREE_AM_OID
                 && !(*(*table).rd_rel).relhassubclass;
-            let flow = is_usable.then(|| scan(table, index, equal, visit));
+            let flow = is_usable.then(|| scan(table, index, &conditions, visit));
             pg_sys::relation_close(index, MODE);
             flow
         }
@@ -46,11 +65,11 @@ pub fn scan_keys(
 }
 
 /// # Safety
-/// `index` is a B-tree of `table` with at least as many columns as are `equal`, and both are open.
+/// `index` is a B-tree of `table` with a column for each condition, and both are open.
 unsafe fn scan(
     table: pg_sys::Relation,
     index: pg_sys::Relation,
-    equal: Params,
+    conditions: &[Condition],
     visit: &mut dyn FnMut(&Row) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
     // SAFETY: both are dropped here, after the scan. The second is for the texts that `visit` expands.
@@ -59,11 +78,10 @@ unsafe fn scan(
     // keeps a copy of the current entry, laid out by the index's descriptor, into which the values point.
     // After an error the abort releases all.
     memory.context().allocating(|| unsafe {
-        let key = |(column, value): (usize, &&dyn Value)| {
+        let key = |(column, &(strategy, value)): (usize, &Condition)| {
             let (family, of) =
                 (*(*index).rd_opfamily.add(column), *(*index).rd_opcintype.add(column));
             let value = value.datum_as(of).flatten().expect("a key has its column's type");
-            let strategy = pg_sys::BTEqualStrategyNumber;
             let function =
                 pg_sys::get_opcode(pg_sys::get_opfamily_member(family, of, of, strategy as _));
             let mut key = pg_sys::ScanKeyData::default();
@@ -71,7 +89,7 @@ unsafe fn scan(
             key.sk_collation = *(*index).rd_indcollation.add(column);
             key
         };
-        let mut keys: Vec<_> = equal.iter().enumerate().map(key).collect();
+        let mut keys: Vec<_> = conditions.iter().enumerate().map(key).collect();
         let snapshot = pg_sys::RegisterSnapshot(pg_sys::GetTransactionSnapshot());
         #[rustfmt::skip]
         let scan = pg_sys::index_beginscan(

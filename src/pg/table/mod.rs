@@ -17,7 +17,7 @@ mod shape;
 mod tuple;
 
 pub use direct::Direct;
-pub use index_keys::scan_keys;
+pub use index_keys::{Next, scan_keys};
 pub(crate) use lookup::lookups;
 pub use lookup::{Lookup, among};
 pub use open::OpenTable;
