@@ -179,7 +179,7 @@ SCENARIOS = [
             ratio(f"with history, {it}", f"without, {it}", "< 1.02", "instructions")
             for it in BATCHES
         ],
-        repeats=1,
+        repeats=3,
         is_timed=False,
     ),
 ]
