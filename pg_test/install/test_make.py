@@ -114,7 +114,7 @@ def test_the_program_goes_beside_the_servers_own_or_into_bindir(source):
         assert subprocess.check_output([program, "--version"]).startswith(b"queue-ext ")
 
 
-def test_make_install_says_when_the_program_is_not_on_path(source, postgres):
+def test_make_install_says_when_the_program_is_not_on_path(postgres, source):
     def install(*options):
         command = ["make", "install", f"PG_CONFIG={postgres.pg_config}", *options]
         env = {"PATH": f"{source.rust}:{os.environ['PATH']}", "HOME": str(source.home)}
