@@ -23,6 +23,12 @@ def assert_same(summary, stats):
         assert ages == (None, None) or timedelta(0) <= ages[1] - ages[0] < timedelta(seconds=30)
 
 
+def await_indexed_leases(q):
+    """An estimate can miss a job that moves from one index to another meanwhile."""
+    unindexed = "SELECT count(*) FROM queue_ext.job WHERE shelf = 'q' AND lease_until IS NOT NULL"
+    wait_until(lambda: not (q.health()["preload"] and q.value(unindexed)))
+
+
 def await_survey(q):
     q.view("summary")
     wait_until(lambda: q.value("SELECT count(*) FROM queue_ext.survey WHERE stage = 'f'"), 60)
@@ -78,9 +84,7 @@ def test_among_many_the_small_numbers_are_right_and_the_large_near(q):
     q.push_many(2, queue="ballast", priority=-1)
     q.fail(q.take(queue="ballast").receipt, outcome="dead")
     q.claim(1500, queue="ballast", lease="1 day")
-    # An estimate can miss a job that moves from one index to another meanwhile.
-    unindexed = "SELECT count(*) FROM queue_ext.job WHERE shelf = 'q' AND lease_until IS NOT NULL"
-    wait_until(lambda: not (q.health()["preload"] and q.value(unindexed)))
+    await_indexed_leases(q)
     summary, stats = by_queue(q, "summary"), by_queue(q, "stats")
     large, truth = summary.pop("ballast"), stats.pop("ballast")
     assert_same(summary, stats)
@@ -134,6 +138,7 @@ def test_an_estimate_skips_the_rows_that_an_old_snapshot_keeps(q, connect):
         q.work(10_000, queue="busy")
     q.push_many(7, queue="busy")
     q.claim(2, queue="busy", lease="1 day")
+    await_indexed_leases(q)
     row = by_queue(q, "summary")["busy"]
     assert (row.ready, row.running, row.oldest_ready_age is None) == (5, 2, False)
 
