@@ -46,9 +46,9 @@ for directory in "$libraries" "$extensions" "$programs"; do
 done
 
 put "$here/bin/queue-ext" "$programs" 755
-# The control file goes last: it is what makes the new version visible.
+# The control files go last: they are what makes the new version visible.
 put "$here/lib/queue_ext.so" "$libraries"
-for file in "$here"/extension/*.sql "$here/extension/queue_ext.control"; do
+for file in "$here"/extension/*.sql "$here"/extension/*.control; do
     put "$file" "$extensions"
 done
 echo "Installed queue_ext in $libraries"

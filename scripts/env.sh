@@ -82,4 +82,5 @@ digest_of_inputs() (
     } | sha256sum
 )
 
-install_script() { cat "$root"/sql/install/*.sql; }
+# Usage: install_script install|pgmq   The script of queue_ext or of queue_ext_pgmq, joined from its parts.
+install_script() { cat "$root/sql/$1"/*.sql; }

@@ -41,6 +41,7 @@ ALTER TABLE queue_ext.job
     ADD revoked_token bigint,
     ADD has_checkpoints boolean,
     ADD is_tolerant boolean,
+    ADD stands_for_null boolean,
     RESET (vacuum_truncate, toast.vacuum_truncate);
 ALTER TABLE queue_ext.edge ADD is_tolerant boolean NOT NULL DEFAULT false;
 ALTER TABLE queue_ext.slot RESET (vacuum_truncate);
@@ -950,6 +951,34 @@ ALTER TABLE queue_ext.set_aside REPLICA IDENTITY FULL;
 
 -- Every upgrade script ends like this, from here on.
 
+-- Leaves an extension's objects with no rights but the owner's: neither PUBLIC's nor those of
+-- ALTER DEFAULT PRIVILEGES.
+CREATE FUNCTION queue_ext.revoke_all(extension name) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT DISTINCT o.object, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
+        FROM (
+            SELECT tableoid, oid, 'FUNCTION ' || oid::regprocedure, proowner, coalesce(proacl, acldefault('f', proowner))
+            FROM pg_proc
+            UNION ALL
+            SELECT tableoid, oid, oid::regclass::text, relowner, relacl FROM pg_class
+            UNION ALL
+            SELECT tableoid, oid, 'SCHEMA ' || oid::regnamespace, nspowner, nspacl FROM pg_namespace
+        ) o (classid, objid, object, owner, acl)
+        JOIN pg_depend d USING (classid, objid)
+        JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = extension AND d.deptype = 'e'
+        CROSS JOIN aclexplode(o.acl) a
+        WHERE a.grantee <> o.owner
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
+    END LOOP;
+END
+$$;
+
 -- The objects that are new start with no rights but the owner's: neither PUBLIC's nor those
 -- of ALTER DEFAULT PRIVILEGES.
 DO $$
@@ -981,7 +1010,8 @@ BEGIN
             restricted_results, restricted_pushing, restricted_working, restricted_admin, part, marked,
             restricted_grant, open_part, check_rights, check_pattern, grant_part, marker_for,
             queue_grant_on, queue_grants, queue_rights,
-            history, survey, summary, summary_support, queue_summary, queue_history, queue_find, queue_run_schedule
+            history, survey, summary, summary_support, queue_summary, queue_history, queue_find, queue_run_schedule,
+            revoke_all
         }'::name[])
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);

@@ -37,14 +37,29 @@ impl Error {
         Self::new(Code::ERRCODE_NULL_VALUE_NOT_ALLOWED, message.into())
     }
 
+    /// 2201W
+    pub fn negative_limit(message: impl Into<String>) -> Self {
+        Self::new(Code::ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE, message.into())
+    }
+
     /// 22023
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, message.into())
     }
 
+    /// 23502
+    pub fn null_column(message: impl Into<String>) -> Self {
+        Self::new(Code::ERRCODE_NOT_NULL_VIOLATION, message.into())
+    }
+
     /// 42501
     pub fn denied(message: impl Into<String>) -> Self {
         Self::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message.into())
+    }
+
+    /// 42P01
+    pub fn no_table(message: impl Into<String>) -> Self {
+        Self::new(Code::ERRCODE_UNDEFINED_TABLE, message.into())
     }
 
     /// 54000
@@ -55,6 +70,11 @@ impl Error {
     /// 55000
     pub fn wrong_state(message: impl Into<String>) -> Self {
         Self::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message.into())
+    }
+
+    /// P0001, where pgmq raises that.
+    pub fn raised(message: impl Into<String>) -> Self {
+        Self::new(Code::ERRCODE_RAISE_EXCEPTION, message.into())
     }
 
     /// 55000, for a table, column or function that is not as this library expects. That is normal

@@ -53,6 +53,11 @@ impl Scope {
         self.0.as_ref().is_none_or(|it| it.names.contains(queue) || it.has_prefix_of(queue))
     }
 
+    /// Whether it covers every name that begins so.
+    pub fn covers_all_from(&self, prefix: &[u8]) -> bool {
+        self.0.as_ref().is_none_or(|it| it.has_prefix_of(prefix))
+    }
+
     /// For a queue that the caller has named, in this `argument`.
     pub fn check(&self, argument: &str, queue: &[u8]) -> Result<()> {
         if self.covers(queue) {

@@ -76,6 +76,10 @@ impl Interval {
     pub const SECOND: Self = Self { months: 0, days: 0, micros: MICROS_PER_SECOND };
     pub const CENTURY: Self = Self { months: 1200, days: 0, micros: 0 };
 
+    pub fn seconds(seconds: i32) -> Self {
+        Self { micros: i64::from(seconds) * MICROS_PER_SECOND, ..Self::SECOND }
+    }
+
     /// In microseconds, as `extract(epoch FROM ...)` counts: a year is 365.25 days, a month 30.
     pub fn length(self) -> i128 {
         let (years, months) = (i128::from(self.months / 12), i128::from(self.months % 12));

@@ -59,7 +59,8 @@ CREATE TABLE queue_ext.job (
     last_worker  text COLLATE "C",       -- what worker was, once that is NULL
     revoked_token bigint,                -- what token was, if a timeout or a cancel ended it
     has_checkpoints boolean,             -- true or NULL: whether the table checkpoint has rows of it
-    is_tolerant  boolean                 -- true or NULL: whether depends_until is 'finished'
+    is_tolerant  boolean,                -- true or NULL: whether depends_until is 'finished'
+    stands_for_null boolean              -- true or NULL: whether a client of pgmq sent no payload at all
 ) WITH (
     fillfactor = 45,
     autovacuum_vacuum_threshold = 5000,

@@ -15,7 +15,6 @@ use crate::pg::grants::Part::Working;
 use crate::pg::released::{QUEUE_ACK_MANY, QUEUE_CLAIM};
 use crate::pg::value::Value;
 use crate::pg::varlena::Json;
-use crate::pg::xact;
 use crate::scope::Scope;
 
 const MAX_CLAIM: i64 = 10_000;
@@ -56,17 +55,13 @@ fn queue_next(call: &Call) -> Result<()> {
 }
 
 /// `worker`, `n` and `queue`.
-fn leading_arguments(call: &Call, scope: &Scope) -> Result<Request> {
-    Ok(Request {
-        worker: call.required("worker", args::name)?,
-        n: call.required("n", args::count)?.min(MAX_CLAIM) as usize,
-        queues: vec![call.required("queue", args::queue_in(scope))?],
-        scope: scope.clone(),
-        lease: None,
-        will_wait: false,
-        may_stay_open: xact::is_in_a_block(),
-        sees_own_work: false,
-    })
+fn leading_arguments(call: &Call, scope: &Scope) -> Result<Request<'static>> {
+    Ok(Request::new(
+        call.required("worker", args::name)?,
+        call.required("n", args::count)?.min(MAX_CLAIM) as usize,
+        call.required("queue", args::queue_in(scope))?,
+        scope,
+    ))
 }
 
 /// `lease`, `wait`, which it returns, and `then_queues`.

@@ -92,11 +92,9 @@ impl<'a> Given<'a> {
         );
         let depends_on = key(self.depends_on, ids, |arg| push_options::dependencies(arg.value))?;
         let until = key(self.depends_until, text, args::word(&["done", "finished"]))?;
+        let priority = key(self.priority, integer, args::priority)?.unwrap_or(0);
         let job = NewJob {
-            queue,
-            priority: key(self.priority, integer, args::priority)?.unwrap_or(0),
             run_at: moment(["run_at", "delay"], due, now)?.unwrap_or(now),
-            pushed_at: now,
             max_attempts: key(self.max_attempts, integer, args::positive)?,
             reply_to: key(self.reply_to, text, args::name)?,
             parent_id: key(self.parent_id, integer, args::any)?,
@@ -107,6 +105,7 @@ impl<'a> Given<'a> {
             headers: self.headers.map(headers).transpose()?,
             timeout: key(self.timeout, duration, args::positive_duration)?.map(Interval::duration),
             expires_at: moment(["expires_at", "expires_in"], expiry, now)?,
+            ..NewJob::plain(queue, priority, now)
         };
         let on_duplicate = key(self.on_duplicate, text, push_options::on_duplicate(&job))?;
         Ok(Push { job, payload, on_duplicate: on_duplicate.unwrap_or(OnDuplicate::Keep) })

@@ -8,6 +8,7 @@ mod configuring;
 mod health;
 mod job_object;
 mod operating;
+mod pgmq;
 mod private;
 mod producing;
 mod push_options;

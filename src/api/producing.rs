@@ -12,7 +12,7 @@ use crate::pg::grants::Part::Pushing;
 use crate::pg::released::QUEUE_PUSH;
 use crate::pg::varlena::Json;
 
-const MAX_JOBS: usize = 100_000;
+pub const MAX_JOBS: usize = 100_000;
 
 export!(queue_push, queue_push_many, queue_push_jobs);
 

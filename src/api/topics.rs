@@ -9,6 +9,7 @@ use crate::pg::call::{Call, export};
 use crate::pg::clock;
 use crate::pg::released::{QUEUE_CONFIGURE, QUEUE_PUSH, QUEUE_RESULT};
 use crate::pg::varlena::{Json, LazyText};
+use crate::scope::Scope;
 use crate::text::{Text, quoted};
 
 export!(queue_subscribe, queue_unsubscribe, queue_publish);
@@ -18,18 +19,24 @@ fn queue_subscribe(call: &Call) -> Result<bool> {
         call.needs_to_write(c"queue_subscribe()")?;
         let queue = call.required("queue", args::queue_in(scope))?.name;
         let pattern = call.required("pattern", pattern)?;
-        let start = pattern.split(|byte| b"*#".contains(byte)).next().unwrap_or_default();
-        if !scope.is_all() && !call.watched(b"queue_jobs").covers(start) {
-            return Err(Error::denied(format!(
-                "permission denied for pattern {}",
-                quoted(&pattern)
-            ))
-            .detail(
-                "Before its first wildcard, it must have a name or prefix that the role may watch.",
-            ));
-        }
+        check_may_subscribe(call, scope, &pattern)?;
         Ok(topics::subscribe(&queue, &pattern))
     })
+}
+
+pub fn check_may_subscribe(call: &Call, scope: &Scope, pattern: &[u8]) -> Result<()> {
+    let start = pattern.split(|byte| b"*#".contains(byte)).next().unwrap_or_default();
+    // In pgmq's patterns a wildcard can be part of a word, and the right on `logs` is none on `logs*`.
+    let covers = |watched: Scope| match start == pattern || start.ends_with(b".") {
+        true => watched.covers(start),
+        false => watched.covers_all_from(start),
+    };
+    if scope.is_all() || covers(call.watched(b"queue_jobs")) {
+        return Ok(());
+    }
+    Err(Error::denied(format!("permission denied for pattern {}", quoted(pattern))).detail(
+        "Before its first wildcard, it must have a name or prefix that the role may watch.",
+    ))
 }
 
 fn queue_unsubscribe(call: &Call) -> Result<bool> {

@@ -10,7 +10,8 @@ use crate::ops::inspect::{self, Outcome};
 use crate::pg::latch::{self, WaitEvent};
 use crate::pg::xact;
 use crate::scope::Scope;
-use crate::time::Interval;
+use crate::shared::queue_key::QueueKey;
+use crate::time::{Interval, Time};
 use crate::txn::wait::{self, Wait};
 
 const FEW_QUEUES: usize = 4;
@@ -58,6 +59,27 @@ pub fn for_jobs(mut request: Request, duration: Duration, hand_out: &mut dyn FnM
             has_slept = true;
         }
         was_at_own_limit = outcome.is_at_own_limit;
+    }
+}
+
+/// For a claim that may decline the jobs it is woken for. `look` returns whether it wrote anything.
+pub fn for_chosen_jobs(
+    queue: &QueueKey,
+    (duration, interval): (Duration, Duration),
+    mut look: impl FnMut() -> bool,
+) {
+    let mut wait = Wait::new(duration, WaitEvent::Claim);
+    wait.look_every(interval);
+    loop {
+        wait.listen_for_jobs(std::slice::from_ref(queue), true);
+        let is_last_look = wait.is_over();
+        if xact::tentatively(|| (look() || is_last_look).then_some(()).ok_or(())).is_ok() {
+            return;
+        }
+        wait.sleep(&[(queue, Time::NEVER)]);
+        if latch::client_has_gone() {
+            return;
+        }
     }
 }
 

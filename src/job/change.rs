@@ -96,6 +96,10 @@ pub enum Change<'a> {
     HoldBack,
 
     // To an unfinished job.
+    /// It is due then. A lease ends, as neither a failure nor a refund.
+    Postpone {
+        run_at: Time,
+    },
     Done {
         result: Option<Json<'a>>,
     },
@@ -144,6 +148,12 @@ impl Change<'_> {
             }
             failure => Self::PutBack(failure),
         }
+    }
+
+    /// For a job that is waiting, or whose lease has run out.
+    pub fn for_claim(job: &Job, worker: &Text, token: i64, (at, until): (Time, Time)) -> Self {
+        let failure = job.has_lease().then(|| Failure::of_lapsed(job));
+        Self::Claim { failure, worker: worker.clone(), token, at, until }
     }
 
     /// What becomes of a waiting job that is past its expiry.
@@ -217,6 +227,8 @@ impl Change<'_> {
             Self::Park | Self::HoldBack => without_turn(Shelf::Parked),
             Self::Sleep { until } => Job { due_at: until, ..without_turn(Shelf::Sleeping) },
 
+            Self::Postpone { run_at } if old.token.is_some() => queued(run_at),
+            Self::Postpone { run_at } => Job { run_at, shelf: awake, ..same() },
             Self::Done { result } => {
                 let has_key = old.dedupe_key.is_some();
                 let shelf = Shelf::Done { has_result: result.is_some(), has_key };

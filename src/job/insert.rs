@@ -23,7 +23,7 @@ use crate::txn::{self, Transaction};
 const COLUMNS: &str = "
     id, payload, bucket, due_at, run_at, pushed_at, priority, shelf, queue, attempt, max_attempts,
     turn, group_key, dedupe_key, reply_to, parent_id, depends_on, is_tolerant, headers, timeout,
-    expires_at, indexed_expiry";
+    expires_at, indexed_expiry, stands_for_null, started_at";
 static INSERTED: Columns = Columns(|| COLUMNS.into());
 
 /// The values after the id, the payload and the bucket, which all jobs of one batch share.
@@ -58,6 +58,11 @@ pub struct NewJob<'a> {
     pub headers: Option<Json<'a>>,
     pub timeout: Option<Duration>,
     pub expires_at: Option<Time>,
+    /// Whether the payload, JSON's null, is in place of SQL's.
+    pub stands_for_null: bool,
+    /// For a job that is moved here from another queue: its attempts so far, and the start of the last.
+    pub attempt: i32,
+    pub started_at: Option<Time>,
 }
 
 impl NewJob<'_> {
@@ -77,6 +82,9 @@ impl NewJob<'_> {
             headers: None,
             timeout: None,
             expires_at: None,
+            stands_for_null: false,
+            attempt: 0,
+            started_at: None,
         }
     }
 }
@@ -94,6 +102,7 @@ pub struct Batch<'a> {
 
 #[derive(Clone, Copy)]
 enum Payloads<'a> {
+    Each(&'a [Json<'a>]),
     One(Json<'a>),
     Elements(Json<'a>),
 }
@@ -161,6 +170,10 @@ impl<'a> Batch<'a> {
         Self::new(job, std::slice::from_ref(id), Payloads::One(payload), needs)
     }
 
+    pub fn of_each(job: &'a NewJob, ids: &'a [i64], payloads: &'a [Json<'a>]) -> Self {
+        Self::new(job, ids, Payloads::Each(payloads), &[])
+    }
+
     fn new(job: &'a NewJob, ids: &'a [i64], payloads: Payloads<'a>, needs: &'a [i64]) -> Self {
         let settings = settings::of(&job.queue);
         let is_asleep = job.run_at > job.pushed_at && settings.group_order != GroupOrder::Strict;
@@ -181,7 +194,7 @@ impl<'a> Batch<'a> {
             &job.priority,
             &self.shelf,
             &job.queue.name,
-            &0,
+            &job.attempt,
             &job.max_attempts,
             &job.group_key.as_ref().map(|_| false),
             &job.group_key,
@@ -194,6 +207,8 @@ impl<'a> Batch<'a> {
             &job.timeout,
             &job.expires_at,
             &self.indexed_expiry,
+            &job.stands_for_null.then_some(true),
+            &job.started_at,
         ]);
     }
 
@@ -205,6 +220,7 @@ impl<'a> Batch<'a> {
             add(&[id, &payload, &self.settings.bucket_of(*id)]);
         };
         match self.payloads {
+            Payloads::Each(payloads) => payloads.iter().copied().for_each(add),
             Payloads::One(payload) => add(payload),
             Payloads::Elements(array) => array.each_element(add),
         }
@@ -212,7 +228,7 @@ impl<'a> Batch<'a> {
 
     fn store_by_statement(&self) {
         self.with_options(|options| match self.payloads {
-            Payloads::One(_) => {
+            Payloads::Each(_) | Payloads::One(_) => {
                 self.each_row(&mut |own| _ = INSERT_ONE.run(Latest, &[own, options].concat()));
             }
             Payloads::Elements(array) => {

@@ -13,49 +13,80 @@ use crate::pg::clock;
 use crate::pg::extension::Table;
 use crate::pg::spi::Snapshot::Latest;
 use crate::pg::table::{Direct, OpenTable, Tuple, among};
-use crate::scope::Scope;
 use crate::shared::queue_key::QueueKey;
 use crate::time::Time;
 use crate::txn;
 
 const DONE: Change = Change::Done { result: None };
 
-/// Returns how many of the sorted `receipts` held, and those that it has left to the general path.
-/// `None` if the table is not as it was installed. If all are stale, it leaves no lock behind.
+/// What a caller names a job by: its receipt, or only its id.
+pub trait Name: Ord + Sized {
+    fn id(&self) -> i64;
+    /// Whether one of the sorted `names` lets the caller finish the job.
+    fn any_holds(names: &[Self], job: &Job) -> bool;
+}
+
+impl Name for Receipt {
+    fn id(&self) -> i64 {
+        self.id
+    }
+
+    fn any_holds(receipts: &[Self], job: &Job) -> bool {
+        job.receipt().is_some_and(|it| receipts.binary_search(&it).is_ok())
+    }
+}
+
+impl Name for i64 {
+    fn id(&self) -> i64 {
+        *self
+    }
+
+    fn any_holds(ids: &[Self], job: &Job) -> bool {
+        !job.shelf.is_finished() && ids.binary_search(&job.id).is_ok()
+    }
+}
+
+/// Acks the jobs that are `allowed` and that the sorted `names` hold, and tells `acked` of each. Returns the
+/// names that it has left to the general path, or `None` if the table is not as it was installed. If none
+/// holds, it leaves no lock behind.
 ///
 /// It stops at the first job that is to be kept, concerns other rows or would make it wait. So all jobs are
 /// still locked in id order, which keeps two batches from deadlocking.
-pub fn try_ack<'a>(receipts: &'a [Receipt], scope: &Scope) -> Option<(usize, &'a [Receipt])> {
-    if receipts.is_empty() {
-        return Some((0, receipts));
+pub fn try_ack<N: Name>(
+    names: &[N],
+    allowed: impl Fn(&Job) -> bool,
+    mut acked: impl FnMut(i64),
+) -> Option<&[N]> {
+    if names.is_empty() {
+        return Some(names);
     }
     OpenTable::with(Table::Job, |table| {
-        let mut acks =
-            Acks { direct: table.direct()?, now: clock::now(), settings: None, count: 0 };
-        let guesses = receipts.iter().map_while(|receipt| places::guess(receipt.id));
-        table.try_guesses(guesses, |tuple| {
+        let mut acks = Acks { direct: table.direct()?, now: clock::now(), settings: None };
+        let mut try_one =
+            |job: &Job, tuple: &Tuple| acks.try_one(job, tuple).then(|| acked(job.id)).is_some();
+        let mut rest = names;
+        table.try_guesses(names.iter().map_while(|name| places::guess(name.id())), |tuple| {
             let job = tuple.read(&BY_ID.columns, Job::read);
-            job.receipt() == Some(receipts[acks.count])
-                && job.is_in(scope)
-                && acks.try_one(&job, tuple)
+            let is_done = N::any_holds(&rest[..1], &job) && allowed(&job) && try_one(&job, tuple);
+            rest = &rest[usize::from(is_done)..];
+            is_done
         });
-
-        let rest = &receipts[acks.count..];
         if rest.is_empty() {
-            return Some((acks.count, rest));
+            return Some(rest);
         }
-        let ids = among(rest.iter().map(|receipt| receipt.id).collect());
+
+        let ids = among(rest.iter().map(N::id).collect());
         let flow = table.look_up(&BY_ID, Latest, (&[], ids), |tuple| {
             let job = tuple.read(&BY_ID.columns, Job::read);
-            let holds = job.is_held_by_any(rest, scope);
-            if !holds || acks.try_one(&job, tuple) { Continue(()) } else { Break(job.id) }
+            let holds = allowed(&job) && N::any_holds(rest, &job);
+            if !holds || try_one(&job, tuple) { Continue(()) } else { Break(job.id) }
         });
         let dealt_with = match flow {
             None => 0,
-            Some(Break(id)) => rest.partition_point(|receipt| receipt.id < id),
+            Some(Break(id)) => rest.partition_point(|name| name.id() < id),
             Some(Continue(())) => rest.len(),
         };
-        Some((acks.count, &rest[dealt_with..]))
+        Some(&rest[dealt_with..])
     })
 }
 
@@ -64,7 +95,6 @@ struct Acks<'a> {
     now: Time,
     /// Those of the last job's queue.
     settings: Option<(QueueKey, Rc<Settings>)>,
-    count: usize,
 }
 
 impl Acks<'_> {
@@ -83,7 +113,6 @@ impl Acks<'_> {
             return false;
         }
         txn::with(|txn| effects::of_change(txn, job, &DONE, None, self.now));
-        self.count += 1;
         true
     }
 }

@@ -93,11 +93,6 @@ impl Job {
         scope.covers(&self.queue.name)
     }
 
-    /// Whether one of these receipts, which are in order, holds for a caller with this scope.
-    pub fn is_held_by_any(&self, receipts: &[Receipt], scope: &Scope) -> bool {
-        self.is_in(scope) && self.receipt().is_some_and(|it| receipts.binary_search(&it).is_ok())
-    }
-
     pub fn lane(&self) -> LaneId {
         LaneId { priority: self.priority, bucket: self.bucket }
     }

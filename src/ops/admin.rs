@@ -91,10 +91,22 @@ pub fn delete(ids: Vec<i64>, scope: &Scope) -> usize {
 /// Removes the queue's jobs in one state, or all of them.
 pub fn purge(queue: &QueueKey, state: Option<State>) -> usize {
     let now = clock::now();
-    let wanted = |job: &Job| state.is_none_or(|state| job.state(now) == state);
+    let shelves = |shelf| state.is_none_or(|state| state.can_be_on(shelf));
+    purge_where(queue, shelves, |job| state.is_none_or(|state| job.state(now) == state))
+}
+
+pub fn purge_unfinished(queue: &QueueKey) -> usize {
+    purge_where(queue, |shelf| !shelf.is_finished(), |job| !job.shelf.is_finished())
+}
+
+/// The `wanted` jobs all lie on the `shelves`.
+fn purge_where(
+    queue: &QueueKey,
+    shelves: impl Fn(Shelf) -> bool,
+    wanted: impl Fn(&Job) -> bool + Copy,
+) -> usize {
     let (mut ids, mut removed) = (Vec::new(), 0);
-    let shelves = Shelf::all().filter(|&shelf| state.is_none_or(|state| state.can_be_on(shelf)));
-    let letters: Text = shelves.map(|shelf| shelf.stored()).collect();
+    let letters: Text = Shelf::all().filter(|&it| shelves(it)).map(|it| it.stored()).collect();
     IN_QUEUE.scan(Latest, &[&queue.name, &letters], |row| {
         ids.push(row.get());
         if ids.len() == BATCH {

@@ -9,6 +9,7 @@ pub mod cron;
 pub mod find;
 pub mod heartbeat;
 pub mod inspect;
+pub mod pgmq;
 pub mod push;
 pub mod push_each;
 pub mod report;

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::context::Context;
 use super::value::{Decode, Encode, SqlType, Tid, Value, sql_types};
-use super::varlena::LazyText;
+use super::varlena::{Json, LazyText};
 use crate::text::Text;
 
 sql_types! {
@@ -30,6 +30,10 @@ unsafe impl Element for i64 {
 
 unsafe impl Element for LazyText<'_> {
     const ARRAY: Oid = pg_sys::TEXTARRAYOID;
+}
+
+unsafe impl Element for Json<'_> {
+    const ARRAY: Oid = pg_sys::JSONBARRAYOID;
 }
 
 unsafe impl<T: Element> SqlType for Array<'_, T> {

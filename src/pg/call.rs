@@ -44,7 +44,6 @@ pub struct Call {
     argument_types: Vec<Oid>,
     result_type: Oid,
     pub(super) owner: Oid,
-    pub(super) schema: Oid,
     pub(super) caller: Oid,
     next: Cell<usize>,
     returns_rows: Cell<bool>,
@@ -76,7 +75,6 @@ pub unsafe fn enter(
                 argument_types: std::slice::from_raw_parts(types, count).to_vec(),
                 result_type: (*declared).prorettype,
                 owner: (*declared).proowner,
-                schema: (*declared).pronamespace,
                 caller: unguarded::GetUserId(),
                 next: Cell::new(0),
                 returns_rows: Cell::new(false),
@@ -103,6 +101,11 @@ impl Call {
             let argument = (*self.info).args.as_slice(index + 1)[index];
             Ok((!argument.isnull).then(|| T::decode(argument.value, self.context())))
         }
+    }
+
+    /// For a function that is declared in several forms: the next argument, if it is a `T`.
+    pub fn next_if<'a, T: Decode<'a>>(&'a self) -> Option<Option<T>> {
+        (self.argument_types.get(self.next.get()) == Some(&T::OID)).then(|| self.next().ok())?
     }
 
     /// The function that was called.

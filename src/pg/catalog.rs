@@ -1,6 +1,8 @@
 //! Relations and databases, as the system catalogs know them.
 
-use pgrx::pg_sys::{self, Oid};
+use std::ffi::{CStr, CString};
+
+use pgrx::pg_sys::{self, InvalidOid, Oid};
 
 pub fn current_database() -> u32 {
     // SAFETY: a plain global.
@@ -12,6 +14,22 @@ pub fn current_database() -> u32 {
 pub struct Relation(pub(super) Oid);
 
 impl Relation {
+    /// As of the changes that this connection has heard of. It checks no rights, and takes no lock.
+    pub fn find(schema: &CStr, name: &[u8]) -> Option<Self> {
+        let name = CString::new(name).ok()?;
+        if name.count_bytes() >= pg_sys::NAMEDATALEN as usize {
+            return None;
+        }
+        // SAFETY: both take a C string, in a transaction.
+        let oid = unsafe {
+            pg_sys::get_relname_relid(
+                name.as_ptr(),
+                pg_sys::get_namespace_oid(schema.as_ptr(), true),
+            )
+        };
+        (oid != InvalidOid).then_some(Self(oid))
+    }
+
     pub fn number(self) -> u32 {
         self.0.to_u32()
     }

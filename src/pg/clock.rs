@@ -18,6 +18,12 @@ pub fn now() -> Time {
     Time(unsafe { unguarded::GetCurrentTimestamp() })
 }
 
+/// `now()` in SQL.
+pub fn transaction_start() -> Time {
+    // SAFETY: only reads a global.
+    Time(unsafe { unguarded::GetCurrentTransactionStartTimestamp() })
+}
+
 /// A reading of the monotonic clock that can be stored in a table, as an `Instant` cannot.
 #[derive(Clone, Copy)]
 pub struct Uptime {
@@ -48,7 +54,7 @@ impl Uptime {
 /// `time + interval`, with months and days as the calendar has them.
 pub fn after(time: Time, interval: Interval) -> Time {
     if interval.months == 0 && interval.days == 0 {
-        return time + interval.duration();
+        return Time(time.0.saturating_add(interval.micros));
     }
     let (plus, arguments) = (pg_sys::timestamptz_pl_interval, [time.encode(), interval.encode()]);
     // SAFETY: the operator's function takes these two types.

@@ -89,6 +89,8 @@ impl Table {
 #[derive(Clone, Copy)]
 pub struct Installed {
     relations: [Option<Relation>; TABLES.len()],
+    /// The schema of the API.
+    pub(super) schema: Oid,
     /// How the version of the SQL compares with the library's.
     pub version: Ordering,
     /// Differs from the last lookup's whenever the settings or the tables may have changed.
@@ -138,6 +140,8 @@ pub fn get() -> Installed {
 fn look_up(generation: u64) -> Option<()> {
     // Without the extension, anyone could have made a schema of its name.
     let version = compare_versions(&sql_version()?, LIBRARY_VERSION.as_bytes());
+    // SAFETY: that is the column's type.
+    let schema = unsafe { own_column(pg_sys::Anum_pg_extension_extnamespace) }?;
     let mut relations = [None; TABLES.len()];
     for (table, name) in TABLES {
         // SAFETY: it takes a C string, in a transaction, and checks no rights.
@@ -147,7 +151,7 @@ fn look_up(generation: u64) -> Option<()> {
     if CACHE.get().1 == generation {
         // Every version has this table, so without it the extension is being dropped.
         relations[Table::Job as usize]?;
-        CACHE.set((Some(Installed { relations, version, generation }), generation));
+        CACHE.set((Some(Installed { relations, schema, version, generation }), generation));
     }
     Some(())
 }
@@ -166,12 +170,6 @@ fn dropped() -> ! {
 pub fn sql_version() -> Option<Text> {
     // SAFETY: that is the column's type.
     unsafe { own_column(pg_sys::Anum_pg_extension_extversion) }
-}
-
-/// The schema of the API.
-pub(super) fn public_schema() -> Option<Oid> {
-    // SAFETY: that is the column's type.
-    unsafe { own_column(pg_sys::Anum_pg_extension_extnamespace) }
 }
 
 /// # Safety

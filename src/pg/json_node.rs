@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, JsonbContainer, JsonbIteratorToken as Token, JsonbValue, jbvType};
 
 use super::context::{Context, Scratch};
-use super::value::Decode;
+use super::value::{Decode, Encode};
 use super::varlena::{Json, LazyText};
 
 /// A value within a `jsonb` that lives for `'a`. What is made from it goes to its context.
@@ -13,6 +13,21 @@ use super::varlena::{Json, LazyText};
 pub struct Node<'a>(JsonbValue, Context<'a>);
 
 impl<'a> Json<'a> {
+    pub fn null(context: Context<'a>) -> Self {
+        Node(JsonbValue { type_: jbvType::jbvNull, ..Default::default() }, context).json()
+    }
+
+    /// `self @> part`
+    pub fn contains(self, part: Json) -> bool {
+        // SAFETY: the current memory context outlives this call, and the operator's function takes
+        // two `jsonb`. The copies that it makes of them go with `memory`.
+        unsafe {
+            let (memory, arguments) = (Scratch::new(), [self.encode(), part.encode()]);
+            let call = || pgrx::direct_function_call(pg_sys::jsonb_contains, &arguments);
+            memory.context().allocating(call) == Some(true)
+        }
+    }
+
     pub fn root(self) -> Node<'a> {
         let ((datum, context), mut value) = (self.parts(), JsonbValue::default());
         // SAFETY: the datum, or its detoasted copy in its context, lives for 'a.
@@ -72,6 +87,10 @@ impl<'a> Node<'a> {
 
     pub fn is_object(self) -> bool {
         self.container(pg_sys::JB_FOBJECT).is_some()
+    }
+
+    pub fn is_empty_object(self) -> bool {
+        matches!(self.container(pg_sys::JB_FOBJECT), Some((_, 0)))
     }
 
     /// `None` if this is no string. The bytes are in the database's encoding.

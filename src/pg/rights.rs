@@ -58,7 +58,7 @@ impl Call {
 
     /// The queues on which the caller may execute `released`, which may be none.
     pub fn scope_of(&self, released: &Released) -> Result<Scope> {
-        let (function, _) = released.find_in(self.schema)?;
+        let (function, _) = released.find_in(extension::get().schema)?;
         Ok(grants::of_function(self.caller, function, released.part).unwrap_or_else(Scope::none))
     }
 
@@ -69,7 +69,7 @@ impl Call {
     }
 
     fn admit(&self, released: &Released) -> Result<(Oid, Scope)> {
-        let (function, owner) = released.find_in(self.schema)?;
+        let (function, owner) = released.find_in(extension::get().schema)?;
         let is_allowed = acl::may_execute(self.caller, function);
         let scope =
             is_allowed.then(|| grants::of_function(self.caller, function, released.part)).flatten();

@@ -1,4 +1,4 @@
-//! Reading and setting a sequence. `nextval` is not here: it would change the caller's `lastval()`.
+//! Reading and setting a sequence.
 
 use pgrx::pg_sys;
 
@@ -28,6 +28,20 @@ pub fn set_last_value(sequence: Relation, value: i64) {
             &[sequence.0.encode(), value.encode()],
         )
     };
+}
+
+/// `nextval`, so many times. That changes the caller's `lastval()`, and so is not for our own ids.
+pub fn advance(sequence: Relation, count: usize) {
+    unsafe extern "C-unwind" {
+        fn nextval_internal(sequence: pg_sys::Oid, checks_rights: bool) -> i64;
+    }
+    // SAFETY: the function raises an error for no sequence, which the boundary catches. The loop has
+    // nothing to drop.
+    unsafe {
+        pg_sys::ffi::pg_guard_ffi_boundary(|| {
+            (0..count).for_each(|_| _ = nextval_internal(sequence.0, false));
+        });
+    }
 }
 
 /// Runs `work` while no other process runs such work for this sequence.

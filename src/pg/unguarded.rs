@@ -22,6 +22,7 @@ unguarded! {
     fn GetCurrentCommandId(is_used: bool) -> pg_sys::CommandId;
     fn GetCurrentTimestamp() -> pg_sys::TimestampTz;
     fn GetCurrentTransactionNestLevel() -> c_int;
+    fn GetCurrentTransactionStartTimestamp() -> pg_sys::TimestampTz;
     fn GetHeapamTableAmRoutine() -> *const pg_sys::TableAmRoutine;
     fn GetUserId() -> Oid;
     fn GetUserIdAndSecContext(user: *mut Oid, flags: *mut c_int);

@@ -72,6 +72,20 @@ impl<'a> LazyText<'a> {
         self.0.bytes()
     }
 
+    /// `lower(text)`, under the database's collation.
+    pub fn lower(self) -> &'a [u8] {
+        let bytes = self.bytes();
+        if bytes.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+            return bytes;
+        }
+        // SAFETY: the function takes a text, and returns another in the context.
+        let lower = self.0.1.allocating(|| unsafe {
+            let function = pg_sys::F_LOWER_TEXT.into();
+            pg_sys::OidFunctionCall1Coll(function, pg_sys::DEFAULT_COLLATION_OID, self.0.0)
+        });
+        Varlena(lower, self.0.1).bytes()
+    }
+
     /// At most `limit` bytes, cut between characters.
     pub fn cut(self, limit: u16) -> Text {
         const LONGEST_CHARACTER: i32 = 4;

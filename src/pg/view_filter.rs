@@ -48,7 +48,7 @@ impl Decode<'_> for Request {
 
 /// The extension's view of this name.
 pub(super) fn find(view: &[u8]) -> Option<Oid> {
-    let (name, schema) = (CString::new(view).ok()?, extension::public_schema()?);
+    let (name, schema) = (CString::new(view).ok()?, extension::find()?.schema);
     // SAFETY: it takes a C string, in a transaction, and checks no rights.
     Some(unsafe { pg_sys::get_relname_relid(name.as_ptr(), schema) })
         .filter(|&it| it != pg_sys::InvalidOid)

@@ -21,9 +21,9 @@ const FILTER_BITS: usize = 32 * MAX_QUEUES;
 #[derive(Clone, Copy)]
 pub enum Interest {
     /// Jobs of these queues, by half of each one's hash, in order. A waiter that is at its own
-    /// `worker_concurrency` may be unable to take a job that another could, so it is woken besides
-    /// the others and never in their place.
-    Queues { hashes: [u32; MAX_QUEUES], len: u8, is_at_own_limit: bool },
+    /// `worker_concurrency`, or wants only some jobs, may decline one that another would take. So it
+    /// is woken besides the others and never in their place.
+    Queues { hashes: [u32; MAX_QUEUES], len: u8, may_decline: bool },
     /// Jobs of more queues than fit above, as a Bloom filter. That may match others by mistake, so
     /// this waiter too is woken besides the others.
     ManyQueues([u32; MAX_QUEUES]),
@@ -37,7 +37,7 @@ fn bits_of(queue: u64) -> [(usize, u32); 3] {
 }
 
 impl Interest {
-    pub fn in_queues(queues: &[u64], is_at_own_limit: bool) -> Self {
+    pub fn in_queues(queues: &[u64], may_decline: bool) -> Self {
         let mut words = [0; MAX_QUEUES];
         if queues.len() > MAX_QUEUES {
             queues.iter().flat_map(|&it| bits_of(it)).for_each(|(word, bit)| words[word] |= bit);
@@ -45,15 +45,15 @@ impl Interest {
         }
         words.iter_mut().zip(queues).for_each(|(word, &queue)| *word = queue as u32);
         words[..queues.len()].sort_unstable();
-        Self::Queues { hashes: words, len: queues.len() as u8, is_at_own_limit }
+        Self::Queues { hashes: words, len: queues.len() as u8, may_decline }
     }
 
     /// `None` if not interested, else whether waking this waiter takes care of a job.
     fn serves(&self, queue: u64) -> Option<bool> {
         match self {
-            Self::Queues { hashes, len, is_at_own_limit } => {
+            Self::Queues { hashes, len, may_decline } => {
                 let found = hashes[..usize::from(*len)].binary_search(&(queue as u32));
-                found.is_ok().then_some(!is_at_own_limit)
+                found.is_ok().then_some(!may_decline)
             }
             Self::ManyQueues(words) => {
                 bits_of(queue).iter().all(|&(word, bit)| words[word] & bit != 0).then_some(false)
@@ -95,7 +95,7 @@ pub struct Waiters<L: 'static> {
     has_any_to_wake: bool,
 }
 
-shareable!(enum Interest: Queues { hashes, len, is_at_own_limit } | ManyQueues(words));
+shareable!(enum Interest: Queues { hashes, len, may_decline } | ManyQueues(words));
 shareable!(enum Status: Waiting | ToWake | Woken);
 shareable!(Waiter<L> { latch, interest, status, alarm });
 shareable!(Waiters<L> { list, has_any_to_wake });
@@ -213,8 +213,8 @@ mod tests {
         assert_eq!(waiters.take_to_wake(), [WOKEN_ELSEWHERE, 1]);
     }
 
-    fn fall_asleep(waiters: &mut Waiters<usize>, latch: usize, is_at_own_limit: bool) {
-        waiters.listen(latch, Interest::in_queues(&[7], is_at_own_limit));
+    fn fall_asleep(waiters: &mut Waiters<usize>, latch: usize, may_decline: bool) {
+        waiters.listen(latch, Interest::in_queues(&[7], may_decline));
         waiters.set_alarm(latch, &[], LATEST);
     }
 

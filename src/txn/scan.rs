@@ -106,7 +106,7 @@ pub fn note_locked(key: Key) {
     });
 }
 
-/// The scan dealt with every key below `reached`, and passed the `running` jobs of others. The lane
+/// The scan dealt with every key below `reached`, and passed the `running` jobs. The lane
 /// `is_cluttered` if the scan gave up among dead entries.
 pub fn end(reached: Key, is_cluttered: bool, running: &UnindexedLeases, now: Time) {
     let Some(Scan { queue, lane, ticket, locked, mut jobs_locked }) =
@@ -118,7 +118,7 @@ pub fn end(reached: Key, is_cluttered: bool, running: &UnindexedLeases, now: Tim
         for span in locked.iter() {
             transaction.locked(&queue, lane, span, std::mem::take(&mut jobs_locked));
         }
-        transaction.own_keys.remove_below(&queue, lane, reached);
+        transaction.own_keys.end_scan((&queue, lane), reached, running);
     });
     if ticket.is_some() || !running.is_empty() {
         shared::with_queue(&queue, |partition| {

@@ -163,6 +163,7 @@ impl Transaction {
     /// These jobs are running after the commit, the first of them only `until` then.
     pub fn running(&mut self, queue: &QueueKey, lane: LaneId, span: Span, until: Time) {
         self.hints().lane(queue, lane).running.add(span, until);
+        self.own_keys.add_leases(queue, lane, span, until);
     }
 
     /// Where the jobs are that it has noted as running. `None` if that was too much to remember.

@@ -18,22 +18,28 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Wait {
     deadline: Instant,
     event: WaitEvent,
+    longest_sleep: Duration,
 }
 
 impl Wait {
     pub fn new(duration: Duration, event: WaitEvent) -> Self {
-        Self { deadline: Instant::now() + duration, event }
+        Self { deadline: Instant::now() + duration, event, longest_sleep: LONGEST_SLEEP }
+    }
+
+    /// For a caller that cannot tell when its next job is due.
+    pub fn look_every(&mut self, interval: Duration) {
+        self.longest_sleep = interval.clamp(Duration::from_millis(1), LONGEST_SLEEP);
     }
 
     pub fn is_over(&self) -> bool {
         Instant::now() >= self.deadline
     }
 
-    pub fn listen_for_jobs(&self, queues: &[QueueKey], is_at_own_limit: bool) {
+    pub fn listen_for_jobs(&self, queues: &[QueueKey], may_decline: bool) {
         begin(queues);
         let latch = Latch::mine();
         for (number, hashes) in by_partition(queues.iter().map(|it| (it, it.hash()))) {
-            let interest = Interest::in_queues(&hashes, is_at_own_limit);
+            let interest = Interest::in_queues(&hashes, may_decline);
             shared::with_partition(number, |partition| partition.waiters.listen(latch, interest));
         }
     }
@@ -49,7 +55,7 @@ impl Wait {
     pub fn sleep(&self, due_times: &[(&QueueKey, Time)]) {
         let (now, latch) = (now(), Latch::mine());
         let latest =
-            now + self.deadline.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP);
+            now + self.deadline.saturating_duration_since(Instant::now()).min(self.longest_sleep);
         // `None`, which is the least, if it was woken while it looked.
         let alarm = if !shared::exists() {
             due_times.iter().map(|&(_, due)| due).chain([latest, now + POLL]).min()

@@ -16,7 +16,7 @@ use crate::flow::groups::{self, GroupAdmission};
 use crate::flow::limits::Admission;
 use crate::job::lane_sql::span_scan;
 use crate::job::receipt::Receipt;
-use crate::job::{Change, Failure, Shelf, aside, lock, places};
+use crate::job::{Change, Shelf, aside, lock, places};
 use crate::pg::extension::Table;
 use crate::pg::spi::{Snapshot, statements};
 use crate::pg::table::{Columns, OpenTable, RowId, Tuple};
@@ -99,7 +99,7 @@ pub fn take(
 
 struct Batch<'a> {
     queue: &'a QueueKey,
-    request: &'a Request,
+    request: &'a Request<'a>,
     admission: &'a Admission,
     groups: GroupAdmission<'a>,
     hand_out: &'a mut dyn FnMut(Claimed),
@@ -230,7 +230,8 @@ impl Batch<'_> {
                 None => aside::list::claim_again_at(id),
             };
             let until = retry_at.unwrap_or(until);
-            if until > now {
+            // A lease may be over as soon as it is given, and this claim may scan twice.
+            if until > now || (job.lease_until.is_some() && job.started_at == Some(now)) {
                 self.taken.due = self.taken.due.min(until);
                 found.running.add(Span::of(key), until);
                 return Continue(());
@@ -241,6 +242,10 @@ impl Batch<'_> {
                 let group = self.groups_fallen_due.entry(key.bytes().into()).or_default();
                 group.add_waiting(found.lane.priority, spans::Span::of(id));
             }
+            return Continue(());
+        }
+        if may_run && self.request.filter.is_some_and(|wants| !wants(key, job)) {
+            found.leave(key);
             return Continue(());
         }
         if !tuple.try_lock() {
@@ -285,11 +290,13 @@ impl Batch<'_> {
             receipt,
             pushed_at: job.pushed_at,
             payload: job.payload,
+            stands_for_null: job.stands_for_null == Some(true),
             attempt,
             max_attempts: job.max_attempts.unwrap_or(self.admission.settings.max_attempts),
             queue: self.queue,
             priority,
             group_key: job.group_key,
+            started_at: self.admission.now,
             lease_until: job.cap_lease(self.lease_until, self.admission.now),
             headers: job.headers,
             has_checkpoints: job.has_checkpoints == Some(true),
@@ -319,13 +326,12 @@ impl Batch<'_> {
         let (now, mut is_any_due) = (self.admission.now, false);
         let refused = aside::write_all(jobs.into_iter().map(|job| {
             let change = match are_claimed[&job.id] {
-                true => Change::Claim {
-                    failure: job.has_lease().then(|| Failure::of_lapsed(&job)),
-                    worker: self.request.worker.clone(),
-                    token: self.token,
-                    at: now,
-                    until: self.lease_until,
-                },
+                true => Change::for_claim(
+                    &job,
+                    &self.request.worker,
+                    self.token,
+                    (now, self.lease_until),
+                ),
                 false if job.has_lease() => Change::for_lapsed(&job),
                 false if job.has_expired(now) => Change::for_expired(now),
                 false => Change::HoldBack,

@@ -19,11 +19,12 @@ record! {
         pub pushed_at: Time,
         pub payload: Json<'a>,
         due_since: Option<Time>,
-        started_at: Option<Time>,
+        pub started_at: Option<Time>,
         timeout: Option<Duration>,
         expires_at: Option<Time>,
         pub headers: Option<Json<'a>>,
         pub has_checkpoints: Option<bool>,
+        pub stands_for_null: Option<bool>,
     }
 }
 

@@ -20,6 +20,8 @@ pub struct LaneScan<'a> {
     pub has_ticket: bool,
     /// The running jobs that it passed over.
     pub running: UnindexedLeases,
+    /// The first job that it left for another claim.
+    left: Key,
 }
 
 /// What reads the jobs of a span.
@@ -40,7 +42,12 @@ impl<'a> LaneScan<'a> {
             start = scan::begin(queue, lane, is_fresh, now);
         }
         let Start { route, has_ticket, .. } = start;
-        Self { queue, lane, now, route, has_ticket, running: UnindexedLeases::NONE }
+        Self { queue, lane, now, route, has_ticket, running: UnindexedLeases::NONE, left: Key::END }
+    }
+
+    /// The job could be claimed, so the floor must not pass it.
+    pub fn leave(&mut self, key: Key) {
+        self.left = self.left.min(key);
     }
 
     /// Returns the first key that was not dealt with.
@@ -50,7 +57,7 @@ impl<'a> LaneScan<'a> {
             Some(route) => route.iter().try_for_each(|it| self.read_due(it, reader, will_wait)),
         };
         let reached = reached.break_value().unwrap_or(Key::END);
-        scan::end(reached, false, &self.running, self.now);
+        scan::end(reached.min(self.left), false, &self.running, self.now);
         reached
     }
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod candidate;
+mod chosen;
 mod lane_scan;
 mod lanes;
 mod queues;
@@ -9,5 +10,6 @@ mod request;
 mod scan_window;
 
 pub use candidate::Candidate;
+pub use chosen::{Chosen, claim_chosen};
 pub use queues::claim;
-pub use request::{Claimed, Request};
+pub use request::{Claimed, Filter, Request};

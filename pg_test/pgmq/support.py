@@ -1,0 +1,59 @@
+"""pgmq's SQL as Python calls, on real pgmq or on queue_ext_pgmq."""
+
+from typing import Any
+
+import psycopg
+from psycopg import sql
+from psycopg.rows import namedtuple_row
+
+from bench import peers
+from harness import Cluster, Queue
+from harness.client import Row, as_json
+
+
+class Client(Queue):
+    """A connection that speaks both: `mq.send(...)` is pgmq's, and `mq.claim()` is queue_ext's."""
+
+    def pgmq(self, function: str, /, *args: object, **named: object) -> list[Row]:
+        arguments = [sql.Composed([sql.Placeholder()])] * len(args)
+        arguments += [sql.SQL("{} => %s").format(sql.Identifier(name)) for name in named]
+        statement = sql.SQL("SELECT * FROM {}({})").format(
+            sql.Identifier("pgmq", function), sql.SQL(", ").join(arguments)
+        )
+        cursor = self.db.cursor(row_factory=namedtuple_row)
+        return cursor.execute(statement, [*args, *named.values()]).fetchall()
+
+    def send(
+        self, message: object = "message", group: str | None = None, headers: object = None, delay: int = 0
+    ) -> int:
+        headers = {"x-pgmq-group": group} if group else headers
+        statement = "SELECT pgmq.send(%s, %s, %s::jsonb, %s::integer)"
+        return int(self.value(statement, self.queue, as_json(message), headers and as_json(headers), delay))
+
+    def read(self, qty: int = 100, vt: int = 3600, function: str = "read", **named: Any) -> list[Any]:
+        """Returns the messages themselves."""
+        return [row.message for row in self.pgmq(function, self.queue, vt, qty, **named)]
+
+    def remove(self, msg_id: int, function: str = "delete") -> bool:
+        [(was_there,)] = self.pgmq(function, self.queue, msg_id)
+        return bool(was_there)
+
+    def table(self, name: str) -> list[Row]:
+        statement = sql.SQL("SELECT * FROM {} ORDER BY 1").format(sql.Identifier("pgmq", name))
+        return self.db.cursor(row_factory=namedtuple_row).execute(statement).fetchall()
+
+
+def with_real_pgmq(cluster: Cluster) -> str:
+    """A new database."""
+    dbname = cluster.create_database(extension=False)
+    with cluster.connect(dbname) as db:
+        db.execute(peers.pgmq_script().encode())
+    return dbname
+
+
+def sqlstate(client: Queue, statement: str, *params: object) -> str:
+    try:
+        client.run(statement, *params)
+    except psycopg.Error as error:
+        return str(error.sqlstate)
+    return "00000"
