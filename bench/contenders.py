@@ -60,6 +60,10 @@ QUEUE_EXT = Contender(
 PGMQ = Contender(
     "pgmq", ("pgmq", "mix/pgmq"), script=peers.pgmq_script, version=lambda: peers.PGMQ_VERSION
 )
+#: pgmq's own statements, on our extension that offers its SQL.
+AS_PGMQ = Contender(
+    "queue_ext_pgmq", ("pgmq",), script=lambda: "CREATE EXTENSION queue_ext_pgmq CASCADE"
+)
 GRAPHILE_WORKER = Contender(
     "graphile-worker",
     ("graphile_worker",),
@@ -106,4 +110,4 @@ SQL_QUEUES = (PGMQ, GRAPHILE_WORKER, PG_BOSS)
 JOB_QUEUES = (*SQL_QUEUES, DBOS, AWA, BULLMQ)
 #: Who runs the loop in most scenarios.
 FIELD = (QUEUE_EXT, *SQL_QUEUES, HAND_TUNED)
-ALL = (QUEUE_EXT, *JOB_QUEUES, HAND_TUNED, NAIVE, PGQ, BARE)
+ALL = (QUEUE_EXT, AS_PGMQ, *JOB_QUEUES, HAND_TUNED, NAIVE, PGQ, BARE)

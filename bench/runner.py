@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from bench import machine, plots, tables
-from bench.contenders import QUEUE_EXT
+from bench.contenders import AS_PGMQ, QUEUE_EXT
 from bench.lab import SETTINGS, Lab
 from bench.model import Case, Plan, Run, Scenario
 from bench.peers import Unavailable
@@ -37,7 +37,7 @@ def clock(seconds: float) -> str:
 
 def run(tasks: Sequence[Task], plan: Plan, command_for: Callable[[Scenario], str]) -> bool:
     """Returns whether every run passed its checks. A missed target is a figure, not a failure."""
-    with_us = any(case.contender is QUEUE_EXT for task in tasks for case in task.cases)
+    with_us = any(case.contender in (QUEUE_EXT, AS_PGMQ) for task in tasks for case in task.cases)
     failed, short = [], []
     with Cluster(preload=with_us, settings=SETTINGS, durable=True) as cluster:
         lab = Lab(cluster)

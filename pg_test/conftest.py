@@ -1,11 +1,14 @@
 """Fixtures for every test that needs a server. Each test runs with and without preload."""
 
+import shutil
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 
 import pytest
 
 from harness import Cluster, Connection, Queue
+from harness.system import private_directory
+from pg_test.upgrade.postgres import Postgres
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -45,6 +48,16 @@ def shared_cluster() -> Iterator[Callable[[str], Cluster]]:
 def cluster(request: pytest.FixtureRequest, shared_cluster: Callable[[str], Cluster]) -> Cluster:
     """A server shared with other tests. To stop or reconfigure one, make a `Cluster` instead."""
     return shared_cluster(request.param)
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[Postgres]:
+    """A copy of the server's files, for a test that changes them."""
+    folder = private_directory()
+    try:
+        yield Postgres(folder)
+    finally:
+        shutil.rmtree(folder)
 
 
 @pytest.fixture

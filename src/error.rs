@@ -52,6 +52,11 @@ impl Error {
         Self::new(Code::ERRCODE_NOT_NULL_VIOLATION, message.into())
     }
 
+    /// 23503
+    pub fn no_such_key(message: impl Into<String>) -> Self {
+        Self::new(Code::ERRCODE_FOREIGN_KEY_VIOLATION, message.into())
+    }
+
     /// 42501
     pub fn denied(message: impl Into<String>) -> Self {
         Self::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message.into())

@@ -1,6 +1,7 @@
 """Every scenario, in the order in which they run."""
 
 from bench.scenarios import (
+    as_pgmq,
     dormant,
     endurance,
     flow,
@@ -23,6 +24,7 @@ from bench.scenarios import (
 
 SCENARIOS = [
     *throughput.SCENARIOS,
+    *as_pgmq.SCENARIOS,
     *instructions.SCENARIOS,
     *workers.SCENARIOS,
     *url_worker.SCENARIOS,

@@ -136,6 +136,17 @@ def test_time_is_the_wall_clock_and_not_the_start_of_the_transaction(q):
         assert before <= q.job(job.id).finished_at <= after
 
 
+def test_a_transaction_claims_again_what_it_has_let_lapse(q):
+    first, second = q.push_many(2)
+    with q.db.transaction():
+        short, long = q.take(lease="1 ms"), q.take(lease="500 ms")
+        q.outlive(short.lease_until)
+        assert q.take(lease="1 h").id == first
+        again = q.claim_ids()
+        q.outlive(long.lease_until)
+        assert again + q.claim_ids() == [second]
+
+
 def test_a_delay_in_months_follows_the_calendar(q):
     q.db.execute("SET TimeZone = 'UTC'")
     job_id = q.push(delay="1 year 2 months 3 days")

@@ -96,7 +96,11 @@ class Calls:
 
         if self.random.random() < 0.5:
             return "msg_id", "bigint", one()
-        return "msg_ids", "bigint[]", self.pick([[one() for _ in range(self.random.randrange(5))]], None)
+        return (
+            "msg_ids",
+            "bigint[]",
+            self.pick([[one() for _ in range(self.random.randrange(5))]], None),
+        )
 
     def send(self) -> Call:
         is_batch = self.random.random() < 0.4
@@ -123,10 +127,14 @@ class Calls:
         if self.random.random() < 0.25:
             qty = "qty", "integer", self.pick([1, 2], 0, -1, None)
             return Call("pop", [self.queue(), *self.maybe(qty)])
-        return self.reading("read", *self.maybe(("conditional", "jsonb", self.document(CONDITIONS))))
+        return self.reading(
+            "read", *self.maybe(("conditional", "jsonb", self.document(CONDITIONS)))
+        )
 
     def read_in_groups(self) -> Call:
-        return self.reading(self.random.choice(["read_grouped", "read_grouped_rr", "read_grouped_head"]))
+        return self.reading(
+            self.random.choice(["read_grouped", "read_grouped_rr", "read_grouped_head"])
+        )
 
     def finish(self) -> Call:
         return Call(self.random.choice(["delete", "archive"]), [self.queue(), self.ids()])
@@ -135,16 +143,26 @@ class Calls:
         return Call("set_vt", [self.queue(), self.ids(), self.time("vt")])
 
     def look(self) -> Call:
-        of_all = ["metrics_all", "list_queues", "list_topic_bindings", "list_notify_insert_throttles"]
+        of_all = [
+            "metrics_all",
+            "list_queues",
+            "list_topic_bindings",
+            "list_notify_insert_throttles",
+        ]
         of_one = ["metrics", "metrics", "list_topic_bindings", "validate_queue_name"]
         return self.random.choice(
             [
                 *(Call(function, []) for function in of_all),
                 *(Call(function, [self.queue()]) for function in of_one),
-                Call("format_table_name", [self.queue(), ("prefix", "text", self.pick(["Q"], None))]),
+                Call(
+                    "format_table_name", [self.queue(), ("prefix", "text", self.pick(["Q"], None))]
+                ),
                 Call("test_routing", [("routing_key", "text", self.pick(KEYS, *BAD_KEYS))]),
                 Call("validate_routing_key", [("routing_key", "text", self.pick(BAD_KEYS, *KEYS))]),
-                Call("validate_topic_pattern", [("pattern", "text", self.pick(BAD_PATTERNS, *PATTERNS))]),
+                Call(
+                    "validate_topic_pattern",
+                    [("pattern", "text", self.pick(BAD_PATTERNS, *PATTERNS))],
+                ),
             ]
         )
 
@@ -153,7 +171,10 @@ class Calls:
         functions += ["purge_queue", "purge_queue", "create_fifo_index", "detach_archive"]
         return self.random.choice(
             [
-                *(Call(function, [self.queue()]) for function in [*functions, "acquire_queue_lock"]),
+                *(
+                    Call(function, [self.queue()])
+                    for function in [*functions, "acquire_queue_lock"]
+                ),
                 Call("create_fifo_indexes_all", []),
                 Call("drop_queue", [self.queue(), ("partitioned", "boolean", False)]),
             ]
@@ -161,7 +182,9 @@ class Calls:
 
     def manage_topic(self) -> Call:
         function = self.random.choice(["bind_topic", "bind_topic", "unbind_topic"])
-        return Call(function, [("pattern", "text", self.pick(PATTERNS, *BAD_PATTERNS)), self.queue()])
+        return Call(
+            function, [("pattern", "text", self.pick(PATTERNS, *BAD_PATTERNS)), self.queue()]
+        )
 
     def manage_notifications(self) -> Call:
         throttle = "throttle_interval_ms", "integer", self.pick([0], 1000, -1, None)

@@ -24,13 +24,21 @@ class Client(Queue):
         return cursor.execute(statement, [*args, *named.values()]).fetchall()
 
     def send(
-        self, message: object = "message", group: str | None = None, headers: object = None, delay: int = 0
+        self,
+        message: object = "message",
+        group: str | None = None,
+        headers: object = None,
+        delay: int = 0,
     ) -> int:
         headers = {"x-pgmq-group": group} if group else headers
         statement = "SELECT pgmq.send(%s, %s, %s::jsonb, %s::integer)"
-        return int(self.value(statement, self.queue, as_json(message), headers and as_json(headers), delay))
+        return int(
+            self.value(statement, self.queue, as_json(message), headers and as_json(headers), delay)
+        )
 
-    def read(self, qty: int = 100, vt: int = 3600, function: str = "read", **named: Any) -> list[Any]:
+    def read(
+        self, qty: int = 100, vt: int = 3600, function: str = "read", **named: Any
+    ) -> list[Any]:
         """Returns the messages themselves."""
         return [row.message for row in self.pgmq(function, self.queue, vt, qty, **named)]
 

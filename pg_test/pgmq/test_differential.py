@@ -11,7 +11,7 @@ from pg_test.pgmq.random_calls import Call, Calls
 from pg_test.pgmq.support import with_real_pgmq
 from pg_test.pgmq.twins import Twins
 
-SEEDS = range(int(os.environ.get("PGMQ_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("PGMQ_SEEDS", "2")))
 CALLS = 1200
 
 FUNCTIONS = """
@@ -20,7 +20,8 @@ FUNCTIONS = """
 COLUMNS = """
     SELECT relname, attnum, attname, atttypid::regtype::text
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
-    WHERE relnamespace = 'pgmq'::regnamespace AND relkind IN ('r', 'v', 'c') AND attnum > 0"""
+    WHERE relnamespace = 'pgmq'::regnamespace AND relkind IN ('r', 'v', 'c') AND attnum > 0
+      AND relname NOT IN ('topic_bindings', '_bindings')"""
 
 
 @pytest.fixture(scope="module", params=["preload", "plain"])

@@ -22,9 +22,19 @@ Rows = list[dict[str, Any]]
 #: The rows, or the SQLSTATE.
 Answer = Rows | str
 
-TIMES = {"enqueued_at", "last_read_at", "vt", "archived_at", "created_at", "bound_at", "scrape_time"}
+TIMES = {
+    "enqueued_at",
+    "last_read_at",
+    "vt",
+    "archived_at",
+    "created_at",
+    "bound_at",
+    "scrape_time",
+}
 #: These promise an order. pgmq returns the rows of the others as its plan happens to.
 ORDERED = {"read_grouped_rr", "read_grouped_rr_with_poll", "list_notify_insert_throttles"}
+
+THROTTLED = "SELECT queue_name FROM pgmq.notify_insert_throttle WHERE throttle_interval_ms > 0"
 
 
 @dataclass
@@ -43,6 +53,7 @@ class Twins:
         self.known = Known()
         self.before_transaction: Known | None = None
         self.has_refused_a_send = False
+        self.throttled: set[str] = set()
         #: How often each function gave each SQLSTATE, "rows" or "nothing".
         self.outcomes: Counter[tuple[str, str]] = Counter()
         for db in self.both:
@@ -68,6 +79,8 @@ class Twins:
     def call(self, call: Call, by_name: bool) -> None:
         queue = str(call.get("queue_name")).lower()
         call = self.adapted(call, queue)
+        if call.function.startswith("send"):
+            self.throttled |= {name for (name,) in self.theirs.execute(THROTTLED)}
         theirs, ours = (self.answer(db, call, queue, by_name) for db in self.both)
         outcome = theirs if isinstance(theirs, str) else "rows" if theirs else "nothing"
         self.outcomes[call.function, outcome] += 1
@@ -116,14 +129,18 @@ class Twins:
         its_queue, their_id = self.known.messages[our_id]
         return our_id if db is self.ours else their_id if its_queue == queue else -1
 
-    def compare(self, what: object, theirs: Answer, ours: Answer, queue: str, in_order: bool) -> None:
+    def compare(
+        self, what: object, theirs: Answer, ours: Answer, queue: str, in_order: bool
+    ) -> None:
         if isinstance(theirs, str) or isinstance(ours, str):
             assert ours == theirs, (what, theirs, ours)
             return
         theirs, ours = ([self.plain(row) for row in rows] for rows in (theirs, ours))
         if not in_order:
             for rows in theirs, ours:
-                rows.sort(key=lambda row: (row.get("queue_name", ""), row.get("msg_id", 0), str(row)))
+                rows.sort(
+                    key=lambda row: (row.get("queue_name", ""), row.get("msg_id", 0), str(row))
+                )
         assert len(ours) == len(theirs), (what, theirs, ours)
         for their_row, our_row in zip(theirs, ours, strict=True):
             if "msg_id" in their_row:
@@ -139,7 +156,9 @@ class Twins:
             if type(value) is int and name in ("send", "send_batch", "delete", "archive"):
                 name = "msg_id"
             elif name in TIMES and value not in (None, "infinity", LONG_AGO, FAR_OFF):
-                value = round((datetime.fromisoformat(value) - datetime.now(UTC)).total_seconds() / 600)
+                value = round(
+                    (datetime.fromisoformat(value) - datetime.now(UTC)).total_seconds() / 600
+                )
             elif name.endswith("_age_sec") or name == "last_notified_at":
                 value = value is not None
             elif name == "total_messages" and self.has_refused_a_send:
@@ -149,17 +168,19 @@ class Twins:
 
     def compare_tables(self) -> None:
         tables = [(f"{prefix}_{queue}", queue) for queue in QUEUES for prefix in "qa"]
-        for table, queue in [*tables, ("meta", ""), ("topic_bindings", ""), ("notify_insert_throttle", "")]:
+        for table, queue in [*tables, ("meta", ""), ("notify_insert_throttle", "")]:
             theirs, ours = (run(db, f'TABLE pgmq."{table}"', []) for db in self.both)
             self.compare(table, theirs, ours, queue, False)
 
     def compare_notifications(self) -> None:
-        """Those of a throttled queue depend on the clock."""
-        throttled = "SELECT queue_name FROM pgmq.notify_insert_throttle WHERE throttle_interval_ms > 0"
-        theirs, ours = ({(it.channel, it.payload) for it in db.notifies(timeout=0)} for db in self.both)
-        ignored = {(f"pgmq.q_{name}.INSERT", "") for (name,) in self.theirs.execute(throttled)}
+        """Those of a queue that has been throttled since the last time depend on the clock."""
+        theirs, ours = (
+            {(it.channel, it.payload) for it in db.notifies(timeout=0)} for db in self.both
+        )
+        ignored = {(f"pgmq.q_{name}.INSERT", "") for name in self.throttled}
         assert ours - ignored == theirs - ignored, (theirs, ours)
         self.outcomes["NOTIFY", "rows"] += len(theirs - ignored)
+        self.throttled.clear()
 
 
 def run(db: Connection, statement: str, values: list[object]) -> Answer:

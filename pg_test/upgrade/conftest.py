@@ -1,22 +1,11 @@
 """Each test starts a server of its own, on a copy of PostgreSQL with the files that it asks for."""
 
-import shutil
 from collections.abc import Iterator
 
 import pytest
 
-from harness.system import private_directory
 from pg_test.upgrade.postgres import Postgres, Server
 from pg_test.upgrade.releases import RELEASES, Release, build
-
-
-@pytest.fixture(scope="session")
-def postgres() -> Iterator[Postgres]:
-    folder = private_directory()
-    try:
-        yield Postgres(folder)
-    finally:
-        shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session", params=RELEASES)

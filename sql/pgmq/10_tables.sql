@@ -43,15 +43,16 @@ CREATE TABLE queue_ext_pgmq.queue (
     created_at     timestamptz NOT NULL DEFAULT pg_catalog.now()
 );
 
+-- This and the next have no foreign key, since a parallel restore loads an extension's tables in any order.
 CREATE TABLE queue_ext_pgmq.binding (
     pattern    text        NOT NULL,
-    queue_name text        NOT NULL REFERENCES queue_ext_pgmq.queue ON DELETE CASCADE,
+    queue_name text        NOT NULL,
     bound_at   timestamptz NOT NULL DEFAULT pg_catalog.now(),
     PRIMARY KEY (queue_name, pattern)
 );
 
 CREATE TABLE queue_ext_pgmq.throttle (
-    queue_name           text    NOT NULL PRIMARY KEY REFERENCES queue_ext_pgmq.queue ON DELETE CASCADE,
+    queue_name           text    NOT NULL PRIMARY KEY,
     throttle_interval_ms integer NOT NULL CHECK (throttle_interval_ms >= 0)
 );
 

@@ -65,18 +65,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION pgmq.convert_archive_partitioned(
-    table_name text, partition_interval text = '10000', retention_interval text = '100000',
-    leading_partition integer = 10
-) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RAISE feature_not_supported USING MESSAGE = 'an archive cannot be partitioned',
-        HINT = 'To keep it short, run DELETE FROM pgmq.a_<name> WHERE archived_at < ... from time to time.';
-END
-$$;
-
 CREATE FUNCTION pgmq.notify_queue_listeners() RETURNS trigger
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$

@@ -2,7 +2,7 @@
 
 CREATE VIEW pgmq.meta WITH (security_barrier) AS
 SELECT queue_name::varchar AS queue_name, is_partitioned, is_unlogged, created_at
-FROM queue_ext_pgmq.queue WHERE pgmq._rights(queue) <> '{}'::text[];
+FROM queue_ext_pgmq.queue WHERE pg_catalog.cardinality(pgmq._rights(queue)) > 0;
 CREATE TRIGGER refuse_change INSTEAD OF INSERT OR UPDATE OR DELETE ON pgmq.meta
     FOR EACH ROW EXECUTE FUNCTION queue_ext_pgmq.refuse_change();
 
@@ -13,6 +13,19 @@ CREATE FUNCTION pgmq.list_queues() RETURNS SETOF pgmq.queue_record
 CREATE FUNCTION pgmq.acquire_queue_lock(queue_name text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
     AS $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('pgmq.queue_' || queue_name)); END $$;
+
+-- For a new view or sequence: in place of whatever ALTER DEFAULT PRIVILEGES gave it.
+CREATE FUNCTION queue_ext_pgmq.let_only_read(reader text, schema text, name text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    relation regclass := format('%I.%I', schema, name);
+    others text := string_agg(', ' || grantee::regrole, '') FROM pg_class, aclexplode(relacl)
+                   WHERE oid = relation AND grantee NOT IN (0, relowner);
+BEGIN
+    EXECUTE format('REVOKE ALL ON %1$s FROM PUBLIC%2$s; GRANT SELECT ON %1$s TO %3$s', relation, others, reader);
+END
+$$;
 
 -- The objects of a queue are no members of the extension, so that dumps have them. This makes those that
 -- are missing, as all are on a subscriber.
@@ -41,11 +54,11 @@ BEGIN
             SELECT msg_id, read_ct, enqueued_at, last_read_at, archived_at, vt, message, headers
             FROM queue_ext_pgmq.archive WHERE queue = %1$L AND pgmq._require('watch', %1$L);
             CREATE TRIGGER refuse_change INSTEAD OF INSERT OR UPDATE ON pgmq.%3$I
-                FOR EACH ROW EXECUTE FUNCTION queue_ext_pgmq.refuse_change();
-
-            GRANT SELECT ON pgmq.%2$I, pgmq.%3$I TO PUBLIC;
-            GRANT SELECT ON queue_ext_pgmq.%4$I TO pg_database_owner
-        $sql$, queue, 'q_' || queue, 'a_' || queue, 'sent_' || queue);
+                FOR EACH ROW EXECUTE FUNCTION queue_ext_pgmq.refuse_change()
+        $sql$, queue, 'q_' || queue, 'a_' || queue);
+        PERFORM queue_ext_pgmq.let_only_read('PUBLIC', 'pgmq', 'q_' || queue),
+                queue_ext_pgmq.let_only_read('PUBLIC', 'pgmq', 'a_' || queue),
+                queue_ext_pgmq.let_only_read('pg_database_owner', 'queue_ext_pgmq', 'sent_' || queue);
     END IF;
 END
 $$;
@@ -97,6 +110,18 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION pgmq.convert_archive_partitioned(
+    table_name text, partition_interval text = '10000', retention_interval text = '100000',
+    leading_partition integer = 10
+) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE NOTICE 'pgmq.% stays as it is, and is not partitioned', pgmq.format_table_name(table_name, 'a')
+        USING DETAIL = 'No retention removes its messages.', HINT = 'DELETE removes those that you no longer need.';
+END
+$$;
+
 CREATE FUNCTION pgmq.create_fifo_index(queue_name text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -113,22 +138,13 @@ CREATE FUNCTION pgmq.create_fifo_indexes_all() RETURNS void
 CREATE FUNCTION pgmq.purge_queue(queue_name text) RETURNS bigint
     LANGUAGE c COST 100 AS 'MODULE_PATHNAME', 'queue_ext_pgmq_purge';
 
--- All but the jobs. False if there is no such queue.
-CREATE FUNCTION queue_ext_pgmq.drop_queue(queue_name text, queue text) RETURNS boolean
+-- The views come first, so that a drop which waits for their readers holds up no sender.
+CREATE FUNCTION queue_ext_pgmq.drop_objects(queue text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning
 AS $$
-DECLARE
-    counter text := format('queue_ext_pgmq.%I', 'sent_' || queue);
 BEGIN
-    IF to_regclass(counter) IS NULL THEN
-        RETURN false;
-    END IF;
-    EXECUTE format('DROP SEQUENCE %s', counter);
-    EXECUTE format('DROP SEQUENCE IF EXISTS queue_ext_pgmq.%I', 'notified_' || queue);
     EXECUTE format('DROP VIEW IF EXISTS pgmq.%I, pgmq.%I', 'q_' || queue, 'a_' || queue);
-    DELETE FROM queue_ext_pgmq.archive a WHERE a.queue = drop_queue.queue;
-    DELETE FROM queue_ext_pgmq.queue q WHERE q.queue_name = drop_queue.queue_name;
-    RETURN true;
+    EXECUTE format('DROP SEQUENCE IF EXISTS queue_ext_pgmq.%I, queue_ext_pgmq.%I', 'sent_' || queue, 'notified_' || queue);
 END
 $$;
 

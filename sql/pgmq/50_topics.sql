@@ -32,25 +32,26 @@ SELECT b.pattern, b.queue_name, b.bound_at, q.queue,
            b.pattern, '.', E'\\.'), '*', '[^.]+'), '#', '.*')) AS compiled_regex
 FROM queue_ext_pgmq.binding b JOIN queue_ext_pgmq.queue q ON q.queue_name = b.queue_name;
 
-CREATE VIEW pgmq.topic_bindings WITH (security_barrier) AS
-SELECT pattern, queue_name, bound_at, compiled_regex FROM queue_ext_pgmq.route WHERE pgmq._rights(queue) <> '{}'::text[];
-CREATE TRIGGER refuse_change INSTEAD OF INSERT OR UPDATE OR DELETE ON pgmq.topic_bindings
-    FOR EACH ROW EXECUTE FUNCTION queue_ext_pgmq.refuse_change();
+-- This must not have the name of pgmq's table. A send_topic() of real pgmq that has waited for the move would
+-- read it, and send nothing to the queues that it does not show.
+CREATE VIEW pgmq._bindings WITH (security_barrier) AS
+SELECT pattern, queue_name, bound_at, compiled_regex FROM queue_ext_pgmq.route
+WHERE pg_catalog.cardinality(pgmq._rights(queue)) > 0;
 
 CREATE FUNCTION pgmq.list_topic_bindings()
 RETURNS TABLE (pattern text, queue_name text, bound_at timestamptz, compiled_regex text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-    AS 'SELECT * FROM pgmq.topic_bindings b ORDER BY b.bound_at DESC, b.pattern, b.queue_name';
+    AS 'SELECT * FROM pgmq._bindings b ORDER BY b.bound_at DESC, b.pattern, b.queue_name';
 CREATE FUNCTION pgmq.list_topic_bindings(queue_name text)
 RETURNS TABLE (pattern text, queue_name text, bound_at timestamptz, compiled_regex text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-    AS 'SELECT * FROM pgmq.topic_bindings b WHERE b.queue_name = $1 ORDER BY b.bound_at DESC, b.pattern';
+    AS 'SELECT * FROM pgmq._bindings b WHERE b.queue_name = $1 ORDER BY b.bound_at DESC, b.pattern';
 
 CREATE FUNCTION pgmq.test_routing(routing_key text) RETURNS TABLE (pattern text, queue_name text, compiled_regex text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT pgmq.validate_routing_key(routing_key);
-    SELECT b.pattern, b.queue_name, b.compiled_regex FROM pgmq.topic_bindings b
+    SELECT b.pattern, b.queue_name, b.compiled_regex FROM pgmq._bindings b
     WHERE routing_key ~ b.compiled_regex ORDER BY b.pattern, b.queue_name
 $$;
 
@@ -63,7 +64,7 @@ CREATE FUNCTION pgmq.bind_topic(pattern text, queue_name text) RETURNS void
 AS $$
 BEGIN
     PERFORM pgmq.validate_topic_pattern(pattern), pgmq._check_listed(queue_name);
-    IF NOT EXISTS (SELECT FROM pgmq.topic_bindings b WHERE b.pattern = $1 AND b.queue_name = $2) THEN
+    IF NOT EXISTS (SELECT FROM pgmq._bindings b WHERE b.pattern = $1 AND b.queue_name = $2) THEN
         PERFORM pgmq._bind(queue_name, pattern);
     END IF;
 END

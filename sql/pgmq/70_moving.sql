@@ -9,6 +9,22 @@ CREATE FUNCTION queue_ext_pgmq.adopt(
 CREATE FUNCTION queue_ext_pgmq.skip_ids(used bigint) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'queue_ext_pgmq_skip_ids';
 
+-- Whoever owns it could have put a view or a type of their own there, whose code would run as the superuser.
+CREATE FUNCTION queue_ext_pgmq.lock_plain_table(schema name, name text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    old text := format('%I.%I', schema, name);
+BEGIN
+    EXECUTE 'LOCK ' || old;
+    IF EXISTS (SELECT FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+               WHERE c.oid = old::regclass AND (relkind NOT IN ('r', 'p') OR typnamespace <> 'pg_catalog'::regnamespace))
+    THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a table as pgmq makes it', old);
+    END IF;
+END
+$$;
+
 -- One queue's messages and archive. Returns how many messages those are.
 CREATE FUNCTION queue_ext_pgmq.take_over_queue(old_schema name, queue text) RETURNS bigint
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -61,28 +77,32 @@ BEGIN
     END IF;
 
     -- In the order in which pgmq's own calls take them.
-    EXECUTE format('LOCK %1$I.meta, %1$I.topic_bindings', old_schema);
+    PERFORM pgmq.acquire_queue_lock(substr(relname, 3)) FROM pg_class
+    WHERE relnamespace = quote_ident(old_schema)::regnamespace AND relkind IN ('r', 'p') AND NOT relispartition
+      AND starts_with(relname, 'q_');
+    PERFORM queue_ext_pgmq.lock_plain_table(old_schema, 'meta'), queue_ext_pgmq.lock_plain_table(old_schema, 'topic_bindings');
     -- pgmq goes on listing a queue that was dropped under another spelling.
     EXECUTE format($sql$
         SELECT coalesce(array_agg(DISTINCT lower(queue_name)), '{}') FROM %I.meta
         WHERE to_regclass(format('%%I.%%I', $1, 'q_' || lower(queue_name))) IS NOT NULL
     $sql$, old_schema) INTO queues USING old_schema;
     FOREACH queue IN ARRAY queues LOOP
-        EXECUTE format('LOCK %1$I.%2$I, %1$I.%3$I', old_schema, 'q_' || queue, 'a_' || queue);
+        PERFORM queue_ext_pgmq.lock_plain_table(old_schema, prefix || queue) FROM unnest('{q_,a_}'::text[]) prefix;
         EXECUTE format($sql$
             SELECT greatest(0, pg_sequence_last_value(pg_get_serial_sequence($1, 'msg_id')),
                             (SELECT max(msg_id) FROM %1$I.%2$I), (SELECT max(msg_id) FROM %1$I.%3$I))
         $sql$, old_schema, 'q_' || queue, 'a_' || queue) INTO used USING format('%I.%I', old_schema, 'q_' || queue);
         PERFORM queue_ext_pgmq.skip_ids(used);
     END LOOP;
-    EXECUTE format('LOCK %I.notify_insert_throttle', old_schema);
+    PERFORM queue_ext_pgmq.lock_plain_table(old_schema, 'notify_insert_throttle');
 
     FOR old IN EXECUTE format('SELECT * FROM %I.meta WHERE lower(queue_name) = ANY ($1)', old_schema) USING queues LOOP
         PERFORM pgmq._create(old.queue_name, old.is_partitioned, old.is_unlogged);
         UPDATE queue_ext_pgmq.queue SET created_at = old.created_at WHERE queue_name = old.queue_name;
         EXECUTE format($sql$
             INSERT INTO queue_ext_pgmq.binding SELECT pattern, queue_name, bound_at FROM %1$I.topic_bindings WHERE queue_name = $1;
-            SELECT pgmq._set_throttle(queue_name, throttle_interval_ms) FROM %1$I.notify_insert_throttle WHERE queue_name = $1
+            SELECT pgmq._set_notifications(queue_name, true, throttle_interval_ms)
+            FROM %1$I.notify_insert_throttle WHERE queue_name = $1
         $sql$, old_schema) USING old.queue_name::text;
     END LOOP;
     FOREACH queue IN ARRAY queues LOOP

@@ -16,7 +16,7 @@ export!(
     queue_ext_pgmq_purge,
     queue_ext_pgmq_bind,
     queue_ext_pgmq_unbind,
-    queue_ext_pgmq_set_throttle,
+    queue_ext_pgmq_set_notifications,
     queue_ext_pgmq_counts,
 );
 
@@ -40,19 +40,20 @@ fn queue_ext_pgmq_create(call: &Call) -> Result<()> {
 }
 
 fn queue_ext_pgmq_drop(call: &Call) -> Result<bool> {
-    administer(call, &QUEUE_DELETE, |name, _| Ok(queues::drop(name)))
+    administer(call, &QUEUE_DELETE, |name, scope| Ok(queues::drop(name, scope)))
 }
 
 fn queue_ext_pgmq_purge(call: &Call) -> Result<i64> {
     administer(call, &QUEUE_DELETE, |name, _| {
-        queues::find(&name.key).map(|_| admin::purge_unfinished(&name.key) as i64)
+        queues::lock(&name.key).map(|_| admin::purge_unfinished(&name.key) as i64)
     })
 }
 
 fn queue_ext_pgmq_bind(call: &Call) -> Result<()> {
     administer(call, &QUEUE_CONFIGURE, |name, scope| {
         let pattern = call.required("pattern", args::name)?;
-        topics::check_may_subscribe(call, scope, &pattern).map(|()| queues::bind(&pattern, name))
+        topics::check_may_subscribe(call, scope, &pattern)?;
+        queues::bind(&pattern, name)
     })
 }
 
@@ -62,9 +63,9 @@ fn queue_ext_pgmq_unbind(call: &Call) -> Result<bool> {
     })
 }
 
-fn queue_ext_pgmq_set_throttle(call: &Call) -> Result<()> {
+fn queue_ext_pgmq_set_notifications(call: &Call) -> Result<()> {
     administer(call, &QUEUE_CONFIGURE, |name, _| {
-        call.next().map(|it| queues::set_throttle(name, it))
+        queues::set_notifications(name, call.next()?, call.next()?)
     })
 }
 

@@ -51,7 +51,10 @@ impl<'a> Read<'a> {
     }
 
     fn request(&self, scope: &Scope, qty: Option<i32>) -> Result<Request<'static>> {
-        let request = request(self.name.key(scope)?, scope, qty)?;
+        let queue = self.name.key(scope)?;
+        // A call that sleeps holds no lock.
+        if self.poll.is_some() { queues::find(&queue) } else { queues::lock(&queue) }?;
+        let request = request(queue, scope, qty)?;
         Ok(Request { lease: self.vt.map(Interval::seconds), ..request })
     }
 
@@ -82,7 +85,6 @@ fn request(queue: QueueKey, scope: &Scope, qty: Option<i32>) -> Result<Request<'
     thread_local! {
         static WORKER: Text = format!("pgmq-{}", std::process::id()).as_bytes().into();
     }
-    queues::find(&queue)?;
     Ok(Request::new(WORKER.with(Text::clone), how_many(qty)?, queue, scope))
 }
 
@@ -160,7 +162,9 @@ fn queue_ext_pgmq_pop(call: &Call) -> Result<()> {
     call.following(&QUEUE_CLAIM, |scope| {
         call.needs_to_write(c"pgmq.pop()")?;
         let scope = &scope.clone().and(call.needs_right(&QUEUE_ACK_MANY)?);
-        let request = request(QueueName::read(call)?.key(scope)?, scope, call.next()?)?;
+        let queue = QueueName::read(call)?.key(scope)?;
+        queues::lock(&queue)?;
+        let request = request(queue, scope, call.next()?)?;
         let mut rows = call.rows();
         messages::pop(request, |record| add_record(&mut rows, record));
         Ok(())

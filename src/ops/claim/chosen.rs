@@ -28,27 +28,31 @@ pub fn claim_chosen(request: &Request, choose: impl FnOnce(&mut dyn FnMut(i64) -
             && aside::list::claim_again_at(job.id).is_none_or(|at| at <= now)
     };
 
-    let (mut ids, mut changes, mut first_lease_end) = (Vec::new(), Vec::new(), until);
+    let mut chosen = Chosen { ids: Vec::new(), must_commit: admission.must_commit };
+    let mut first_lease_end = until;
     choose(&mut |id| {
-        let locked =
-            (ids.len() < admission.room).then(|| lock::available(vec![id], is_ready).0.pop());
-        let Some(job) = locked.flatten() else { return false };
+        let has_room = chosen.ids.len() < admission.room;
+        let Some(job) = has_room.then(|| lock::available(vec![id], is_ready).0.pop()).flatten()
+        else {
+            return false;
+        };
         let is_admitted = groups.admit(job.group_key.as_deref(), job.has_lease());
         let change = match is_admitted {
             true => Change::for_claim(&job, worker, token, (now, until)),
             false if job.has_lease() => Change::for_lapsed(&job),
             false => Change::HoldBack,
         };
-        ids.extend(is_admitted.then_some(id));
         first_lease_end = first_lease_end.min(job.timeout.map_or(until, |timeout| now + timeout));
-        changes.push((job, change));
-        is_admitted
+        // At once, since a user's trigger may refuse it, and the next choice depends on that.
+        let is_taken = aside::write_all([(job, change)]).count() == 0 && is_admitted;
+        chosen.ids.extend(is_taken.then_some(id));
+        chosen.must_commit = true;
+        is_taken
     });
     groups.close();
-
-    let must_commit = admission.must_commit || !changes.is_empty();
-    let refused = aside::write_all(changes);
-    ids.retain(|id| !refused.dead.contains(id) && !refused.passed_over.contains(id));
-    admission.close(&Vec::from_iter(ids.iter().map(|&id| Receipt { id, token })), first_lease_end);
-    Chosen { ids, must_commit }
+    admission.close(
+        &Vec::from_iter(chosen.ids.iter().map(|&id| Receipt { id, token })),
+        first_lease_end,
+    );
+    chosen
 }

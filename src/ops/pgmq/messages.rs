@@ -86,7 +86,7 @@ pub fn pop(request: Request, mut hand_out: impl FnMut(Record)) {
 
 /// Returns the ids of those that were in the queue, as do the next two.
 pub fn delete(queue: &QueueKey, ids: Vec<i64>) -> Result<Vec<i64>> {
-    queues::find(queue).map(|_| ack::by_id(queue, ids))
+    queues::lock(queue).map(|_| ack::by_id(queue, ids))
 }
 
 pub fn archive(queue: &QueueKey, ids: Vec<i64>) -> Result<Vec<i64>> {
@@ -101,7 +101,7 @@ pub fn archive(queue: &QueueKey, ids: Vec<i64>) -> Result<Vec<i64>> {
 
 /// A message that is being read keeps its lease, and with that its place in line.
 pub fn set_visible_at(queue: &QueueKey, ids: Vec<i64>, time: Option<Time>) -> Result<Vec<i64>> {
-    queues::find(queue)?;
+    queues::lock(queue)?;
     let (jobs, ids) = lock_messages(queue, ids);
     if !ids.is_empty() {
         let (time, now) = (sending::check_visible_at(time)?, clock::now());

@@ -1,7 +1,7 @@
 //! The queues, their bindings to topics, and their notifications.
 //!
-//! A queue exists while its sequence `sent_<name>` does, which counts its messages. Whoever adds to a
-//! queue locks that sequence, and so keeps the queue from being dropped.
+//! A queue exists while its sequence `sent_<name>` does, which counts its messages. Whoever uses a
+//! queue locks that sequence, and so keeps the queue from being dropped, but for a poll.
 
 use crate::error::{Error, Result};
 use crate::ops::admin;
@@ -9,6 +9,7 @@ use crate::pg::catalog::{self, Relation};
 use crate::pg::sequence;
 use crate::pg::spi::{Snapshot::Latest, Snapshot::Transaction, statements};
 use crate::pg::varlena::LazyText;
+use crate::scope::Scope;
 use crate::shared::queue_key::QueueKey;
 use crate::text::{Text, quoted};
 
@@ -16,7 +17,12 @@ statements! {
     CHECK_NAME = "SELECT pgmq.format_table_name($1, 'q')";
     LOCK = "SELECT pgmq.acquire_queue_lock($1)";
     CREATE = "SELECT queue_ext_pgmq.create_queue($1, $2, $3, $4)";
-    DROP = "SELECT queue_ext_pgmq.drop_queue($1, $2)";
+    DROP_OBJECTS = "SELECT queue_ext_pgmq.drop_objects($1)";
+    DELETE_ARCHIVE = "DELETE FROM queue_ext_pgmq.archive WHERE queue = $1";
+    UNLIST: whole_table = "
+        DELETE FROM queue_ext_pgmq.queue WHERE queue = $1 AND (queue_name = $2 OR $3) RETURNING queue_name";
+    KEEP_LISTED = "SELECT FROM queue_ext_pgmq.queue WHERE queue_name = $1 FOR KEY SHARE";
+    DELETE_BINDINGS = "DELETE FROM queue_ext_pgmq.binding WHERE queue_name = $1";
     COUNTS = "
         SELECT count(*), count(*) FILTER (WHERE vt <= now()),
                extract(epoch FROM now() - max(enqueued_at))::integer,
@@ -30,7 +36,9 @@ statements! {
         SELECT DISTINCT queue_name, queue FROM queue_ext_pgmq.route
         WHERE CASE WHEN $1 LIKE translate(pattern, '*#', '%%') THEN $1 ~ compiled_regex END
         ORDER BY queue_name";
-    SET_THROTTLE = "SELECT queue_ext_pgmq.set_throttle($1, $2, $3)";
+    SWITCH_NOTIFICATIONS = "SELECT queue_ext_pgmq.switch_notifications($1, $2)";
+    DELETE_THROTTLE = "DELETE FROM queue_ext_pgmq.throttle WHERE queue_name = $1";
+    ADD_THROTTLE = "INSERT INTO queue_ext_pgmq.throttle VALUES ($1, $2)";
     ANNOUNCE = "SELECT queue_ext_pgmq.announce($1)";
 }
 
@@ -98,15 +106,23 @@ pub fn create(name: &Name, is_partitioned: bool, is_unlogged: bool) {
     CREATE.run(Transaction, &[&name.given, &name.key.name, &is_partitioned, &is_unlogged]);
 }
 
-/// False if there is no such queue.
-pub fn drop(name: &Name) -> bool {
+/// False if there is no such queue. pgmq goes on listing it under any other spelling that it was created
+/// with, and a binding of that fails each send to its topic. So a restricted caller drops them all.
+pub fn drop(name: &Name, scope: &Scope) -> bool {
     take_turn(name);
-    // This waits for those who have added to it, so that the purge sees their jobs.
-    let existed = DROP.one(Transaction, &[&name.given, &name.key.name], |row| row.get());
-    if existed {
+    let (queue, exists) = (&name.key.name, sequence_of("sent_", &name.key).is_some());
+    if exists {
+        // This waits for those who have added to it, so that the rest sees their rows.
+        DROP_OBJECTS.run(Latest, &[queue]);
+        let all = !scope.is_all();
+        for spelling in UNLIST.all(Latest, &[queue, &name.given, &all], |row| row.get::<Text>()) {
+            DELETE_BINDINGS.run(Latest, &[&spelling]);
+            DELETE_THROTTLE.run(Latest, &[&spelling]);
+        }
+        DELETE_ARCHIVE.run(Latest, &[queue]);
         admin::purge(&name.key, None);
     }
-    existed
+    exists
 }
 
 pub fn counts(queue: &QueueKey) -> Result<Counts> {
@@ -120,8 +136,17 @@ pub fn counts(queue: &QueueKey) -> Result<Counts> {
     }))
 }
 
-pub fn bind(pattern: &Text, name: &Name) {
-    BIND.run(Transaction, &[pattern, &name.given]);
+/// What a foreign key would do.
+fn keep_listed(name: &Name) -> Result<()> {
+    match KEEP_LISTED.run(Latest, &[&name.given]) {
+        0 => Err(Error::no_such_key(format!("no queue is listed as {}", quoted(&name.given)))
+            .hint("Spell its name as it was created.")),
+        _ => Ok(()),
+    }
+}
+
+pub fn bind(pattern: &Text, name: &Name) -> Result<()> {
+    keep_listed(name).map(|()| _ = BIND.run(Transaction, &[pattern, &name.given]))
 }
 
 /// False if there was no such binding.
@@ -137,13 +162,16 @@ pub fn checked_routing_key(routing_key: Option<LazyText>) -> Text {
 
 /// The queues that a routing key leads to.
 pub fn bound_to(routing_key: &Text) -> Vec<Name> {
-    BOUND_TO.all(Transaction, &[routing_key], |row| Name { given: row.get(), key: row.get() })
+    BOUND_TO.all(Latest, &[routing_key], |row| Name { given: row.get(), key: row.get() })
 }
 
-/// `None` turns the notifications off.
-pub fn set_throttle(name: &Name, millis: Option<i32>) {
+pub fn set_notifications(name: &Name, is_on: Option<bool>, millis: Option<i32>) -> Result<()> {
     take_turn(name);
-    SET_THROTTLE.run(Transaction, &[&name.given, &name.key.name, &millis]);
+    millis.map(|_| keep_listed(name)).transpose()?;
+    SWITCH_NOTIFICATIONS.run(Latest, &[&name.key.name, &is_on]);
+    DELETE_THROTTLE.run(Latest, &[&name.given]);
+    millis.inspect(|millis| _ = ADD_THROTTLE.run(Latest, &[&name.given, millis]));
+    Ok(())
 }
 
 /// Notifies the queue's listeners, if that is turned on and due. Call it after advancing the
