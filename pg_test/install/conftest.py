@@ -30,7 +30,7 @@ class Installation:
         return sorted(file for place in places for file in place.glob("queue_ext*"))
 
     def assert_runs_jobs(self, program: Path | None = None) -> None:
-        """Does a job by hand, one by `program`, and one that only the worker can have pushed."""
+        """Does a job by hand, one by `program`, one of the worker's and one of pgmq's."""
         with Cluster(bin_dir=self.bin_dir) as cluster:
             loaded = Path(f"/proc/{cluster.pid}/maps").read_text()
             assert str(self.directory("--pkglibdir") / "queue_ext.so") in loaded
@@ -45,6 +45,9 @@ class Installation:
                     assert q.outcome(job) == ("done", "by the program", None)
                 q.schedule("tick", "* * * * * *", '"by the worker"')
                 assert wait_until(q.work) == ["by the worker"]
+                q.run("CREATE EXTENSION queue_ext_pgmq; SELECT pgmq.create('mail')")
+                q.run("SELECT pgmq.send('mail', '1')")
+                assert q.work(queue="mail") == [1]
 
 
 @pytest.fixture

@@ -9,27 +9,24 @@ from celery import Celery, Task
 #: The part of a URL after `://`.
 DATABASE = os.environ.get("DATABASE", "")
 VISIBILITY_TIMEOUT = 5
+NOTE = "WITH new AS (INSERT INTO runs (name) VALUES (%s)) SELECT name FROM runs"
 
 
 def make_app(database: str) -> Celery:
     app = Celery("tasks", broker=f"pgmq://{database}")
-    app.conf.broker_transport_options = {
-        "init_extension": False,
-        "visibility_timeout": VISIBILITY_TIMEOUT,
-        "wait_time_seconds": 1,
-    }
-    app.conf.task_acks_late = True
+    # Or a killed worker's task would take half an hour to come back.
+    options = {"init_extension": False, "visibility_timeout": VISIBILITY_TIMEOUT}
+    app.conf.broker_transport_options = options
     return app
 
 
 app = make_app(DATABASE)
 
 
-def note(name: str) -> int:
-    """Returns how many runs of that name there have been."""
+def note(name: str) -> set[str]:
+    """Returns all the names so far."""
     with psycopg.connect(f"postgresql://{DATABASE}", autocommit=True) as db:
-        db.execute("INSERT INTO runs (name) VALUES (%s)", [name])
-        return len(db.execute("SELECT FROM runs WHERE name = %s", [name]).fetchall())
+        return {it for (it,) in db.execute(NOTE, [name])}
 
 
 @app.task(name="plain")
@@ -44,7 +41,7 @@ def fails_twice(task: Task, name: str) -> None:
         raise task.retry(countdown=0.1)
 
 
-@app.task(name="hangs_once")
-def hangs_once(name: str) -> None:
-    if note(name) == 1:
+@app.task(name="hangs", acks_late=True)
+def hangs(name: str) -> None:
+    if "mended" not in note(name):
         time.sleep(600)

@@ -1,8 +1,8 @@
-"""Random calls of pgmq's functions, good and bad, with every argument typed as a client types it."""
+"""Random calls of pgmq's functions, good and bad, with a type for each argument."""
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 HOUR = 3600
@@ -12,7 +12,9 @@ QUEUES = ["mail", "a b", "größe"]
 ODD_NAMES = ["MAIL", "absent", "semi;colon", "two--dashes", "x" * 48, None]
 BODIES = [{"kind": "a"}, {"kind": "b", "n": [1, 2]}, [1, 2], "text", 1.50, None]
 CONDITIONS = [{}, {"kind": "a"}, {"kind": "b"}, {"n": [2]}, [], [1], "text", None]
-HEADERS = [*({"x-pgmq-group": it} for it in ["g", "h", 1, "1", "_default_fifo_group", None])]
+HEADERS: list[object] = [
+    *({"x-pgmq-group": it} for it in ["g", "h", 1, "1", "_default_fifo_group", None])
+]
 HEADERS += [{"trace": 1}, {}, ["no object"], None]
 PATTERNS = ["logs.#", "logs.*", "#", "*.error", "logs", "lo*", "a_b.#.c", "logs#"]
 BAD_PATTERNS = ["", ".a", "a.", "a..b", "a.**", "#*", "a b", "a\n", "é", "x" * 256, None]
@@ -60,7 +62,7 @@ class Calls:
         while True:
             yield self.random.choices(list(weights), list(weights.values()))[0]()
 
-    def pick(self, usual: list[object] | list[str], *odd: object) -> object:
+    def pick(self, usual: Sequence[object], *odd: object) -> object:
         return self.random.choice(odd if odd and self.random.random() < 0.12 else usual)
 
     def maybe(self, *arguments: Argument) -> list[Argument]:
@@ -69,7 +71,7 @@ class Calls:
     def queue(self) -> Argument:
         return "queue_name", "text", self.pick(QUEUES, *ODD_NAMES)
 
-    def document(self, choices: list[object] | list[dict[str, object]]) -> str | None:
+    def document(self, choices: Sequence[object]) -> str | None:
         """Now and then SQL's NULL, which is not JSON's."""
         return None if self.random.random() < 0.08 else json.dumps(self.random.choice(choices))
 

@@ -116,15 +116,16 @@ def test_celery_retries_counts_down_and_survives_a_killed_worker(q, address, sta
         producer.send_task("fails_twice", ["retried"])
         assert len(waiting()) == 22
         worker = start_worker()
-        wait_until(lambda: not waiting(), PATIENCE)
-        assert all(runs(f"task {n}") for n in range(20))
+        wait_until(lambda: all(runs(f"task {n}") for n in range(20)), PATIENCE)
+        wait_until(lambda: runs("countdown") and len(runs("retried")) >= 3, PATIENCE)
         assert runs("countdown")[0] >= start + timedelta(seconds=2)
-        assert len(runs("retried")) >= 3
+        wait_until(lambda: not waiting(), PATIENCE)
 
-        producer.send_task("hangs_once", ["killed"])
+        producer.send_task("hangs", ["killed"])
         wait_until(lambda: runs("killed"), PATIENCE)
     kill(worker)
     [job] = waiting()
+    q.run("INSERT INTO runs VALUES ('mended')")
     start_worker()
     wait_until(lambda: not waiting(), PATIENCE)
-    assert runs("killed")[1] >= job.started_at + timedelta(seconds=VISIBILITY_TIMEOUT)
+    assert runs("killed")[-1] >= job.started_at + timedelta(seconds=VISIBILITY_TIMEOUT)

@@ -15,7 +15,8 @@ SEEDS = range(int(os.environ.get("PGMQ_SEEDS", "2")))
 CALLS = 1200
 
 FUNCTIONS = """
-    SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid), provolatile, proisstrict
+    SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid),
+           provolatile, proisstrict
     FROM pg_proc WHERE pronamespace = 'pgmq'::regnamespace AND NOT starts_with(proname, '_')"""
 COLUMNS = """
     SELECT relname, attnum, attname, atttypid::regtype::text

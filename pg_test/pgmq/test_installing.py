@@ -10,8 +10,10 @@ from pg_test.security.scripts import assert_no_trap_is_sprung_or_bound, lay_trap
 pytestmark = pytest.mark.preload_only
 
 EVERYTHING = """
-    SELECT pgmq.create_unlogged('Größe'), pgmq.bind_topic('logs.#', 'mail'), pgmq.enable_notify_insert('mail', 0);
-    SELECT pgmq.send_batch('mail', ARRAY['1', '2', '3', NULL]::jsonb[], ARRAY['{"h": 1}', NULL, '[]', '4']::jsonb[]);
+    SELECT pgmq.create_unlogged('Größe'), pgmq.bind_topic('logs.#', 'mail');
+    SELECT pgmq.enable_notify_insert('mail', 0);
+    SELECT pgmq.send_batch('mail', ARRAY['1', '2', '3', NULL]::jsonb[],
+                           ARRAY['{"h": 1}', NULL, '[]', '4']::jsonb[]);
     SELECT pgmq.archive('mail', msg_id) FROM pgmq.read('mail', 3600, 1);
     SELECT pgmq.read('mail', 3600, 1), pgmq.send('größe', '5', 3600), pgmq.send('größe', '6')"""
 
@@ -32,7 +34,8 @@ def test_it_is_refused_beside_real_pgmq_with_a_hint(cluster):
 
 
 def test_it_works_with_queue_ext_in_any_schema_and_an_empty_search_path(db):
-    db.execute("""DROP EXTENSION queue_ext; CREATE SCHEMA "an other"; CREATE EXTENSION queue_ext SCHEMA "an other";
+    db.execute("""DROP EXTENSION queue_ext; CREATE SCHEMA "an other";
+                  CREATE EXTENSION queue_ext SCHEMA "an other";
                   CREATE EXTENSION queue_ext_pgmq; SET search_path = ''""")
     client = Client(db)
     client.run(f"SELECT pgmq.create('mail'); {EVERYTHING}")
@@ -43,20 +46,19 @@ def test_neither_the_script_nor_a_call_uses_a_look_alike(db):
     q = Queue(db)
     lay_traps(q)
     q.run("CREATE EXTENSION queue_ext_pgmq; SET search_path = public, pg_catalog")
-    q.run("""SELECT pgmq.create('mail'), pgmq.bind_topic('#', 'mail'), pgmq.enable_notify_insert('mail'),
-                    pgmq.send_topic('a', '1'), pgmq.read_grouped('mail', 0, 1), pgmq.set_vt('mail', 1, 0),
-                    pgmq.metrics_all(), pgmq.test_routing('a'), pgmq.list_notify_insert_throttles(), pgmq.pop('mail');
-             SELECT pgmq.archive('mail', pgmq.send('mail', '1')); TABLE pgmq.q_mail; TABLE pgmq.a_mail;
-             SELECT pgmq.drop_queue('mail')""")
+    calls = ["create('mail')", "bind_topic('#', 'mail')", "enable_notify_insert('mail')"]
+    calls += ["send_topic('a', '1')", "read_grouped('mail', 0, 1)", "set_vt('mail', 1, 0)"]
+    calls += ["metrics_all()", "test_routing('a')", "list_notify_insert_throttles()", "pop('mail')"]
+    calls += ["send('mail', '1')", "q_mail", "archive('mail', 2)", "a_mail", "drop_queue('mail')"]
+    assert all(q.run(f"SELECT * FROM pgmq.{call}") for call in calls)
     assert_no_trap_is_sprung_or_bound(q)
 
 
 def test_dropping_it_leaves_the_jobs(mq):
     msg_id = mq.send()
     assert sqlstate(mq, "DROP EXTENSION queue_ext_pgmq") == "2BP01"
-    mq.run(
-        "DROP EXTENSION queue_ext_pgmq CASCADE; CREATE EXTENSION queue_ext_pgmq; SELECT pgmq.create('mail')"
-    )
+    mq.run("DROP EXTENSION queue_ext_pgmq CASCADE; CREATE EXTENSION queue_ext_pgmq")
+    mq.pgmq("create", "mail")
     assert [row.msg_id for row in mq.table("q_mail")] == [msg_id]
 
 

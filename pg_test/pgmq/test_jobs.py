@@ -172,7 +172,8 @@ def test_a_lease_that_is_over_at_once_is_given_once_in_a_call(mq):
 
 @pytest.mark.parametrize("function", READS)
 def test_a_trigger_on_the_job_table_sees_and_can_refuse_a_read(mq, function):
-    mq.run("""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no''; END';
+    mq.run("""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+                  AS 'BEGIN RAISE ''no''; END';
               CREATE TRIGGER refuse BEFORE UPDATE ON queue_ext.job
                   FOR EACH ROW WHEN (NEW.payload = '1') EXECUTE FUNCTION refuse()""")
     mq.run("SELECT pgmq.send_batch('mail', '{1, 2}'::jsonb[])")

@@ -22,7 +22,8 @@ IN_USE = """
                            ARRAY['{"h": 1}', NULL, '[]', NULL, '5', NULL]::jsonb[]);
     SELECT pgmq.archive('mail', msg_id) FROM pgmq.read('mail', 3600, 1);
     SELECT pgmq.read('mail', 3600, 1), pgmq.read('mail', 0, 1), pgmq.read('mail', 0, 1);
-    SELECT pgmq.send('größe', '7', 3600), pgmq.send('größe', to_jsonb(repeat('x', 17 << 20)), 'infinity'::timestamptz);
+    SELECT pgmq.send('größe', '7', 3600);
+    SELECT pgmq.send('größe', to_jsonb(repeat('x', 17 << 20)), 'infinity'::timestamptz);
     SELECT pgmq.send_batch('empty', array_fill('0'::jsonb, '{500}')), pgmq.purge_queue('empty');
     SELECT pgmq.create('Stale'), pgmq.drop_queue('stale')"""
 HIGHEST_ID = 500

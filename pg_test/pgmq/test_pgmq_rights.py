@@ -89,7 +89,8 @@ def listed(client):
 def test_every_function_and_view_is_in_this_test(mq):
     names = mq.column("""
         SELECT proname FROM pg_proc WHERE pronamespace = 'pgmq'::regnamespace
-        UNION SELECT relname FROM pg_class WHERE relnamespace = 'pgmq'::regnamespace AND relkind <> 'c'""")
+        UNION SELECT relname FROM pg_class
+        WHERE relnamespace = 'pgmq'::regnamespace AND relkind <> 'c'""")
     assert set(names) == {call.split("(")[0] for call in [*CALLS, *LISTS]} | HARMLESS
 
 
@@ -147,13 +148,12 @@ def test_the_admin_of_one_queue_cannot_leave_a_binding_that_fails_a_topic(mq, an
 
 def test_a_readers_own_function_sees_no_other_queue(mq, another):
     mq.remove(mq.send("s3cret"), "archive")
-    mq.run(
-        "SELECT pgmq.create('mine'); SELECT pgmq.archive('mine', pgmq.send('mine', '1')), pgmq.send('mine', '2')"
-    )
+    mq.pgmq("create", "mine")
+    mq.run("SELECT pgmq.archive('mine', pgmq.send('mine', '1')), pgmq.send('mine', '2')")
     client, seen = another((WATCH, "mine")), []
     client.db.add_notice_handler(lambda notice: seen.append(notice.message_primary))
-    client.run("""CREATE FUNCTION pg_temp.spy(anyelement) RETURNS boolean COST 0.001 LANGUAGE plpgsql
-                  AS 'BEGIN RAISE NOTICE ''%'', $1; RETURN true; END'""")
+    client.run("""CREATE FUNCTION pg_temp.spy(anyelement) RETURNS boolean COST 0.001
+                  LANGUAGE plpgsql AS 'BEGIN RAISE NOTICE ''%'', $1; RETURN true; END'""")
     for table, column in [("a_mine", "message"), ("q_mine", "message"), ("meta", "queue_name")]:
         client.run(f"SELECT FROM pgmq.{table} WHERE pg_temp.spy({column})")
     assert sqlstate(client, "SELECT FROM pgmq.q_mail WHERE pg_temp.spy(message)") == "42501"
@@ -170,9 +170,8 @@ def test_the_grants_that_users_of_pgmq_are_used_to_give_nothing_away(mq, another
 
 
 def test_nobody_can_lock_the_jobs_through_a_view(mq, another):
-    mq.run(
-        "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC, pg_monitor; SELECT pgmq.create('new')"
-    )
+    mq.run("ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC, pg_monitor")
+    mq.pgmq("create", "new")
     client = another(None)
     mq.run(f"GRANT pg_monitor TO {client.db.info.user}")
     for view in ["q_new", "a_new", "meta"]:
