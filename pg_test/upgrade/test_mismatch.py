@@ -225,7 +225,9 @@ def test_the_last_step_of_an_upgrade_script_tells_open_connections(server, postg
 
 def test_the_extension_for_pgmq_asks_for_the_update_first(old_server):
     q = old_server.restart_with_todays_files(old_server.new_install())
-    with pytest.raises(ObjectNotInPrerequisiteState, match="ALTER EXTENSION queue_ext UPDATE"):
+    with pytest.raises(
+        psycopg.errors.ObjectNotInPrerequisiteState, match="ALTER EXTENSION queue_ext UPDATE"
+    ):
         q.run("CREATE EXTENSION queue_ext_pgmq")
     q.run("ALTER EXTENSION queue_ext UPDATE; CREATE EXTENSION queue_ext_pgmq")
     q.run("SELECT pgmq.create('mail'); SELECT pgmq.send('mail', NULL)")
