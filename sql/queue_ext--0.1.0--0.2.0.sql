@@ -951,32 +951,25 @@ ALTER TABLE queue_ext.set_aside REPLICA IDENTITY FULL;
 
 -- Every upgrade script ends like this, from here on.
 
--- Leaves an extension's objects with no rights but the owner's: neither PUBLIC's nor those of
--- ALTER DEFAULT PRIVILEGES.
-CREATE FUNCTION queue_ext.revoke_all(extension name) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+-- The statements that leave an extension's objects with no rights but the owner's: neither PUBLIC's nor those of
+-- ALTER DEFAULT PRIVILEGES. Its script runs them, so that users' event triggers have their search path.
+CREATE FUNCTION queue_ext.revocations(extension name) RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    given record;
-BEGIN
-    FOR given IN
-        SELECT DISTINCT o.object, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
-        FROM (
-            SELECT tableoid, oid, 'FUNCTION ' || oid::regprocedure, proowner, coalesce(proacl, acldefault('f', proowner))
-            FROM pg_proc
-            UNION ALL
-            SELECT tableoid, oid, oid::regclass::text, relowner, relacl FROM pg_class
-            UNION ALL
-            SELECT tableoid, oid, 'SCHEMA ' || oid::regnamespace, nspowner, nspacl FROM pg_namespace
-        ) o (classid, objid, object, owner, acl)
-        JOIN pg_depend d USING (classid, objid)
-        JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = extension AND d.deptype = 'e'
-        CROSS JOIN aclexplode(o.acl) a
-        WHERE a.grantee <> o.owner
-    LOOP
-        EXECUTE format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);
-    END LOOP;
-END
+    SELECT string_agg(DISTINCT format('REVOKE ALL ON %s FROM %s;', o.object,
+                                      CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END), '')
+    FROM (
+        SELECT tableoid, oid, 'FUNCTION ' || oid::regprocedure, proowner, coalesce(proacl, acldefault('f', proowner))
+        FROM pg_proc
+        UNION ALL
+        SELECT tableoid, oid, oid::regclass::text, relowner, relacl FROM pg_class
+        UNION ALL
+        SELECT tableoid, oid, 'SCHEMA ' || oid::regnamespace, nspowner, nspacl FROM pg_namespace
+    ) o (classid, objid, object, owner, acl)
+    JOIN pg_depend d USING (classid, objid)
+    JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = extension AND d.deptype = 'e'
+    CROSS JOIN aclexplode(o.acl) a
+    WHERE a.grantee <> o.owner
 $$;
 
 -- The objects that are new start with no rights but the owner's: neither PUBLIC's nor those
@@ -1011,7 +1004,7 @@ BEGIN
             restricted_grant, open_part, check_rights, check_pattern, grant_part, marker_for,
             queue_grant_on, queue_grants, queue_rights,
             history, survey, summary, summary_support, queue_summary, queue_history, queue_find, queue_run_schedule,
-            revoke_all
+            revocations
         }'::name[])
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', given.object, given.grantee);

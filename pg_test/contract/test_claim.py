@@ -139,12 +139,14 @@ def test_time_is_the_wall_clock_and_not_the_start_of_the_transaction(q):
 def test_a_transaction_claims_again_what_it_has_let_lapse(q):
     first, second = q.push_many(2)
     with q.db.transaction():
-        short, long = q.take(lease="1 ms"), q.take(lease="500 ms")
-        q.outlive(short.lease_until)
-        assert q.take(lease="1 h").id == first
+        short, long = q.claim(2)
+        q.extend(short.receipt, "1 ms"), q.extend(long.receipt, "500 ms")
+        end = q.job(second).lease_until or q.now()
+        q.outlive(q.now() + timedelta(milliseconds=1))
         again = q.claim_ids()
-        q.outlive(long.lease_until)
-        assert again + q.claim_ids() == [second]
+        assert again[0] == first
+        q.outlive(end)
+        assert again + q.claim_ids() == [first, second]
 
 
 def test_a_delay_in_months_follows_the_calendar(q):

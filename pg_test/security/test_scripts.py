@@ -9,6 +9,8 @@ from pg_test.security.scripts import DDL_LOG, assert_no_trap_is_sprung_or_bound,
 def test_an_event_trigger_can_log_to_a_table_that_it_does_not_qualify(owner):
     owner.run(f"DROP EXTENSION queue_ext; {DDL_LOG}; CREATE EXTENSION queue_ext")
     assert {"CREATE EXTENSION", "CREATE VIEW", "GRANT"} <= set(owner.column("TABLE ddl_log"))
+    owner.run("TRUNCATE ddl_log; CREATE EXTENSION queue_ext_pgmq")
+    assert "REVOKE" in owner.column("TABLE ddl_log")
 
 
 def test_the_install_script_uses_no_look_alike(owner):

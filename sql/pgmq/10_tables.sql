@@ -11,7 +11,7 @@ BEGIN
         RAISE duplicate_schema USING MESSAGE = 'queue_ext_pgmq cannot be installed beside pgmq',
             DETAIL = 'Both need the schema "pgmq", which exists.',
             HINT = 'To move the messages over, see "From pgmq" in docs/migrating.md.';
-    ELSIF pg_catalog.to_regprocedure('queue_ext.revoke_all(name)') IS NULL THEN
+    ELSIF pg_catalog.to_regprocedure('queue_ext.revocations(name)') IS NULL THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'queue_ext_pgmq needs queue_ext 0.2.0 or later',
             HINT = 'Run ALTER EXTENSION queue_ext UPDATE.';
     END IF;

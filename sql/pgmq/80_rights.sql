@@ -1,6 +1,6 @@
 -- Who may use what.
 
-SELECT queue_ext.revoke_all('queue_ext_pgmq');
+DO $$ BEGIN EXECUTE queue_ext.revocations('queue_ext_pgmq'); END $$;
 
 -- Each checks its caller's rights on the queue. More than SELECT on a view would let anyone lock its tables.
 GRANT USAGE ON SCHEMA pgmq TO PUBLIC;
