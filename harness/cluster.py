@@ -162,6 +162,21 @@ class Cluster(Daemon):
                 db.execute("CREATE EXTENSION queue_ext")
         return name
 
+    def copy_of_new_database(self) -> str:
+        """As `create_database`, in half the time, for a server whose files stay the same."""
+        name = f"db_{self.port}_{next(self._numbers)}"
+        with self.connect() as admin:
+            if not admin.execute("SELECT FROM pg_database WHERE datname = 'new'").rowcount:
+                admin.execute("CREATE DATABASE new IS_TEMPLATE true")
+                with self.connect("new") as db:
+                    db.execute("CREATE EXTENSION queue_ext")
+                admin.execute("ALTER DATABASE new ALLOW_CONNECTIONS false")
+            admin.execute(sql.SQL("CREATE DATABASE {} TEMPLATE new").format(sql.Identifier(name)))
+        if self.preload:
+            with self.connect(name) as db:
+                db.execute("SELECT queue_ext.call_worker()")  # As the install script does.
+        return name
+
     def drop_database(self, name: str) -> None:
         """Drops a database, whatever connections and prepared transactions it has."""
         with self.connect() as admin:
@@ -169,6 +184,10 @@ class Cluster(Daemon):
             for (gid,) in admin.execute(prepared, [name]).fetchall():
                 with self.connect(name) as db:
                     db.execute(sql.SQL("ROLLBACK PREPARED {}").format(gid))
+            # DROP DATABASE would sleep for a tenth of a second while they leave.
+            leaving = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                         WHERE datname = %s AND backend_type = 'client backend'"""
+            wait_until(lambda: not admin.execute(leaving, [name]).rowcount, interval=0.002)
             drop = sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)")
             admin.execute(drop.format(sql.Identifier(name)))
 

@@ -64,7 +64,7 @@ def postgres() -> Iterator[Postgres]:
 def dbname(cluster: Cluster) -> Iterator[str]:
     """A new database with the extension."""
     start = cluster.log_file.stat().st_size
-    name = cluster.create_database()
+    name = cluster.copy_of_new_database()
     yield name
     with cluster.log_file.open(errors="replace") as log:
         log.seek(start)

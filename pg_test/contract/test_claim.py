@@ -7,6 +7,8 @@ from random import Random
 import pytest
 from psycopg.errors import ObjectNotInPrerequisiteState
 
+from harness import Queue
+
 
 def test_equal_jobs_come_out_by_id(q):
     ids = q.push_many(1000, run_at="2020-01-01")
@@ -136,15 +138,18 @@ def test_time_is_the_wall_clock_and_not_the_start_of_the_transaction(q):
         assert before <= q.job(job.id).finished_at <= after
 
 
-def test_a_transaction_claims_again_what_it_has_let_lapse(q):
+def test_a_transaction_claims_again_what_it_has_let_lapse(q, cluster, connect):
     first, second = q.push_many(2)
     with q.db.transaction():
         short, long = q.claim(2)
-        q.extend(short.receipt, "1 ms"), q.extend(long.receipt, "500 ms")
+        q.extend(short.receipt, "1 ms"), q.extend(long.receipt, "2 s")
         end = q.job(second).lease_until or q.now()
         q.outlive(q.now() + timedelta(milliseconds=1))
         again = q.claim_ids()
         assert again[0] == first
+        if cluster.preload:
+            # The lane forgets a lease that the worker cannot see.
+            Queue(connect()).await_worker()
         q.outlive(end)
         assert again + q.claim_ids() == [first, second]
 

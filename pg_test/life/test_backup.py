@@ -85,6 +85,8 @@ def test_pg_upgrade_from_15_to_18():
             # Due all the time: the worker must not write while pg_upgrade runs either server.
             with old.client(old.create_database("busy")) as busy:
                 busy.schedule("tick", "* * * * * *", "0", overlap=True)
+                busy.run("CREATE EXTENSION queue_ext_pgmq; SELECT pgmq.create('mail')")
+                busy.run("SELECT pgmq.send_batch('mail', '{1, 2}'); SELECT pgmq.read('mail', 0, 1)")
         for name in ["app", "busy"]:
             with old.connect(name) as db:
                 db.execute(FORGET_COLUMN_VERSIONS)
@@ -102,3 +104,9 @@ def test_pg_upgrade_from_15_to_18():
             assert q.db.info.server_version // 10000 == 18
             specimen.check(q)
             q.await_worker()
+        with new.client("busy") as busy:
+            assert busy.run("SELECT message, read_ct FROM pgmq.q_mail ORDER BY 1") == [
+                (1, 1),
+                (2, 0),
+            ]
+            assert busy.value("SELECT total_messages FROM pgmq.metrics('mail')") == 2
