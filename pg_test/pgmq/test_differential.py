@@ -17,12 +17,11 @@ CALLS = 1200
 FUNCTIONS = """
     SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid),
            provolatile, proisstrict
-    FROM pg_proc WHERE pronamespace = 'pgmq'::regnamespace AND NOT starts_with(proname, '_')"""
+    FROM pg_proc WHERE pronamespace = 'pgmq'::regnamespace"""
 COLUMNS = """
     SELECT relname, attnum, attname, atttypid::regtype::text
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
-    WHERE relnamespace = 'pgmq'::regnamespace AND relkind IN ('r', 'v', 'c') AND attnum > 0
-      AND relname NOT IN ('topic_bindings', '_bindings')"""
+    WHERE relnamespace = 'pgmq'::regnamespace AND relkind IN ('r', 'v', 'c') AND attnum > 0"""
 
 
 @pytest.fixture(scope="module", params=["preload", "plain"])
@@ -73,7 +72,7 @@ def test_random_calls_get_the_same_answers(new_twins):
         play(twins, seed)
         outcomes += twins.outcomes
 
-    offered = {name for name, *_ in twins.theirs.execute(FUNCTIONS)}
+    offered = {name for name, *_ in twins.theirs.execute(FUNCTIONS) if name[0] != "_"}
     # The first two need pg_partman.
     offered -= {"create_partitioned", "convert_archive_partitioned", "notify_queue_listeners"}
     assert {function for function, outcome in outcomes if outcome == "rows"} == offered | {"NOTIFY"}
@@ -84,7 +83,8 @@ def test_random_calls_get_the_same_answers(new_twins):
 def test_the_declarations_are_the_same(new_twins, declarations):
     theirs, ours = (set(db.execute(declarations)) for db in new_twins().both)
     assert len(theirs) > 60
-    assert ours == theirs
+    assert ours >= theirs
+    assert {name[0] for name, *_ in ours - theirs} == {"_"}
 
 
 def test_a_difference_is_noticed(new_twins):

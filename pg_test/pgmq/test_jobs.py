@@ -192,6 +192,8 @@ def test_a_trigger_on_the_job_table_sees_and_can_refuse_a_read(mq, function):
         ("send(repeat('x', 256), '1')", "54000"),
         ("create(repeat('é', 28))", "54000"),
         ("create('')", "0A000"),
+        ("topic_bindings", "0A000"),
+        ("_send_batch('mail', '{1}', NULL, now())", "0A000"),
         ("send('mail', '1', '-infinity'::timestamptz)", "0A000"),
         ("set_vt('mail', 1, '-infinity'::timestamptz)", "0A000"),
         ("create_partitioned('parts', premake => 0)", "P0001"),
@@ -201,7 +203,7 @@ def test_a_trigger_on_the_job_table_sees_and_can_refuse_a_read(mq, function):
 def test_what_cannot_be_offered_is_refused_and_changes_nothing(mq, call, expected):
     mq.send()
     before = mq.table("q_mail"), mq.table("meta")
-    assert sqlstate(mq, f"SELECT pgmq.{call}") == expected
+    assert sqlstate(mq, f"SELECT * FROM pgmq.{call}") == expected
     assert (mq.table("q_mail"), mq.table("meta")) == before
 
 

@@ -62,7 +62,7 @@ HARMLESS = {
     "validate_topic_pattern",
 }
 HARMLESS |= {"acquire_queue_lock", "create_fifo_index", "create_fifo_indexes_all", "detach_archive"}
-HARMLESS |= {"convert_archive_partitioned", "notify_queue_listeners"}
+HARMLESS |= {"convert_archive_partitioned", "notify_queue_listeners", "topic_bindings"}
 HARMLESS |= {"_rights", "_require", "_exists", "_check_listed", "_check_throttle"}
 
 
@@ -89,6 +89,7 @@ def listed(client):
 def test_every_function_and_view_is_in_this_test(mq):
     names = mq.column("""
         SELECT proname FROM pg_proc WHERE pronamespace = 'pgmq'::regnamespace
+          AND NOT starts_with(prosrc, 'BEGIN RAISE feature_not_supported')
         UNION SELECT relname FROM pg_class
         WHERE relnamespace = 'pgmq'::regnamespace AND relkind <> 'c'""")
     assert set(names) == {call.split("(")[0] for call in [*CALLS, *LISTS]} | HARMLESS

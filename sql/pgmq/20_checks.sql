@@ -1,4 +1,4 @@
--- Rights, names, and what is refused.
+-- Rights and names.
 
 CREATE FUNCTION pgmq._rights(queue text) RETURNS text[]
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'queue_rights';
@@ -53,23 +53,5 @@ BEGIN
         PERFORM pgmq._require('admin', lower(queue_name)) WHERE queue_name <> '' AND octet_length(queue_name) < 64;
         RAISE 'queue "%" does not exist', queue_name USING HINT = 'Make it with pgmq.create().';
     END IF;
-END
-$$;
-
-CREATE FUNCTION queue_ext_pgmq.refuse_change() RETURNS trigger
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RAISE feature_not_supported USING MESSAGE = format('%s is not supported on pgmq.%I', TG_OP, TG_TABLE_NAME),
-        DETAIL = 'With queue_ext_pgmq that is a view.', HINT = 'Use the functions of the schema pgmq.';
-END
-$$;
-
-CREATE FUNCTION pgmq.notify_queue_listeners() RETURNS trigger
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RAISE feature_not_supported USING MESSAGE = 'notify_queue_listeners() cannot serve as a trigger',
-        HINT = 'Use pgmq.enable_notify_insert().';
 END
 $$;

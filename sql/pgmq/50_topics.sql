@@ -32,8 +32,6 @@ SELECT b.pattern, b.queue_name, b.bound_at, q.queue,
            b.pattern, '.', E'\\.'), '*', '[^.]+'), '#', '.*')) AS compiled_regex
 FROM queue_ext_pgmq.binding b JOIN queue_ext_pgmq.queue q ON q.queue_name = b.queue_name;
 
--- This must not have the name of pgmq's table. A send_topic() of real pgmq that has waited for the move would
--- read it, and send nothing to the queues that it does not show.
 CREATE VIEW pgmq._bindings WITH (security_barrier) AS
 SELECT pattern, queue_name, bound_at, compiled_regex FROM queue_ext_pgmq.route
 WHERE pg_catalog.cardinality(pgmq._rights(queue)) > 0;

@@ -7,7 +7,7 @@ GRANT USAGE ON SCHEMA pgmq TO PUBLIC;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA pgmq TO PUBLIC;
 GRANT SELECT ON ALL TABLES IN SCHEMA pgmq TO PUBLIC;
 -- A view's functions run with the rights of whoever reads it.
-GRANT EXECUTE ON FUNCTION queue_ext_pgmq.last_notified_at TO PUBLIC;
+GRANT EXECUTE ON FUNCTION queue_ext_pgmq.last_notified_at, queue_ext_pgmq.refuse_bindings TO PUBLIC;
 
 -- So that the database's owner can dump it.
 GRANT USAGE ON SCHEMA queue_ext_pgmq TO pg_database_owner;
