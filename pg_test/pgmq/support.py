@@ -1,14 +1,18 @@
 """pgmq's SQL as Python calls, on real pgmq or on queue_ext_pgmq."""
 
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import sql
 from psycopg.rows import namedtuple_row
 
 from bench import peers
-from harness import Cluster, Queue
+from harness import Cluster, Queue, wait_until
 from harness.client import Row, as_json
+from pg_test.concurrency.backends import PATIENCE
+
+T = TypeVar("T")
 
 
 class Client(Queue):
@@ -57,6 +61,14 @@ def with_real_pgmq(cluster: Cluster) -> str:
     with cluster.connect(dbname) as db:
         db.execute(peers.pgmq_script().encode())
     return dbname
+
+
+def once_blocked(observer: Queue, client: Queue, call: Future[T]) -> Future[T]:
+    """Returns the client's call once that waits for a lock."""
+    waits = "SELECT FROM pg_locks WHERE pid = %s AND NOT granted"
+    wait_until(lambda: call.done() or observer.run(waits, client.pid), PATIENCE)
+    assert not call.done(), call.result()
+    return call
 
 
 def sqlstate(client: Queue, statement: str, *params: object) -> str:

@@ -6,9 +6,9 @@ import psycopg
 import pytest
 
 from bench import peers
-from harness import ROOT, wait_until
+from harness import ROOT
 from pg_test.concurrency.backends import PATIENCE
-from pg_test.pgmq.support import Client, sqlstate
+from pg_test.pgmq.support import Client, once_blocked, sqlstate
 from pg_test.upgrade.postgres import Server
 
 [MOVE] = re.findall(
@@ -88,10 +88,7 @@ def test_it_keeps_every_message_and_archive_and_gives_higher_ids(old, connect):
 
 
 def waiting_for_a_lock(observer, client, statement):
-    future = client.background.submit(client.run, statement)
-    waits = "SELECT FROM pg_locks WHERE pid = %s AND NOT granted"
-    wait_until(lambda: observer.run(waits, client.pid), PATIENCE)
-    return future
+    return once_blocked(observer, client, client.background.submit(client.run, statement))
 
 
 def test_it_waits_for_a_send_that_is_open(old, connect):

@@ -4,19 +4,15 @@ import random
 
 import pytest
 
-from harness import together, wait_until
+from harness import together
 from pg_test.concurrency.backends import PATIENCE
+from pg_test.pgmq.support import once_blocked
 
 GROUPED = ["read_grouped", "read_grouped_rr", "read_grouped_head"]
 
 
 def blocked(observer, client, *call):
-    """Starts a call of pgmq's, and returns once that waits for a lock."""
-    future = client.background.submit(client.pgmq, *call)
-    waits = "SELECT FROM pg_locks WHERE pid = %s AND NOT granted"
-    wait_until(lambda: future.done() or observer.run(waits, client.pid), PATIENCE)
-    assert not future.done(), future.result()
-    return future
+    return once_blocked(observer, client, client.background.submit(client.pgmq, *call))
 
 
 @pytest.mark.parametrize("function", GROUPED)

@@ -111,6 +111,10 @@ pub fn next_id() -> i64 {
     Sequence::JobId.take(1)
 }
 
+pub fn next_ids(count: usize) -> Vec<i64> {
+    (Sequence::JobId.take(count)..).take(count).collect()
+}
+
 /// `needs` are those of the job's dependencies that it has to wait for.
 pub fn one(job: &NewJob, id: i64, payload: Json, needs: &[i64]) {
     each(&[Batch::of_one(job, &id, payload, needs)]);
@@ -121,7 +125,7 @@ pub fn many(job: &NewJob, payloads: Json, count: usize, needs: &[i64]) -> Vec<i6
     if count == 0 {
         return Vec::new();
     }
-    let ids: Vec<i64> = (Sequence::JobId.take(count)..).take(count).collect();
+    let ids = next_ids(count);
     each(&[Batch::new(job, &ids, Payloads::Elements(payloads), needs)]);
     ids
 }

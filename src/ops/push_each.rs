@@ -9,7 +9,6 @@ use super::push::unmet_dependencies;
 use crate::flow::commit;
 use crate::flow::dedupe::{self, Key, OnDuplicate, Outcome};
 use crate::job::insert::{self, Batch, NewJob};
-use crate::job::sequence::Sequence;
 use crate::pg::varlena::Json;
 
 const BATCH: usize = 1000;
@@ -26,7 +25,7 @@ pub fn push(pushes: &[Push]) -> Vec<Outcome> {
     if pushes.is_empty() {
         return Vec::new();
     }
-    let ids: Vec<i64> = (Sequence::JobId.take(pushes.len())..).take(pushes.len()).collect();
+    let ids = insert::next_ids(pushes.len());
     let mut outcomes: Vec<Outcome> = ids.iter().map(|&id| Outcome::Taken(id)).collect();
     let contested = lock_keys(pushes, &ids, &mut outcomes);
 

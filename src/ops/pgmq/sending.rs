@@ -3,7 +3,6 @@
 use super::queues;
 use crate::error::{Error, Result};
 use crate::job::insert::{self, Batch, NewJob};
-use crate::job::sequence::Sequence;
 use crate::pg::context::Context;
 use crate::pg::varlena::Json;
 use crate::pg::{clock, sequence};
@@ -59,7 +58,7 @@ pub fn send<'a>(
 ) -> Result<Vec<i64>> {
     let (counter, visible_at) = (queues::lock(queue)?, check_visible_at(visible_at)?);
     sequence::advance(counter, messages.len());
-    let all_ids = Vec::from_iter((Sequence::JobId.take(messages.len())..).take(messages.len()));
+    let all_ids = insert::next_ids(messages.len());
     for (messages, ids) in messages.chunks(BATCH).zip(all_ids.chunks(BATCH)) {
         let payloads = Vec::from_iter(messages.iter().map(|message| message.payload(context)));
         let runs = messages.chunk_by(|a, b| a.is_plain() && b.is_plain());
