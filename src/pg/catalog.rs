@@ -34,7 +34,8 @@ impl Relation {
         self.0.to_u32()
     }
 
-    /// Keeps the table from being dropped until the transaction ends, if it has not been already.
+    /// Keeps the table from being rewritten, cut short or dropped until the transaction ends, if it
+    /// has not been dropped already.
     pub fn lock(self) {
         // SAFETY: in a transaction. The OID need not exist.
         unsafe { pg_sys::LockRelationOid(self.0, pg_sys::AccessShareLock as _) }

@@ -19,8 +19,8 @@ use crate::pg::value::Params;
 /// key `a, ..., z` and each of some ranges. It reads an index that begins with that key itself,
 /// and runs the statement only if the table has none.
 ///
-/// It takes any snapshot but the transaction's own. It locks the table as a change would, but only while
-/// it reads: a caller that keeps a row's place needs a lock of its own.
+/// It takes any snapshot but the transaction's own. While it reads, it locks the table as a change would.
+/// Afterwards it keeps the lock that the statement would, so that the rows stay in their places.
 pub struct Lookup {
     table: Table,
     key: Columns,
@@ -104,6 +104,7 @@ impl Lookup {
             return Continue(());
         }
         OpenTable::with(self.table, |table| {
+            self.table.relation().lock();
             let read = |tuple: &Tuple| tuple.read(&self.columns, &mut visit);
             table.look_up(self, snapshot, (equal, &mut ranges), read)
         })
@@ -119,7 +120,8 @@ impl Lookup {
 }
 
 impl OpenTable {
-    /// [`Lookup::scan`] for a caller that will write the rows. `None` if there is no index for it.
+    /// [`Lookup::scan`] for a caller that writes the rows as it visits them. It leaves no lock on the
+    /// table by itself, so their places are not to be kept. `None` if there is no index for it.
     pub fn look_up<B>(
         &self,
         lookup: &'static Lookup,

@@ -11,7 +11,11 @@ use crate::pg::row::{FromRow, Row};
 use crate::pg::unguarded;
 use crate::pg::value::Tid;
 
-/// Names one version of one row. A statement selects it as `tableoid, ctid`.
+const READ_MODE: pg_sys::LOCKMODE = pg_sys::AccessShareLock as _;
+
+/// Names one version of one row. A statement or a lookup selects it as `tableoid, ctid`, and leaves
+/// a lock on the table, without which VACUUM could move the row or cut off its page. So it is good
+/// until that transaction ends, or that savepoint is rolled back.
 #[derive(Clone, Copy)]
 pub struct RowId {
     table: Oid,
@@ -65,6 +69,11 @@ impl OpenTable {
                 .hint("Detach it with ALTER TABLE ... NO INHERIT.")
                 .raise();
         }
+        // SAFETY: the table is open.
+        debug_assert!(
+            unsafe { pg_sys::CheckRelationLockedByMe(self.relation, READ_MODE, false) },
+            "a row's place has outlived its lock on the table"
+        );
         // To the buffer manager, the highest block number means "add a page".
         if row.tid.page() == pg_sys::InvalidBlockNumber {
             return None;
