@@ -9,7 +9,8 @@ from pathlib import Path
 LOG_LINE_PREFIX = "%m [%p] %e %b: "
 
 #: pgrx turns a Rust panic into an error with the SQLSTATE XX000, which the process survives.
-PANIC = re.compile(r"PANIC: |TRAP: |XX000|panicked at")
+#: XX001 and XX002 say that a table or an index is corrupt, or was read past its end.
+PANIC = re.compile(r"PANIC: |TRAP: |XX00[012]|panicked at")
 DEATH = re.compile(r"\(PID (\d+)\) (?:was terminated by signal|exited with)")
 #: Ordinary exits are logged only for debugging, but for that of a worker that was told to leave.
 ORDINARY_EXIT = re.compile(r'(?:DEBUG: .* exit code [01]|background worker ".*" .* exit code 1)$')

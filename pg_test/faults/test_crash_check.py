@@ -32,14 +32,18 @@ def segfault(cluster):
     signal_backend(cluster, signal.SIGSEGV)
 
 
-def internal_error(cluster, level="EXCEPTION"):
-    with cluster.connect() as db, suppress(psycopg.errors.InternalError_):
+def internal_error(cluster, level="EXCEPTION", code="000"):
+    with cluster.connect() as db, suppress(psycopg.InternalError):
         # The code is spelt in two parts, so that only the log's prefix can give it away.
-        db.execute(f"DO $$ BEGIN RAISE {level} 'oops' USING ERRCODE = 'XX' || '000'; END $$")
+        db.execute(f"DO $$ BEGIN RAISE {level} 'oops' USING ERRCODE = 'XX' || '{code}'; END $$")
 
 
 def internal_warning(cluster):
     internal_error(cluster, "WARNING")
+
+
+def corrupt_data(cluster):
+    internal_error(cluster, code="001")
 
 
 def postmaster_segfault(cluster):
@@ -51,6 +55,7 @@ MISHAPS = {
     segfault: "LOG: .* was terminated by signal 11",
     internal_error: "XX000 .*ERROR: +oops",
     internal_warning: "XX000 .*WARNING: +oops",
+    corrupt_data: "XX001 .*ERROR: +oops",
     postmaster_segfault: r"postmaster \(PID \d+\) was terminated by signal 11",
 }
 
