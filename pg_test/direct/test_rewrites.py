@@ -1,4 +1,4 @@
-"""A call finds a job and then writes it by its place. `VACUUM FULL` must not come in between."""
+"""The locks that a lookup leaves, beside commands that give a table a new file."""
 
 import pytest
 
@@ -64,7 +64,7 @@ CALLS = {
 def test_a_call_writes_its_own_job_though_a_rewrite_of_the_table_waits(
     server, new_database, name, others
 ):
-    """The rewrite moves the job forward. Its old place is then past the end, or another job's."""
+    """A rewrite between the lookup and the write would leave the call with a wrong place."""
     index, prepare = CALLS[name]
     q = new_database()
     q.push_many(300, queue="gone")
@@ -86,3 +86,17 @@ def test_a_call_writes_its_own_job_though_a_rewrite_of_the_table_waits(
     worked = called.result()
     assert q.column(OTHERS) == before
     assert worked
+
+
+def test_a_claim_that_waits_for_the_job_table_does_not_hold_the_slots(server, new_database):
+    """Or else it would deadlock with a TRUNCATE of both."""
+    q = new_database()
+    q.configure("default", concurrency=5)
+    q.push_many(3)
+    q.take()
+    with server.client(q.db.info.dbname) as admin:
+        admin.run(f"BEGIN; TRUNCATE {JOB}")
+        claimed = q.background.submit(q.claim)
+        admin.await_blocked(q)
+        admin.run("LOCK queue_ext.slot NOWAIT; TRUNCATE queue_ext.slot; COMMIT")
+    assert claimed.result() == []

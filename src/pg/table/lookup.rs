@@ -20,7 +20,7 @@ use crate::pg::value::Params;
 /// and runs the statement only if the table has none.
 ///
 /// It takes any snapshot but the transaction's own. While it reads, it locks the table as a change would.
-/// Afterwards it keeps the lock that the statement would, so that the rows stay in their places.
+/// Afterwards it keeps the locks that the statement would, so that the rows stay in their places.
 pub struct Lookup {
     table: Table,
     key: Columns,
@@ -103,8 +103,10 @@ impl Lookup {
         if ranges.peek().is_none() {
             return Continue(());
         }
+        // In a statement's order, lest it deadlock with a TRUNCATE of both.
+        Table::Job.relation().lock();
+        self.table.relation().lock();
         OpenTable::with(self.table, |table| {
-            self.table.relation().lock();
             let read = |tuple: &Tuple| tuple.read(&self.columns, &mut visit);
             table.look_up(self, snapshot, (equal, &mut ranges), read)
         })

@@ -14,8 +14,9 @@ use crate::pg::value::Tid;
 const READ_MODE: pg_sys::LOCKMODE = pg_sys::AccessShareLock as _;
 
 /// Names one version of one row. A statement or a lookup selects it as `tableoid, ctid`, and leaves
-/// a lock on the table, without which VACUUM could move the row or cut off its page. So it is good
-/// until that transaction ends, or that savepoint is rolled back.
+/// a lock on the table, without which VACUUM could move the row or cut off its page. The call's
+/// snapshot keeps another row from taking the place. So it is good until the call ends, or until the
+/// savepoint in which it was read is rolled back.
 #[derive(Clone, Copy)]
 pub struct RowId {
     table: Oid,
