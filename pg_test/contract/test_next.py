@@ -91,10 +91,14 @@ def test_it_sleeps_only_if_it_acked_nothing_and_then_holds_no_lock(q, connect, t
     assert ids(waiting.result()) == [pushed]
 
 
-def test_it_does_not_sleep_with_the_locks_of_an_ack_that_lost_a_race(q, connect):
+@pytest.mark.parametrize("waits_for", ["the row", "the index"])
+def test_it_does_not_sleep_with_the_locks_of_an_ack_that_lost_a_race(q, connect, waits_for):
+    """Held up at the index, it has tried the job, and then finds its receipt stale."""
     job, rival = q.start_job(), Queue(connect())
     rival.begin()
     rival.cancel(job.id)
+    if waits_for == "the index":
+        rival.run("ALTER INDEX queue_ext.job_pkey SET TABLESPACE pg_default")
     q.run("SET statement_timeout = '20 s'")
     call = q.background.submit(q.next, job, wait="60 s")
     rival.await_blocked(q)

@@ -47,8 +47,8 @@ impl Name for i64 {
 }
 
 /// Acks the jobs that are `allowed` and that the sorted `names` hold, and tells `acked` of each. Returns the
-/// names that it has left to the general path, or `None` if the table is not as it was installed. If none
-/// holds, it leaves no lock behind.
+/// names that it has left to the general path, or `None` if the table is not as it was installed. If it
+/// acks none and leaves none, it leaves no lock behind either.
 ///
 /// It stops at the first job that is to be kept, concerns other rows or would make it wait. So all jobs are
 /// still locked in id order, which keeps two batches from deadlocking.
@@ -64,14 +64,15 @@ pub fn try_ack<N: Name>(
         let mut acks = Acks { direct: table.direct()?, now: clock::now(), settings: None };
         let mut try_one =
             |job: &Job, tuple: &Tuple| acks.try_one(job, tuple).then(|| acked(job.id)).is_some();
-        let mut rest = names;
+        let (mut rest, mut has_stopped) = (names, false);
         table.try_guesses(names.iter().map_while(|name| places::guess(name.id())), |tuple| {
             let job = tuple.read(&BY_ID.columns, Job::read);
-            let is_done = N::any_holds(&rest[..1], &job) && allowed(&job) && try_one(&job, tuple);
-            rest = &rest[usize::from(is_done)..];
+            let holds = N::any_holds(&rest[..1], &job) && allowed(&job);
+            let is_done = holds && try_one(&job, tuple);
+            (rest, has_stopped) = (&rest[usize::from(is_done)..], holds && !is_done);
             is_done
         });
-        if rest.is_empty() {
+        if rest.is_empty() || has_stopped {
             return Some(rest);
         }
 
