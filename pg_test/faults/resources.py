@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import psycopg
 
-from harness import Cluster, wait_until
+from harness import Cluster, Queue, wait_until
 from pg_test.history.load import Load
 
 #: The least that the server accepts, and far less than the clients' queues and priorities need.
@@ -19,6 +19,15 @@ TERMINATE_HOGS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE application_name = 'hog' AND backend_type = 'client backend'
 """
+
+REWRITES = 30
+#: While this waits, a transaction that it waits for may need a `deadlock_timeout` for each job.
+HOLD_PRIMARY_KEY = """
+    BEGIN; SET LOCAL lock_timeout = '500 ms';
+    ALTER INDEX queue_ext.job_pkey SET TABLESPACE pg_default
+"""
+#: Some wait for the index, and others for those.
+SEVERAL_WAIT = "SELECT count(*) > 3 FROM pg_locks WHERE NOT granted"
 
 
 def shrink_shared_memory(load: Load) -> None:
@@ -56,21 +65,31 @@ def take_worker_slots(load: Load) -> None:
         load.advance(200)
 
 
-def _rebuild(load: Load, command: str) -> None:
+def _insist(q: Queue, command: str) -> None:
     def attempt() -> bool:
         try:
-            db.execute(command)
-        except psycopg.errors.DeadlockDetected:
+            q.run(command)
+        except (psycopg.errors.DeadlockDetected, psycopg.errors.LockNotAvailable):
+            q.rollback()
             return False
         return True
 
-    with load.site.cluster.connect(load.site.dbname) as db:
-        wait_until(attempt, timeout=120, message=command)
+    wait_until(attempt, timeout=120, message=command)
 
 
 def vacuum_full(load: Load) -> None:
-    _rebuild(load, "VACUUM FULL queue_ext.job")
+    """Each rewrite asks for the table while calls are held up in the middle, at its primary key."""
+    with load.site.connect() as gate, load.site.connect() as admin:
+        for _ in range(REWRITES):
+            _insist(gate, HOLD_PRIMARY_KEY)
+            wait_until(lambda: gate.value(SEVERAL_WAIT), interval=0.002, message="calls to wait")
+            done = admin.background.submit(_insist, admin, "VACUUM FULL queue_ext.job")
+            gate.await_blocked(admin)
+            gate.rollback()
+            done.result()
+            load.advance(10)
 
 
 def reindex(load: Load) -> None:
-    _rebuild(load, "REINDEX TABLE CONCURRENTLY queue_ext.job")
+    with load.site.connect() as admin:
+        _insist(admin, "REINDEX TABLE CONCURRENTLY queue_ext.job")
