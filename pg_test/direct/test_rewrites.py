@@ -8,9 +8,9 @@ JOB = "queue_ext.job"
 OTHERS = f"SELECT job::text FROM {JOB} WHERE queue = 'others' ORDER BY id"
 
 
-def on_a_running_job(call, expected, **options):
+def on_a_running_job(call, expected):
     def prepare(q):
-        job = q.start_job(**options)
+        job = q.start_job()
         return lambda: call(q, job) == expected
 
     return prepare
